@@ -1,0 +1,45 @@
+"""A hands-on course in domain generalization, and the small PyTorch library under it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from dglab.bomf import BoMF as BoMF
+    from dglab.course import check as check
+    from dglab.data import Domain as Domain
+    from dglab.data import load_domains as load_domains
+    from dglab.errors import DglabError as DglabError
+    from dglab.experiments import Recipe as Recipe
+    from dglab.experiments import evaluate as evaluate
+    from dglab.experiments import get_recipe as get_recipe
+    from dglab.experiments import load_model as load_model
+    from dglab.experiments import load_run as load_run
+    from dglab.experiments import train as train
+
+# Importing torch takes seconds, so each name is imported when it is first used.
+_HOMES = {
+    "BoMF": "bomf",
+    "DglabError": "errors",
+    "Domain": "data",
+    "Recipe": "experiments",
+    "check": "course",
+    "evaluate": "experiments",
+    "get_recipe": "experiments",
+    "load_domains": "data",
+    "load_model": "experiments",
+    "load_run": "experiments",
+    "train": "experiments",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dglab' has no attribute {name!r}")
+    return getattr(import_module(f"dglab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

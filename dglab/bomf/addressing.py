@@ -1,0 +1,61 @@
+"""Local feature addressing (Sec. 3.2): choose a few atoms for each patch.
+
+Both methods see a patch only through its `correlations` with the atoms, `patches @ atoms.T`. The
+residual's correlations are then `correlations - codes @ gram`, and the residual itself is never formed.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from .composition import least_squares
+from .dictionary import Dictionary
+from .settings import BoMFSettings
+
+
+def soft_threshold(codes: Tensor, threshold: Tensor | float) -> Tensor:
+    """Shrink `codes` toward zero by `threshold`: the proximal step of the L1 penalty in Eq. 1."""
+    return codes - codes.clamp(-threshold, threshold)  # type: ignore[arg-type]
+
+
+def ista(
+    correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the codes (patch, atom) and the support (patch, slot) after each iteration of ISTA.
+
+        codes <- soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, threshold)
+
+    The paper gives no threshold, only the support size that it aims at. We set the threshold for each
+    patch, at each iteration, to the magnitude of the strongest atom that must go. So `n_active` atoms
+    survive, whatever the patch's brightness and whatever else is in the batch. A fixed point is the
+    exact solution of Eq. 1 at the weakest penalty that keeps those atoms alone.
+    """
+    codes = torch.zeros_like(correlations)
+    for _ in range(settings.n_iterations):
+        stepped = codes + (correlations - codes @ dictionary.gram) / dictionary.c
+        boosted = stepped * dictionary.boost
+        scores, ranking = boosted.abs().topk(settings.n_active + 1)
+        threshold = scores[:, -1:]
+        codes = soft_threshold(boosted, threshold) / dictionary.boost
+        yield codes, ranking[:, :-1].where(scores[:, :-1] > threshold, dictionary.empty)
+
+
+def omp(
+    correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the codes and the support after each pick of Orthogonal Matching Pursuit (Pati et al., 1993).
+
+    Take the atom that best matches the residual, refit all chosen atoms by least squares, and repeat.
+    """
+    codes = torch.zeros_like(correlations)
+    support = correlations.new_zeros(len(correlations), 0, dtype=torch.long)
+    for _ in range(settings.n_active):
+        scores = (correlations - codes @ dictionary.gram).abs() * dictionary.boost
+        score, atom = scores.scatter(1, support, 0.0).max(dim=1, keepdim=True)
+        support = torch.cat([support, atom.where(score > 0, dictionary.empty)], dim=1)
+        codes = least_squares(correlations, dictionary, support)
+        yield codes, support
+
+
+METHODS = {"ista": ista, "omp": omp}

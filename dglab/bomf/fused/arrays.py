@@ -1,0 +1,92 @@
+"""The arrays that the kernel works on. Axes of atoms and of patch values are padded to whole vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..dictionary import Dictionary
+from ..settings import BoMFSettings
+from ..windows import Windows
+from .simd import LANES
+
+Array = np.ndarray
+
+
+class Layer(NamedTuple):
+    """What all threads share, and only read. Unsigned indices spare numba its check for negative ones."""
+
+    origins: Array  # (patch of one image,)
+    offsets: Array  # (dim,)
+    image_size: int
+    atoms: Array  # (atom, dim)
+    atoms_t: Array  # (dim, atom)
+    gram: Array  # (atom, atom)
+    boost: Array  # (1, atom)
+    empty: int  # the zero atom
+    n_active: int
+
+
+class Block(NamedTuple):
+    """One thread's scratch space, for `LANES` patches.
+
+    Long vectors have one row per patch. The small systems of Eq. 2 have one *column* per patch, so that
+    a vector instruction does the same step of all the block's systems.
+    """
+
+    origins: Array  # (patch,)
+    patches: Array  # (patch, dim)
+    grads: Array  # (patch, dim)
+    composed: Array  # (patch, dim)
+    correlations: Array  # (patch, atom)
+    stepped: Array  # (patch, atom)
+    scores: Array  # (patch, atom)
+    support: Array  # (slot + 1, patch)
+    best_scores: Array  # (slot + 1, patch)
+    targets: Array  # (slot, patch)
+    coefficients: Array  # (slot, patch)
+    cholesky: Array  # (slot * slot, patch)
+
+
+def zeros(rows: int, columns: int) -> Array:
+    """A float32 matrix with rows of whole vectors. Torch aligns it to a cache line, and numpy wouldn't."""
+    return torch.zeros(rows, -(-columns // LANES) * LANES, dtype=torch.float32, device="cpu").numpy()
+
+
+def padded(matrix: Tensor) -> Array:
+    result = zeros(*matrix.shape)
+    result[:, : matrix.shape[1]] = matrix.numpy()
+    return result
+
+
+def make_layer(windows: Windows, dictionary: Dictionary, settings: BoMFSettings) -> Layer:
+    return Layer(
+        origins=windows.origins.numpy().view(np.uint64),
+        offsets=windows.offsets.numpy().view(np.uint64),
+        image_size=windows.coverage.numel(),
+        atoms=padded(dictionary.atoms),
+        atoms_t=padded(dictionary.atoms.T),
+        gram=padded(dictionary.gram),
+        boost=padded(dictionary.boost[None]),
+        empty=dictionary.empty,
+        n_active=settings.n_active,
+    )
+
+
+def make_block(layer: Layer) -> Block:
+    (n_atoms, dim), n_slots = layer.atoms.shape, layer.n_active
+    return Block(
+        origins=np.zeros(LANES, np.uint64),
+        patches=zeros(LANES, dim),
+        grads=zeros(LANES, dim),
+        composed=zeros(LANES, dim),
+        correlations=zeros(LANES, n_atoms),
+        stepped=zeros(LANES, n_atoms),
+        scores=zeros(LANES, n_atoms),
+        support=np.zeros((n_slots + 1, LANES), np.uint32),
+        best_scores=zeros(n_slots + 1, LANES),
+        targets=zeros(n_slots, LANES),
+        coefficients=zeros(n_slots, LANES),
+        cholesky=zeros(n_slots * n_slots, LANES),
+    )

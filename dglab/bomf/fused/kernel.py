@@ -1,0 +1,131 @@
+"""Addressing and the two passes, block by block. Compare each with its twin in plain PyTorch."""
+
+import numpy as np
+from numba import njit
+
+from .arrays import Array, Block, Layer
+from .simd import LANES, load, repeat, store, total
+from .steps import compose, correlate, factorize, fold, locate, project, score, solve, step, take_best, unfold
+
+# Without the GIL, ordinary threads run these side by side. Numba's own threads would bring a second
+# OpenMP runtime into the process, beside torch's.
+entry_point = njit(_nrt=False, error_model="numpy", nogil=True, cache=True)
+
+
+@step
+def admit(layer: Layer, block: Block, slot: int) -> None:
+    """Extend each patch's least-squares system by the atom in `slot`."""
+    for p in range(LANES):
+        block.targets[slot, p] = block.correlations[p, block.support[slot, p]]
+    factorize(layer, block, slot)
+
+
+@step
+def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None:
+    """`addressing.ista`, then Eq. 2. Its codes are kept times c, so that `feedback = gram / c - I`."""
+    n = layer.n_active
+    for iteration in range(n_iterations):
+        score(layer, block, feedback, n if iteration else 0)
+        for slot in range(n + 1):
+            take_best(layer, block, slot)
+        for slot in range(n):
+            for p in range(LANES):
+                atom, excess = block.support[slot, p], block.best_scores[slot, p] - block.best_scores[n, p]
+                block.coefficients[slot, p] = np.copysign(
+                    excess / layer.boost[0, atom], block.stepped[p, atom]
+                )
+                if not excess > 0:
+                    block.support[slot, p] = layer.empty
+    for slot in range(n):
+        admit(layer, block, slot)
+    solve(layer, block, n)
+
+
+@step
+def omp(layer: Layer, block: Block) -> None:
+    """`addressing.omp`, whose last refit is Eq. 2."""
+    for slot in range(layer.n_active):
+        score(layer, block, layer.gram, slot)
+        for taken in range(slot):
+            for p in range(LANES):
+                block.scores[p, block.support[taken, p]] = 0
+        take_best(layer, block, slot)
+        admit(layer, block, slot)
+        solve(layer, block, slot + 1)
+
+
+@entry_point
+def forward(
+    layer: Layer,
+    block: Block,
+    start: int,
+    stop: int,
+    features: Array,
+    feedback: Array,
+    n_iterations: int,
+    summed: Array,
+    uses: Array,
+    supports: Array,
+) -> float:
+    """Compose patches `start` to `stop`, by OMP if `n_iterations` is 0. Return their squared error."""
+    error = 0.0
+    for first in range(start, stop, LANES):
+        count = min(LANES, stop - first)
+        locate(layer, block, first, count)
+        unfold(layer, block, features, block.patches)
+        correlate(layer, block)
+        if n_iterations:
+            ista(layer, block, feedback, n_iterations)
+        else:
+            omp(layer, block)
+        compose(layer, block)
+        fold(layer, block, count, summed)
+
+        squares = repeat(0)
+        for p in range(count):
+            for d in range(0, layer.atoms.shape[1], LANES):
+                residual = load(block.patches, p, d) - load(block.composed, p, d)
+                squares += residual * residual
+            for slot in range(layer.n_active):
+                supports[first + p, slot] = block.support[slot, p]
+                uses[block.support[slot, p]] += 1
+        error += total(squares)
+    return error
+
+
+@entry_point
+def backward(
+    layer: Layer,
+    block: Block,
+    start: int,
+    stop: int,
+    features: Array,
+    supports: Array,
+    grad_summed: Array,
+    grad_error: float,
+    grad_features: Array,
+    grad_atoms: Array,
+) -> None:
+    """Add the gradients from patches `start` to `stop`. An empty `grad_features` is not wanted."""
+    for first in range(start, stop, LANES):
+        count = min(LANES, stop - first)
+        locate(layer, block, first, count)
+        unfold(layer, block, features, block.patches)
+        unfold(layer, block, grad_summed, block.grads)
+        for slot in range(layer.n_active):
+            for p in range(LANES):
+                block.support[slot, p] = supports[first + min(p, count - 1), slot]
+            factorize(layer, block, slot)
+
+        project(layer, block, block.patches)
+        for p in range(count):
+            for d in range(0, layer.atoms.shape[1], LANES):
+                misfit = load(block.composed, p, d) - load(block.patches, p, d)
+                grad = load(block.grads, p, d) + 2 * grad_error * misfit
+                for slot in range(layer.n_active):
+                    atom = block.support[slot, p]
+                    store(grad_atoms, atom, d, load(grad_atoms, atom, d) + block.coefficients[slot, p] * grad)
+
+        if len(grad_features):
+            project(layer, block, block.grads)
+            fold(layer, block, count, grad_features)

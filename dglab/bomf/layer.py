@@ -1,0 +1,228 @@
+"""The BoMF layer: a thin module over `reference` and `fused`."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Literal, get_args
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from . import reference
+from .addressing import METHODS
+from .composition import fit
+from .dictionary import Dictionary, full_precision
+from .settings import Addressing, BoMFSettings, Triple
+from .windows import Windows
+
+Implementation = Literal["auto", "fused", "reference"]
+
+USAGE_MOMENTUM = 0.05  # usage is an average over about the last 20 batches
+RARE = 0.25  # the usage bias helps atoms that get less than this part of an even share
+
+_losses: ContextVar[list[Tensor] | None] = ContextVar("reconstruction_losses", default=None)
+
+
+@contextmanager
+def collect_reconstruction_losses() -> Iterator[list[Tensor]]:
+    """Collect Eq. 3's first term, the mean of `|beta Mp - p|^2` over patches, from each BoMF that runs.
+
+    >>> with collect_reconstruction_losses() as losses:
+    ...     logits = model(images)
+    >>> loss = alpha_1 * sum(losses) + alpha_2 * F.cross_entropy(logits, labels)
+    """
+    losses: list[Tensor] = []
+    token = _losses.set(losses)
+    try:
+        yield losses
+    finally:
+        _losses.reset(token)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What a layer does to its input, step by step. Patches are ordered by image, channel, row, column."""
+
+    patches: Tensor  # (patch, dim)
+    iterates: Tensor  # (iteration, patch, atom): the codes of ISTA or OMP, starting from zero
+    support: Tensor  # (patch, slot): the chosen atoms, strongest first; an empty slot holds n_atoms
+    coefficients: Tensor  # (patch, slot): beta in Eq. 2
+    composed: Tensor  # (patch, dim)
+    residual: Tensor  # (patch, dim): patches - composed
+    output: Tensor  # (image, channel, height, width)
+    windows: Windows
+
+
+class BoMF(nn.Module):
+    """Bag of Meta Features: rebuild a feature map, patch by patch, from a few learned atoms each.
+
+    Args:
+        window, stride: of the sliding window, as (channel, height, width).
+        n_atoms: the size of the dictionary; the paper calls atoms meta features.
+        n_active: the atoms per patch. A patch gets fewer only if it is blank or atoms tie.
+        addressing: how they are chosen: "ista", "omp", or "none" to use all atoms.
+        n_iterations: of ISTA.
+        usage_bias: in training, an atom that is never chosen competes with 1 + usage_bias times its score.
+        implementation: "auto" is "fused" for float32 on the CPU, and "reference" elsewhere.
+    """
+
+    usage: Tensor  # (atom,): how often each was chosen lately, where 1 is an even share
+
+    def __init__(
+        self,
+        window: Triple = BoMFSettings.window,
+        stride: Triple = BoMFSettings.stride,
+        n_atoms: int = BoMFSettings.n_atoms,
+        n_active: int = BoMFSettings.n_active,
+        addressing: Addressing = BoMFSettings.addressing,
+        n_iterations: int = BoMFSettings.n_iterations,
+        usage_bias: float = BoMFSettings.usage_bias,
+        implementation: Implementation = "auto",
+    ) -> None:
+        super().__init__()
+        if implementation not in get_args(Implementation):
+            raise ValueError(
+                f"implementation must be one of {get_args(Implementation)}, got {implementation!r}."
+            )
+        self.settings = BoMFSettings(window, stride, n_atoms, n_active, addressing, n_iterations, usage_bias)
+        self.implementation = implementation
+        self.atoms = nn.Parameter(F.normalize(torch.randn(n_atoms, math.prod(window)), dim=1))
+        self.register_buffer("usage", torch.ones(n_atoms))
+        self._last_windows: Windows | None = None
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Map (image, channel, height, width) to its composition, of the same shape."""
+        windows, dtype = self._windows(features), features.dtype
+        with full_precision(features.device):
+            features, atoms = self._prepare(features)
+            dictionary = Dictionary(atoms.detach(), self.boost() if self.training else None)
+            output, error, uses = _Compose.apply(
+                features, atoms, windows, dictionary, self.settings, self._backend(features)
+            )
+        if self.training:
+            shares = uses / uses.mean().clamp(min=1e-9)
+            self.usage.lerp_(shares.to(self.usage.dtype), USAGE_MOMENTUM)
+        if (losses := _losses.get()) is not None:
+            losses.append(error / max(1, len(features) * len(windows.origins)))
+        return output.to(dtype)
+
+    @torch.no_grad()
+    def steps(self, features: Tensor) -> Steps:
+        """Run as in eval mode and keep every intermediate. They are large: pass a few images."""
+        windows = self._windows(features)
+        with full_precision(features.device):
+            features, atoms = self._prepare(features)
+            dictionary, patches = Dictionary(atoms), windows.unfold(features)
+            correlations = patches @ dictionary.atoms.T
+            iterates, support = [torch.zeros_like(correlations)], None
+            if self.settings.addressing != "none":
+                trail = list(METHODS[self.settings.addressing](correlations, dictionary, self.settings))
+                iterates, support = iterates + [codes for codes, _ in trail], trail[-1][1]
+            codes = fit(patches, dictionary, support)
+            composed = codes @ dictionary.atoms
+        if support is None:
+            support = codes[:, :-1].abs().argsort(dim=1, descending=True)
+        return Steps(
+            patches=patches,
+            iterates=torch.stack(iterates)[..., :-1],
+            support=support,
+            coefficients=codes.gather(1, support),
+            composed=composed,
+            residual=patches - composed,
+            output=windows.fold(composed),
+            windows=windows,
+        )
+
+    def boost(self) -> Tensor:
+        """The usage bias (Sec. 4.2): a factor on each atom's score, above 1 for the rarely chosen."""
+        return 1 + self.settings.usage_bias * (1 - self.usage / RARE).clamp(min=0)
+
+    @torch.no_grad()
+    def normalize_atoms(self) -> None:
+        """Return the atoms to unit length. Call it after each optimizer step (Sec. 4.2)."""
+        self.atoms.copy_(F.normalize(self.atoms, dim=1))
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in vars(self.settings).items())
+
+    def _prepare(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Features and atoms in float32 or better. Atoms get unit length whatever the optimizer did."""
+        dtype = torch.promote_types(features.dtype, torch.float32)
+        atoms = self.atoms.to(dtype)
+        return features.to(dtype).contiguous(), atoms / atoms.detach().norm(dim=1, keepdim=True).clamp(
+            min=1e-12
+        )
+
+    def _windows(self, features: Tensor) -> Windows:
+        if features.ndim != 4 or not features.is_floating_point():
+            raise ValueError(
+                "BoMF expects a float tensor of shape (image, channel, height, width), "
+                f"got {features.dtype} of shape {tuple(features.shape)}."
+            )
+        if features.device != self.atoms.device:
+            raise ValueError(
+                f"The features are on {features.device} and the layer is on {self.atoms.device}."
+            )
+        last = self._last_windows
+        if last is None or last.shape != features.shape[1:] or last.origins.device != features.device:
+            last = Windows(features.shape[1:], self.settings.window, self.settings.stride, features.device)
+            self._last_windows = last
+        return last
+
+    def _backend(self, features: Tensor) -> ModuleType:
+        fusable = features.is_cpu and features.dtype == torch.float32
+        if self.implementation == "fused" and not fusable:
+            raise ValueError(
+                f"The fused kernel needs float32 on the CPU, got {features.dtype} on {features.device}."
+            )
+        # Without addressing the layer is two matrix products, and there is nothing to fuse.
+        if self.implementation == "reference" or not fusable or self.settings.addressing == "none":
+            return reference
+        from . import fused  # imports numba, which takes a second
+
+        return fused
+
+
+class _Compose(torch.autograd.Function):
+    """Tie an implementation's `forward` and `backward` into autograd, and average the overlaps."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        features: Tensor,
+        atoms: Tensor,
+        windows: Windows,
+        dictionary: Dictionary,
+        settings: BoMFSettings,
+        backend: ModuleType,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        summed, error, uses, supports = backend.forward(features, windows, dictionary, settings)
+        ctx.save_for_backward(features, supports)
+        ctx.context = windows, dictionary, settings, backend
+        uses = uses[: len(atoms)]
+        ctx.mark_non_differentiable(uses)
+        return summed.div_(windows.coverage), error, uses
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_output: Tensor, grad_error: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        features, supports = ctx.saved_tensors
+        windows, dictionary, settings, backend = ctx.context
+        grad_summed = (grad_output / windows.coverage).contiguous()
+        with full_precision(features.device):
+            grad_features, grad_atoms = backend.backward(
+                features,
+                windows,
+                dictionary,
+                settings,
+                supports,
+                grad_summed,
+                grad_error,
+                ctx.needs_input_grad[0],
+            )
+        return grad_features, grad_atoms[: settings.n_atoms], None, None, None, None

@@ -1,0 +1,65 @@
+"""Readers for the digit benchmarks' file formats. Each returns uint8 pixels and integer labels."""
+
+import gzip
+import io
+import struct
+import tarfile
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from PIL import Image
+
+Labelled = tuple[np.ndarray, np.ndarray]  # (image, height, width[, 3]) and (image,)
+
+
+def read_mnist(images: Path, labels: Path) -> Labelled:
+    """A pair of gzipped IDX files."""
+    return _read_idx(images, n_axes=3), _read_idx(labels, n_axes=1)
+
+
+def _read_idx(path: Path, n_axes: int) -> np.ndarray:
+    content = gzip.decompress(path.read_bytes())
+    magic, *shape = struct.unpack_from(f">{1 + n_axes}I", content)
+    if magic != 0x800 + n_axes:
+        raise ValueError(f"{path.name} is not an IDX file of bytes with {n_axes} axes")
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * n_axes).reshape(shape)
+
+
+def read_usps(path: Path) -> Labelled:
+    """LIBSVM text, with pixels in [-1, 1] and labels from 1."""
+    from sklearn.datasets import load_svmlight_file
+
+    values, labels = load_svmlight_file(str(path), n_features=256, zero_based=False)
+    pixels = ((values.toarray() + 1) * 127.5).round().astype(np.uint8)
+    return pixels.reshape(-1, 16, 16), labels.astype(np.int64) - 1
+
+
+def read_mat(path: Path) -> Labelled:
+    """SVHN's and SYN's MATLAB files, where the last axis counts images and label 10 is the digit 0."""
+    from scipy.io import loadmat
+
+    content = loadmat(path)
+    return content["X"].transpose(3, 0, 1, 2), content["y"].ravel().astype(np.int64) % 10
+
+
+def read_mnist_m_archive(path: Path, part: str) -> Labelled:
+    """The "train" or "test" part of the authors' archive: PNG files, and a list of `name label` lines."""
+    files = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if f"mnist_m_{part}" in member.name and (file := archive.extractfile(member)):
+                files[PurePosixPath(member.name).name] = file.read()
+    words = files[f"mnist_m_{part}_labels.txt"].decode().split()
+    return np.stack([_decode(files[name]) for name in words[::2]]), np.array(words[1::2], dtype=np.int64)
+
+
+def read_parquet(path: Path) -> Labelled:
+    """A Hugging Face table with the columns `image` and `label`."""
+    import pandas as pd
+
+    table = pd.read_parquet(path)
+    return np.stack([_decode(image["bytes"]) for image in table["image"]]), table["label"].to_numpy()
+
+
+def _decode(content: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))

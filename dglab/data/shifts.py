@@ -1,0 +1,49 @@
+"""Domain shifts that can be dialled in one at a time."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A change of appearance that keeps the label. Call it on float images; the defaults change nothing."""
+
+    rotation: float = 0.0  # degrees, anticlockwise
+    zoom: float = 1.0
+    blur: float = 0.0  # the Gaussian's deviation, in pixels
+    neighbours: float = 0.0  # brightness of other digits at the left and the right, 0 to 1
+    contrast: float = 1.0  # about mid-grey; -1 is the negative
+    noise: float = 0.0  # deviation of Gaussian noise, which is the same on every call
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if self.rotation or self.zoom != 1:
+            cos, sin = math.cos(math.radians(self.rotation)), math.sin(math.radians(self.rotation))
+            affine = images.new_tensor([[[cos, -sin, 0], [sin, cos, 0]]]) / self.zoom
+            grid = F.affine_grid(affine, [1, *images.shape[1:]], align_corners=False)
+            images = F.grid_sample(images, grid.expand(len(images), -1, -1, -1), align_corners=False)
+        if self.neighbours:
+            half = images.shape[3] // 2
+            others = torch.cat([images.roll(1, 0)[..., half:], images.roll(-1, 0)[..., :half]], dim=3)
+            images = images.maximum(self.neighbours * others)
+        if self.blur:
+            images = gaussian_blur(images, images.new_full((len(images),), self.blur))
+        images = 0.5 + self.contrast * (images - 0.5)
+        if self.noise:
+            noise = torch.randn(images.shape, generator=torch.Generator().manual_seed(0))
+            images = images + self.noise * noise.to(images.device)
+        return images.clamp(0, 1)
+
+
+def gaussian_blur(images: Tensor, deviations: Tensor) -> Tensor:
+    """Blur each image by its own deviation (image,), in pixels: one matrix on the rows, one on the columns."""
+
+    def smoother(size: int) -> Tensor:
+        positions = torch.arange(size, device=images.device)
+        distances = (positions[:, None] - positions) / deviations[:, None, None, None]
+        return (-0.5 * distances**2).clamp(min=-30).softmax(dim=-1)  # (image, 1, size, size)
+
+    return smoother(images.shape[2]) @ images @ smoother(images.shape[3]).mT

@@ -1,0 +1,162 @@
+"""A run is a folder: `run.json`, `weights.safetensors` and `snapshots.safetensors`. See docs/training.md."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor, nn
+
+import dglab
+from dglab.errors import DglabError, unknown_name
+from dglab.paths import DATA
+
+from .recipes import Recipe
+from .storage import load_tensors, save_tensors, write_atomically
+
+FORMAT_VERSION = 1
+RECORD, WEIGHTS, SNAPSHOTS, CHECKPOINT = (
+    "run.json",
+    "weights.safetensors",
+    "snapshots.safetensors",
+    "checkpoint.safetensors",
+)
+SHIPPED = DATA / "runs"
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """All that decides a run's result. Two runs with equal settings are the same run."""
+
+    recipe: Recipe
+    seed: int
+    sources: tuple[str, ...]
+    classes: tuple[str, ...]
+    image_size: tuple[int, int]
+    data_digest: str  # of the sources' training and validation splits
+
+    def digest(self) -> str:
+        return hashlib.sha256(TypeAdapter(RunSettings).dump_json(self)).hexdigest()
+
+    def build_model(self) -> nn.Module:
+        """The untrained network. Its weights come from the seed, and torch's global generator is left alone."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            model: Any = self.recipe.network.build(len(self.classes))
+        model.classes, model.image_size = self.classes, self.image_size  # so that evaluation can match them
+        return model
+
+
+@dataclass
+class Run:
+    """A run's record. `history` has a row per validation: the step, the mean losses since, and the accuracy."""
+
+    settings: RunSettings
+    history: list[dict[str, float]] = field(default_factory=list)
+    finished: bool = False
+    best_step: int | None = None  # the step whose weights are kept, chosen on source validation
+    metrics: dict[str, dict[str, Any]] = field(
+        default_factory=dict
+    )  # of shipped runs: data -> domain -> score
+    environment: dict[str, str] = field(default_factory=dict)
+    weights_sha256: str | None = None
+    format_version: int = FORMAT_VERSION
+    folder: Path = field(default=Path(), compare=False)
+
+    def __repr__(self) -> str:
+        settings, step = self.settings, int(self.history[-1]["step"]) if self.history else 0
+        score = f", {self.validation_accuracy:.1%} on source validation" if self.history else ""
+        return f"Run({settings.recipe.name} on {'+'.join(settings.sources)}, step {step} of {settings.recipe.steps}{score})"
+
+    @property
+    def validation_accuracy(self) -> float:
+        return max(row["validation_accuracy"] for row in self.history)
+
+    def model(self, device: str | torch.device = "cpu") -> nn.Module:
+        """The network with the chosen weights, in eval mode."""
+        if not self.finished:
+            raise DglabError(
+                f"The run {self.folder} is unfinished. Repeat the same training call to resume it."
+            )
+        model, weights = self.settings.build_model(), load_tensors(self.folder / WEIGHTS)
+        if _sha256(self.folder / WEIGHTS) != self.weights_sha256:
+            raise DglabError(
+                f"The run {self.folder} is damaged: {WEIGHTS} does not match the checksum in {RECORD}."
+            )
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise DglabError(
+                f"The run {self.folder} is damaged: {WEIGHTS} does not fit its recipe. {error}"
+            ) from error
+        return model.to(device).eval()
+
+    def snapshots(self, name: str) -> dict[int, Tensor]:
+        """A tensor at intervals through training, by step. "atoms1" is the first BoMF layer's atoms."""
+        path = self.folder / SNAPSHOTS
+        frames = (
+            (key.rpartition("@") + (tensor,) for key, tensor in load_tensors(path).items())
+            if path.exists()
+            else ()
+        )
+        return dict(sorted((int(step), tensor.float()) for found, _, step, tensor in frames if found == name))
+
+    def save_weights(self, weights: dict[str, Tensor]) -> None:
+        save_tensors(self.folder / WEIGHTS, weights)
+        self.weights_sha256 = _sha256(self.folder / WEIGHTS)
+
+    def save(self) -> None:
+        write_atomically(
+            self.folder / RECORD, TypeAdapter(Run).dump_json(self, indent=1, exclude={"folder"}) + b"\n"
+        )
+
+
+def shipped_runs() -> list[str]:
+    """The names of the trained models that come with dglab."""
+    return sorted(record.parent.name for record in SHIPPED.glob(f"*/{RECORD}"))
+
+
+def load_run(run: str | Path) -> Run:
+    """Open a shipped run by name, or a run folder. A folder called `erm` is `./erm`, or `Path("erm")`."""
+    folder = SHIPPED / run if isinstance(run, str) and run in shipped_runs() else Path(run).expanduser()
+    if not folder.exists():
+        raise unknown_name("run folder or shipped model", str(run), shipped_runs())
+    if not (folder / RECORD).is_file():
+        raise DglabError(f"{folder} is not a run: a run is a folder that holds {RECORD}.")
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise DglabError(
+                f"The run {folder} has format {record['format_version']}, and this dglab reads up to "
+                f"{FORMAT_VERSION}. Upgrade dglab."
+            )
+        return TypeAdapter(Run).validate_python(record | {"folder": folder.absolute()})
+    except ValidationError as error:
+        causes = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
+        raise DglabError(f"The run {folder} is damaged: {RECORD} has a bad entry ({causes}).") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise DglabError(f"The run {folder} is damaged: {RECORD} is not a run's record ({error}).") from error
+
+
+def load_model(run: str | Path, device: str | torch.device = "cpu") -> nn.Module:
+    """A shipped model by name, or a run folder's, in eval mode. It takes float images in [0, 1]."""
+    return load_run(run).model(device)
+
+
+def describe_environment(device: torch.device) -> dict[str, str]:
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    packages = {name: version(name) for name in ("torch", "torchvision", "numpy", "numba")}
+    return {
+        "dglab": dglab.__version__,
+        **packages,
+        "device": hardware,
+        "threads": str(torch.get_num_threads()),
+    }
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

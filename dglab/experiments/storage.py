@@ -1,0 +1,64 @@
+"""Writing tensors and text so that a file is either whole or as it was."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from dglab.errors import DglabError
+
+PARTIAL = ".partial"
+SCALE = ":scale"  # the suffix of an 8-bit matrix's row scales
+LARGE = 50_000  # values; smaller tensors are never rounded
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(on_cpu))
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    """Read a safetensors file, and expand any matrices that `to_8_bits` rounded."""
+    try:
+        tensors = safetensors.torch.load(path.read_bytes())
+    except (OSError, safetensors.SafetensorError) as error:
+        raise DglabError(f"The run {path.parent} is damaged: {path.name} can't be read ({error}).") from error
+    for name in [name for name in tensors if name + SCALE in tensors]:
+        tensors[name] = tensors[name] * tensors.pop(name + SCALE)
+    return tensors
+
+
+def to_8_bits(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Round large weights to 8 bits with a scale per row. This quarters the shipped models."""
+    rounded = dict(weights)
+    for name, weight in weights.items():
+        if weight.ndim > 1 and weight.numel() >= LARGE:
+            scale = weight.abs().amax(dim=tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-12) / 127
+            rounded |= {name: (weight / scale).round().to(torch.int8), name + SCALE: scale}
+    return rounded
+
+
+def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")
+    }

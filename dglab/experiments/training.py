@@ -1,0 +1,172 @@
+"""The training loop, which is the same for every method."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from dglab.data import Domain, augment
+from dglab.errors import DglabError
+
+from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
+from .devices import pick_device
+from .evaluation import accuracy
+from .recipes import Recipe, get_recipe
+from .runs import CHECKPOINT, SNAPSHOTS, Run, RunSettings, describe_environment
+from .sources import Sampler, choose_sources, digest, seeded
+from .storage import save_tensors
+
+N_SNAPSHOTS = 24
+SAVE_EVERY = 30.0  # seconds: the most that a kill or a power cut can cost
+CHECK_EVERY = 50  # steps between looks at the loss, each of which makes the host wait for a GPU
+
+
+def train(
+    recipe: str | Recipe,
+    data: str | Mapping[str, Domain] = "bundled",
+    *,
+    source: str | Sequence[str] | None = None,
+    target: str | None = None,
+    out: str | Path | None = None,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    overwrite: bool = False,
+    watch: Callable[[Run], None] | None = None,
+    progress: bool = True,
+    **changes: Any,
+) -> Run:
+    """Train `recipe` on the `source` domains, or on all but `target`, and return the run.
+
+    The same call again resumes an interrupted run, or returns a finished one.
+
+    Args:
+        out: the run's folder. By default it is under `runs/`, and named after the settings.
+        overwrite: start afresh, even if `out` holds a run.
+        watch: called with the run after each validation; `explorers.LiveCurve()` draws it.
+        progress: whether to show a progress bar.
+        changes: to the recipe's fields, such as `steps=500` or `augmentation="randconv"`.
+    """
+    recipe, device = get_recipe(recipe, **changes), pick_device(device)
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise DglabError(f"seed must be a whole number from 0 to {2**32 - 1}, got {seed!r}.")
+    sources = choose_sources(data, source, target)
+    names, (height, width) = tuple(domain.name for domain in sources), sources[0].images.shape[2:]
+    settings = RunSettings(recipe, seed, names, tuple(sources[0].classes), (height, width), digest(sources))
+    model = settings.build_model().to(device)
+
+    folder = Path("runs", f"{recipe.name}-{settings.digest()[:8]}") if out is None else Path(out).expanduser()
+    run = claim_folder(folder, settings, overwrite)
+    watch = watch or (lambda run: None)
+    if run.finished:
+        print(f"{folder} already holds this run, finished. Nothing was trained or changed.")
+        watch(run)
+    else:
+        run.environment = describe_environment(device)
+        _fit(run, model, sources, watch, progress)
+    return run
+
+
+def _fit(
+    run: Run, model: nn.Module, sources: list[Domain], watch: Callable[[Run], None], progress: bool
+) -> None:
+    recipe, seed, device = run.settings.recipe, run.settings.seed, next(model.parameters()).device
+    method = recipe.method.build(model, recipe)
+    samplers = [Sampler(domain, recipe.batch_size, (seed, n), device) for n, domain in enumerate(sources)]
+    state = Checkpoint(model, method.optimizers)
+    if (run.folder / CHECKPOINT).exists():
+        state.load(run.folder)
+        print(f"Resuming from step {state.step} of {recipe.steps}.")
+    run.history = state.history
+    rates = [(group, group["lr"]) for optimizer in method.optimizers for group in optimizer.param_groups]
+    validation_steps = _validation_steps(recipe.steps)
+    # Atoms change fastest at the start, so that is where the time-lapse has most frames.
+    snapshot_steps = {0, *np.geomspace(1, recipe.steps, N_SNAPSHOTS).round().astype(int).tolist()}
+
+    def take_snapshot() -> None:
+        if state.step in snapshot_steps:
+            state.snapshots |= {
+                f"{name}@{state.step}": _copy(t).half() for name, t in method.snapshot().items()
+            }
+
+    take_snapshot()
+    saved_at = time.monotonic()
+    bar = tqdm(desc=recipe.name, total=recipe.steps, initial=state.step, unit="step", disable=not progress)
+    with bar, deferred_interrupt() as interrupted:
+        while state.step < recipe.steps:
+            done, generator = state.step / recipe.steps, seeded(seed, state.step)
+            for group, rate in rates:
+                group["lr"] = rate * recipe.learning_rate_factor(done)
+            batches = [
+                augment(recipe.augmentation, *sampler.batch(state.step), generator) for sampler in samplers
+            ]
+            for name, value in method.update(batches, done, generator).items():
+                state.loss_sums[name] = state.loss_sums.get(name, 0) + value.detach()
+            state.step += 1
+            bar.update()
+            take_snapshot()
+
+            must_save = interrupted.is_set() or time.monotonic() - saved_at > SAVE_EVERY
+            if must_save or state.step in validation_steps or state.step % CHECK_EVERY == 0:
+                _check_finite(state, recipe)
+            if state.step in validation_steps:
+                run.best_step = _validate(state, sources)
+                bar.set_postfix_str(f"validation {state.history[-1]['validation_accuracy']:.1%}")
+                watch(run)
+            if must_save or interrupted.is_set():
+                state.save(run.folder)
+                run.save()
+                saved_at = time.monotonic()
+                if interrupted.is_set():
+                    print(f"Stopped and saved at step {state.step}. Repeat the same call to resume.")
+                    raise KeyboardInterrupt
+
+        run.best_step, run.finished = best_step(state.history), True
+        run.save_weights(state.best_weights)
+        if state.snapshots:
+            save_tensors(run.folder / SNAPSHOTS, state.snapshots)
+        run.save()
+        (run.folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def best_step(history: list[dict[str, float]]) -> int:
+    """Model selection: the step with the best mean accuracy on the sources' validation splits; the later of equals."""
+    return int(max(history, key=lambda row: (row["validation_accuracy"], row["step"]))["step"])
+
+
+def _validate(state: Checkpoint, sources: list[Domain]) -> int:
+    """Add a row to the history, keep the weights if they are the best so far, and return the best step."""
+    n_steps = state.step - (state.history[-1]["step"] if state.history else 0)
+    losses = {name: float(total) / n_steps for name, total in sorted(state.loss_sums.items())}
+    score = fmean(accuracy(state.model, domain.validation) for domain in sources)
+    state.history.append({"step": state.step, **losses, "validation_accuracy": score})
+    state.loss_sums.clear()
+    if best_step(state.history) == state.step:
+        state.best_weights = {name: _copy(tensor) for name, tensor in state.model.state_dict().items()}
+    return best_step(state.history)
+
+
+def _validation_steps(steps: int) -> set[int]:
+    """Evenly spaced and ending at `steps`: at least 25 steps apart, and 10 of them in runs up to 5,000 steps."""
+    n = max(1, min(steps // 25, 10), min(steps // 500, 120))
+    return {steps * i // n for i in range(1, n + 1)}
+
+
+def _check_finite(state: Checkpoint, recipe: Recipe) -> None:
+    bad = [f"the {name} term" for name, total in state.loss_sums.items() if not math.isfinite(total)]
+    if bad or not all(parameter.isfinite().all() for parameter in state.model.parameters()):
+        cause = bad[0].replace("loss term", "loss") if bad else "a weight"
+        raise DglabError(
+            f"Training diverged: {cause} is not finite by step {state.step}, so the loss is non-finite. "
+            f"Lower learning_rate, which is {recipe.learning_rate}."
+        )
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone()

@@ -1,0 +1,104 @@
+"""The digits network of the MetaCNN paper: the plain one, and MetaCNN (Table 1 and Sec. 4.5)."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+from torch import Tensor, nn
+
+from dglab.bomf import BoMF, BoMFSettings
+from dglab.errors import DglabError
+
+MIN_SIZE = 16  # two 5x5 convolutions and two poolings leave one pixel of this
+
+
+@dataclass(frozen=True)
+class DigitNetSettings:
+    """`bomf[i]` goes before the convolution of block `i`. With no BoMF this is the plain network."""
+
+    channels: tuple[int, ...] = (64, 128)
+    hidden: tuple[int, ...] = (1024, 1024)
+    bomf: tuple[BoMFSettings, ...] = ()
+    kind: Literal["digit_net"] = "digit_net"
+
+    def __post_init__(self) -> None:
+        if len(self.channels) < 2 or min(*self.channels, *self.hidden) < 1:
+            raise DglabError(
+                f"Need 2 or more blocks and positive widths, got {self.channels} and {self.hidden}."
+            )
+        if len(self.bomf) > len(self.channels):
+            raise DglabError(f"{len(self.bomf)} BoMF layers don't fit in {len(self.channels)} blocks.")
+
+    def plain(self) -> "DigitNetSettings":
+        """The matched control: this network without its BoMF layers."""
+        return replace(self, bomf=())
+
+    def build(self, n_classes: int) -> "DigitNet":
+        return DigitNet(self, n_classes)
+
+
+def metacnn(n_bomf: int = 2) -> DigitNetSettings:
+    """Table 1's network with its first one or two BoMF layers, or Sec. 4.5's deeper ones with three or four."""
+    if n_bomf not in range(1, 5):
+        raise DglabError(f"MetaCNN has 1 to 4 BoMF layers, got {n_bomf}.")
+    first = BoMFSettings(window=(3, 9, 9), stride=(1, 2, 2), n_atoms=100, n_active=4)
+    second = BoMFSettings(window=(4, 5, 5), stride=(1, 1, 1), n_atoms=200, n_active=8)
+    deeper = replace(second, window=(4, 3, 3))
+    return DigitNetSettings(
+        channels=(64, 128, 128, 128)[: max(2, n_bomf)], bomf=(first, second, deeper, deeper)[:n_bomf]
+    )
+
+
+TABLE_1 = metacnn(2)
+# Not the paper's network: it is narrower, and its second window moves four channels at a time.
+CLASSROOM = DigitNetSettings(
+    channels=(32, 64), hidden=(128,), bomf=(TABLE_1.bomf[0], replace(TABLE_1.bomf[1], stride=(4, 1, 1)))
+)
+
+
+class DigitNet(nn.Module):
+    """Blocks of [BoMF,] convolution, ReLU and pooling, then fully connected layers."""
+
+    def __init__(self, settings: DigitNetSettings = TABLE_1, n_classes: int = 10) -> None:
+        super().__init__()
+        layers: OrderedDict[str, nn.Module] = OrderedDict()
+        for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels)), start=1):
+            if block <= len(settings.bomf):
+                layers[f"bomf{block}"] = BoMF(**vars(settings.bomf[block - 1]))
+            layers[f"conv{block}"] = (
+                nn.Conv2d(n_in, n_out, 5) if block <= 2 else nn.Conv2d(n_in, n_out, 3, padding=1)
+            )
+            if block <= 2:
+                layers[f"pool{block}"] = nn.MaxPool2d(2)
+            layers[f"relu{block}"] = nn.ReLU()  # it commutes with max-pooling, and costs a quarter after it
+        self.features = nn.Sequential(layers)
+
+        widths = (settings.channels[-1] * 5 * 5, *settings.hidden)
+        hidden = [layer for n_in, n_out in pairwise(widths) for layer in (nn.Linear(n_in, n_out), nn.ReLU())]
+        self.classifier = nn.Sequential(*hidden, nn.Linear(widths[-1], n_classes))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
+        check_images(images, MIN_SIZE)
+        features = self.features(images)
+        if features.shape[2:] != (5, 5):  # images of another size than 32
+            features = nn.functional.adaptive_avg_pool2d(features, 5)
+        return self.classifier(features.flatten(1))
+
+
+def check_images(images: Tensor, min_size: int) -> None:
+    if images.ndim != 4 or images.shape[1] != 3 or min(images.shape[2:]) < min_size:
+        raise DglabError(
+            f"Expected images of shape (image, 3, height, width), at least {min_size} pixels a side, "
+            f"got {tuple(images.shape)}."
+        )
+    if not images.is_floating_point():
+        raise DglabError(
+            f"Expected float images in [0, 1], got {images.dtype}. Divide by 255, or use `.floats()`."
+        )
+
+
+def bomf_layers(model: nn.Module) -> list[BoMF]:
+    """The BoMF layers of any model, in order."""
+    return [module for module in model.modules() if isinstance(module, BoMF)]
