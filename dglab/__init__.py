@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dglab.course import check as check
     from dglab.data import Domain as Domain
     from dglab.data import load_domains as load_domains
+    from dglab.dsfg import FConv as FConv
     from dglab.errors import DglabError as DglabError
     from dglab.experiments import Recipe as Recipe
     from dglab.experiments import evaluate as evaluate
@@ -17,13 +18,16 @@ if TYPE_CHECKING:
     from dglab.experiments import load_model as load_model
     from dglab.experiments import load_run as load_run
     from dglab.experiments import train as train
+    from dglab.models import add_filter_groups as add_filter_groups
 
 # Importing torch takes seconds, so each name is imported when it is first used.
 _HOMES = {
     "BoMF": "bomf",
     "DglabError": "errors",
     "Domain": "data",
+    "FConv": "dsfg",
     "Recipe": "experiments",
+    "add_filter_groups": "models",
     "check": "course",
     "evaluate": "experiments",
     "get_recipe": "experiments",

@@ -50,9 +50,7 @@ def glyph(font_file: Path, digit: int) -> np.ndarray:
 def main(mnist_folder: Path, font_folder: Path) -> None:
     out = DATA / "digits"
     train, test = (
-        read_mnist(
-            mnist_folder / f"{part}-images-idx3-ubyte.gz", mnist_folder / f"{part}-labels-idx1-ubyte.gz"
-        )
+        read_mnist(mnist_folder / f"{part}-images-idx3-ubyte.gz", mnist_folder / f"{part}-labels-idx1-ubyte.gz")
         for part in ("train", "t10k")
     )
     images, labels = (np.concatenate([a[:10_000], b[:2_000]]) for a, b in zip(train, test, strict=True))

@@ -19,9 +19,7 @@ def soft_threshold(codes: Tensor, threshold: Tensor | float) -> Tensor:
     return codes - codes.clamp(-threshold, threshold)  # type: ignore[arg-type]
 
 
-def ista(
-    correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings
-) -> Iterator[tuple[Tensor, Tensor]]:
+def ista(correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the codes (patch, atom) and the support (patch, slot) after each iteration of ISTA.
 
         codes <- soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, threshold)
@@ -41,9 +39,7 @@ def ista(
         yield codes, ranking[:, :-1].where(scores[:, :-1] > threshold, dictionary.empty)
 
 
-def omp(
-    correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings
-) -> Iterator[tuple[Tensor, Tensor]]:
+def omp(correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the codes and the support after each pick of Orthogonal Matching Pursuit (Pati et al., 1993).
 
     Take the atom that best matches the residual, refit all chosen atoms by least squares, and repeat.

@@ -67,9 +67,7 @@ def full_precision(device: torch.device) -> Iterator[None]:
     before = backend.fp32_precision
     backend.fp32_precision = "ieee"
     try:
-        with torch.autocast(
-            device.type if torch.amp.is_autocast_available(device.type) else "cpu", enabled=False
-        ):
+        with torch.autocast(device.type if torch.amp.is_autocast_available(device.type) else "cpu", enabled=False):
             yield
     finally:
         backend.fp32_precision = before

@@ -86,9 +86,7 @@ class BoMF(nn.Module):
     ) -> None:
         super().__init__()
         if implementation not in get_args(Implementation):
-            raise ValueError(
-                f"implementation must be one of {get_args(Implementation)}, got {implementation!r}."
-            )
+            raise ValueError(f"implementation must be one of {get_args(Implementation)}, got {implementation!r}.")
         self.settings = BoMFSettings(window, stride, n_atoms, n_active, addressing, n_iterations, usage_bias)
         self.implementation = implementation
         self.atoms = nn.Parameter(F.normalize(torch.randn(n_atoms, math.prod(window)), dim=1))
@@ -97,7 +95,7 @@ class BoMF(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Map (image, channel, height, width) to its composition, of the same shape."""
-        windows, dtype = self._windows(features), features.dtype
+        windows, result = self._windows(features), torch.empty_like(features)
         with full_precision(features.device):
             features, atoms = self._prepare(features)
             dictionary = Dictionary(atoms.detach(), self.boost() if self.training else None)
@@ -109,7 +107,7 @@ class BoMF(nn.Module):
             self.usage.lerp_(shares.to(self.usage.dtype), USAGE_MOMENTUM)
         if (losses := _losses.get()) is not None:
             losses.append(error / max(1, len(features) * len(windows.origins)))
-        return output.to(dtype)
+        return result.copy_(output)  # in the input's dtype and memory format
 
     @torch.no_grad()
     def steps(self, features: Tensor) -> Steps:
@@ -154,9 +152,7 @@ class BoMF(nn.Module):
         """Features and atoms in float32 or better. Atoms get unit length whatever the optimizer did."""
         dtype = torch.promote_types(features.dtype, torch.float32)
         atoms = self.atoms.to(dtype)
-        return features.to(dtype).contiguous(), atoms / atoms.detach().norm(dim=1, keepdim=True).clamp(
-            min=1e-12
-        )
+        return features.to(dtype).contiguous(), atoms / atoms.detach().norm(dim=1, keepdim=True).clamp(min=1e-12)
 
     def _windows(self, features: Tensor) -> Windows:
         if features.ndim != 4 or not features.is_floating_point():
@@ -165,9 +161,7 @@ class BoMF(nn.Module):
                 f"got {features.dtype} of shape {tuple(features.shape)}."
             )
         if features.device != self.atoms.device:
-            raise ValueError(
-                f"The features are on {features.device} and the layer is on {self.atoms.device}."
-            )
+            raise ValueError(f"The features are on {features.device} and the layer is on {self.atoms.device}.")
         last = self._last_windows
         if last is None or last.shape != features.shape[1:] or last.origins.device != features.device:
             last = Windows(features.shape[1:], self.settings.window, self.settings.stride, features.device)
@@ -177,9 +171,7 @@ class BoMF(nn.Module):
     def _backend(self, features: Tensor) -> ModuleType:
         fusable = features.is_cpu and features.dtype == torch.float32
         if self.implementation == "fused" and not fusable:
-            raise ValueError(
-                f"The fused kernel needs float32 on the CPU, got {features.dtype} on {features.device}."
-            )
+            raise ValueError(f"The fused kernel needs float32 on the CPU, got {features.dtype} on {features.device}.")
         # Without addressing the layer is two matrix products, and there is nothing to fuse.
         if self.implementation == "reference" or not fusable or self.settings.addressing == "none":
             return reference

@@ -28,17 +28,13 @@ def forward(
     uses = features.new_zeros(len(dictionary.atoms))
     supports = None
     if settings.addressing != "none":
-        supports = features.new_empty(
-            len(features) * len(windows.origins), settings.n_active, dtype=torch.int32
-        )
+        supports = features.new_empty(len(features) * len(windows.origins), settings.n_active, dtype=torch.int32)
 
     for chunk, index in _chunks(features, windows, settings):
         patches = features.view(-1)[index]  # (patch, dim)
         support = None
         if supports is not None:
-            for _, support in METHODS[settings.addressing](
-                patches @ dictionary.atoms.T, dictionary, settings
-            ):
+            for _, support in METHODS[settings.addressing](patches @ dictionary.atoms.T, dictionary, settings):
                 supports[chunk, : support.shape[1]] = support
         codes = fit(patches, dictionary, support)  # (patch, atom)
         composed = codes @ dictionary.atoms

@@ -17,9 +17,7 @@ Augmentation = Literal["none", "randconv", "pro_randconv"]
 AUGMENTATIONS: tuple[str, ...] = get_args(Augmentation)
 
 
-def augment(
-    name: Augmentation, images: Tensor, labels: Tensor, generator: Generator
-) -> tuple[Tensor, Tensor]:
+def augment(name: Augmentation, images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
     """The batch to train on. Pro-RandConv trains on the clean images too, so it doubles the batch."""
     match name:
         case "none":
@@ -70,9 +68,7 @@ def jittered_conv(images: Tensor, weight: Tensor, offsets: Tensor) -> Tensor:
     taps = torch.arange(-1, 2, device=images.device)
     x = torch.arange(width, device=images.device) + taps[:, None, None] + offsets[..., 0]
     y = torch.arange(height, device=images.device)[:, None] + taps[:, None, None, None] + offsets[..., 1]
-    grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=-1).view(
-        1, 9 * height, width, 2
-    )
+    grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=-1).view(1, 9 * height, width, 2)
     sampled = F.grid_sample(images, grid.expand(n, -1, -1, -1), align_corners=False)
     return (weight.flatten(1) @ sampled.view(n, -1, height * width)).view(n, -1, height, width)
 

@@ -32,9 +32,7 @@ def optical(size: int) -> Domain:
     from sklearn.datasets import load_digits  # takes a second to import
 
     digits = load_digits()
-    return _domain(
-        "optical", (digits.images * 255 / 16).round().astype(np.uint8), digits.target, size, 1000, 200
-    )
+    return _domain("optical", (digits.images * 255 / 16).round().astype(np.uint8), digits.target, size, 1000, 200)
 
 
 def blended(size: int) -> Domain:
@@ -85,14 +83,8 @@ def _ingredients(name: str) -> dict[str, np.ndarray]:
         return dict(file)
 
 
-def _domain(
-    name: str, pixels: np.ndarray, labels: np.ndarray, size: int, n_train: int, n_validation: int
-) -> Domain:
-    return Domain(
-        name, as_images(pixels, size), torch.tensor(labels).long(), DIGIT_CLASSES, n_train, n_validation
-    )
+def _domain(name: str, pixels: np.ndarray, labels: np.ndarray, size: int, n_train: int, n_validation: int) -> Domain:
+    return Domain(name, as_images(pixels, size), torch.tensor(labels).long(), DIGIT_CLASSES, n_train, n_validation)
 
 
-BUNDLED: dict[str, Callable[[int], Domain]] = {
-    make.__name__: make for make in (mnist, optical, blended, printed)
-}
+BUNDLED: dict[str, Callable[[int], Domain]] = {make.__name__: make for make in (mnist, optical, blended, printed)}

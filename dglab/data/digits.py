@@ -72,9 +72,7 @@ def _mnist(prefix: str, images_md5: str, labels_md5: str) -> Part:
         "https://storage.googleapis.com/cvdf-datasets/mnist/",
     )
     md5s = {f"{prefix}-images-idx3-ubyte.gz": images_md5, f"{prefix}-labels-idx1-ubyte.gz": labels_md5}
-    files = (
-        RemoteFile(name, tuple(url + name for url in mirrors), f"md5:{md5}") for name, md5 in md5s.items()
-    )
+    files = (RemoteFile(name, tuple(url + name for url in mirrors), f"md5:{md5}") for name, md5 in md5s.items())
     return Part(readers.read_mnist, tuple(files))
 
 

@@ -116,8 +116,6 @@ def as_images(pixels: np.ndarray, size: int) -> Tensor:
     images = torch.tensor(pixels)
     images = images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2)
     if images.shape[2:] != (size, size):
-        resized = (
-            F.interpolate(part.float(), size, mode="bilinear", antialias=True) for part in images.split(1024)
-        )
+        resized = (F.interpolate(part.float(), size, mode="bilinear", antialias=True) for part in images.split(1024))
         images = torch.cat([part.round().byte() for part in resized])
     return images.expand(-1, 3, -1, -1).contiguous()

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from dglab.errors import DglabError, unknown_name
 
+from .bars import BARS, bars
 from .bundled import BUNDLED
 from .digits import DIGITS, load_digits_domain
 from .domain import Domains
 
-DOMAIN_NAMES = {"bundled": tuple(BUNDLED), "digits": tuple(DIGITS)}
+DOMAIN_NAMES = {"bundled": tuple(BUNDLED), "digits": tuple(DIGITS), "bars": tuple(BARS)}
 SIZES = range(8, 257)
 
 
@@ -34,7 +35,7 @@ def load_domains(
     test_only: bool = False,
     download: bool | None = None,
 ) -> Domains:
-    """Load "bundled" or "digits", as RGB images of `size` by `size` pixels.
+    """Load "bundled" or "digits", as RGB images of `size` by `size` pixels, or the 8x8 toy problem "bars".
 
     Args:
         only: the domains to load; all by default.
@@ -52,9 +53,9 @@ def load_domains(
         if name not in DOMAIN_NAMES[data]:
             raise unknown_name(f"domain of {data},", name, DOMAIN_NAMES[data])
 
-    if data == "bundled":
-        bundled = (BUNDLED[name](size) for name in names)
-        return Domains(domain.test if test_only else domain for domain in bundled)
+    if data != "digits":
+        made = (bars(name) if data == "bars" else BUNDLED[name](size) for name in names)
+        return Domains(domain.test if test_only else domain for domain in made)
 
     download = not os.environ.get("DGLAB_DATA") if download is None else download
     found, missing = [], {}

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from dglab.errors import DglabError
 
+from .methods import Method
 from .runs import CHECKPOINT, RECORD, SHIPPED, SNAPSHOTS, WEIGHTS, Run, RunSettings, load_run
 from .storage import PARTIAL, load_tensors, save_tensors, under_prefix, with_prefix
 
@@ -58,7 +59,7 @@ class Checkpoint:
     """All that changes in training. It is saved as one file, so its parts are always from the same step."""
 
     model: nn.Module
-    optimizers: list[torch.optim.Optimizer]
+    method: Method
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
@@ -70,7 +71,8 @@ class Checkpoint:
         tensors = {"progress": torch.tensor(list(text.encode()), dtype=torch.uint8)}
         tensors |= with_prefix("model", self.model.state_dict()) | with_prefix("best", self.best_weights)
         tensors |= with_prefix("losses", self.loss_sums) | with_prefix("snapshots", self.snapshots)
-        for number, optimizer in enumerate(self.optimizers):
+        tensors |= with_prefix("helper", self.method.helper.state_dict())
+        for number, optimizer in enumerate(self.method.optimizers):
             for parameter, state in optimizer.state_dict()["state"].items():
                 tensors |= with_prefix(f"optimizer{number}/{parameter}", state)
         save_tensors(folder / CHECKPOINT, tensors)
@@ -80,14 +82,13 @@ class Checkpoint:
         try:
             progress = json.loads(bytes(tensors["progress"].tolist()))
             self.model.load_state_dict(under_prefix("model", tensors))
+            self.method.helper.load_state_dict(under_prefix("helper", tensors))
         except (KeyError, RuntimeError, ValueError) as error:
-            raise DglabError(
-                f"The run {folder} is damaged: {CHECKPOINT} is not this run's ({error})."
-            ) from error
+            raise DglabError(f"The run {folder} is damaged: {CHECKPOINT} is not this run's ({error}).") from error
         self.step, self.history = progress["step"], progress["history"]
         self.best_weights, self.snapshots = under_prefix("best", tensors), under_prefix("snapshots", tensors)
         self.loss_sums = {name: total.to(device) for name, total in under_prefix("losses", tensors).items()}
-        for number, optimizer in enumerate(self.optimizers):
+        for number, optimizer in enumerate(self.method.optimizers):
             state: dict[int, dict[str, Tensor]] = {}
             for key, tensor in under_prefix(f"optimizer{number}", tensors).items():
                 parameter, name = key.split("/")

@@ -21,9 +21,7 @@ def predict(model: nn.Module, images: Tensor, batch_size: int = 128) -> Tensor:
     model.eval()
     try:
         batches = (batch.to(device) for batch in images.split(batch_size))
-        return torch.cat(
-            [model(to_float(batch) if batch.dtype == torch.uint8 else batch) for batch in batches]
-        ).cpu()
+        return torch.cat([model(to_float(batch) if batch.dtype == torch.uint8 else batch) for batch in batches]).cpu()
     finally:
         model.train(was_training)
 
@@ -32,9 +30,7 @@ def accuracy(model: nn.Module, domain: Domain) -> float:
     """The share of all `domain`'s images that are classified correctly. Classes are matched by name."""
     classes = getattr(model, "classes", domain.classes)
     if unknown := [name for name in domain.classes if name not in classes]:
-        raise DglabError(
-            f"{domain.name} has classes that the model was not trained on: {', '.join(unknown)}."
-        )
+        raise DglabError(f"{domain.name} has classes that the model was not trained on: {', '.join(unknown)}.")
     if not len(domain):
         raise DglabError(f"This split of {domain.name} has no images. {domain.note}")
     labels = torch.tensor([classes.index(name) for name in domain.classes])[domain.labels]

@@ -1,16 +1,25 @@
 """A recipe is everything that decides a run, apart from the data and the seed."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from dglab.data import AUGMENTATIONS, Augmentation
+from dglab.data import Augmentation
 from dglab.errors import DglabError, unknown_name
-from dglab.models import CLASSROOM, TABLE_1, DigitNetSettings, metacnn
+from dglab.models import CLASSROOM, TABLE_1, ConvNetSettings, NetworkSettings, metacnn
 
-from .methods import SupervisedSettings
+from .methods import (
+    BaselineSettings,
+    DannSettings,
+    DsfgSettings,
+    MethodSettings,
+    MldgSettings,
+    OptimizerName,
+    SupervisedSettings,
+)
+from .methods.base import check_non_negative
 
-Schedule = Literal["paper", "cosine", "constant"]
+Schedule = Literal["two_drops", "one_drop", "cosine", "constant"]
 
 
 @dataclass(frozen=True)
@@ -18,31 +27,35 @@ class Recipe:
     """The defaults are the MetaCNN paper's, for its plain network. Schedules stretch to fit `steps`."""
 
     name: str
-    network: DigitNetSettings = field(default=TABLE_1.plain())
-    method: SupervisedSettings = field(default=SupervisedSettings())
+    network: NetworkSettings = field(default=TABLE_1.plain())
+    method: MethodSettings = field(default=SupervisedSettings())
     augmentation: Augmentation = "none"
     steps: int = 37_500  # 120 epochs of 10,000 images
     batch_size: int = 32  # from each source
     learning_rate: float = 3.5e-3
     atom_learning_rate: float = 1e-3
-    schedule: Schedule = "paper"
+    schedule: Schedule = "two_drops"
+    optimizer: OptimizerName = "adam"
 
     def __post_init__(self) -> None:
         for name in ("steps", "batch_size"):
             if not isinstance(value := getattr(self, name), int) or value < 1:
                 raise DglabError(f"{name} must be a positive integer, got {value!r}.")
-        for name in ("learning_rate", "atom_learning_rate"):
-            if not 0 <= (value := getattr(self, name)) < math.inf:
-                raise DglabError(f"{name} must be finite and at least 0, got {value!r}.")
-        if self.augmentation not in AUGMENTATIONS:
-            raise unknown_name("augmentation", self.augmentation, AUGMENTATIONS)
-        if self.schedule not in get_args(Schedule):
-            raise unknown_name("schedule", self.schedule, get_args(Schedule))
+        check_non_negative(self, "learning_rate", "atom_learning_rate")
+        for name, choices in (
+            ("augmentation", Augmentation),
+            ("schedule", Schedule),
+            ("optimizer", OptimizerName),
+        ):
+            if getattr(self, name) not in get_args(choices):
+                raise unknown_name(name, getattr(self, name), get_args(choices))
 
     def learning_rate_factor(self, progress: float) -> float:
         """What the learning rates are multiplied by, `progress` (0 to 1) of the way through the run."""
-        if self.schedule == "paper":  # a tenth at epoch 50 of 120, and again at epoch 100
+        if self.schedule == "two_drops":  # MetaCNN's: a tenth at epoch 50 of 120, and again at epoch 100
             return 0.1 ** ((progress >= 50 / 120) + (progress >= 100 / 120))
+        if self.schedule == "one_drop":  # DSFG's: a tenth at epoch 50 of 100
+            return 0.1 ** (progress >= 0.5)
         return (1 + math.cos(math.pi * progress)) / 2 if self.schedule == "cosine" else 1.0
 
 
@@ -50,6 +63,17 @@ _RANDCONV = Recipe("randconv", steps=10_000, learning_rate=1e-4, schedule="const
 _CLASSROOM = Recipe(
     "metacnn_classroom", CLASSROOM, steps=1500, learning_rate=2e-3, atom_learning_rate=1e-2, schedule="cosine"
 )
+_BASELINE = Recipe(
+    "baseline",
+    ConvNetSettings(),
+    BaselineSettings(),
+    steps=1000,
+    batch_size=48,
+    learning_rate=1e-3,
+    schedule="cosine",
+)
+_DSFG = replace(_BASELINE, name="dsfg", network=ConvNetSettings(filter_groups=True), method=DsfgSettings())
+_PAPER_DSFG = DsfgSettings(alpha=50.0, beta=0.002, look_ahead=0.01)
 
 RECIPES = {
     recipe.name: recipe
@@ -61,18 +85,30 @@ RECIPES = {
         *(Recipe(f"metacnn_{n_bomf}", metacnn(n_bomf)) for n_bomf in (1, 3, 4)),
         _CLASSROOM,
         replace(_CLASSROOM, name="erm_classroom", network=CLASSROOM.plain()),
+        _DSFG,
+        replace(_DSFG, name="dsfg_no_meta", method=DsfgSettings(stages="no_meta")),
+        replace(_DSFG, name="baseline_fconv", method=DsfgSettings(stages="in_domain")),
+        replace(_DSFG, name="dsfg_paper", method=_PAPER_DSFG, optimizer="sgd", schedule="one_drop", steps=10_000),
+        _BASELINE,
+        replace(_BASELINE, name="dann", method=DannSettings()),
+        replace(_BASELINE, name="mldg", method=MldgSettings()),
     )
 }
 
 
 def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
-    """A named recipe with some fields changed: `get_recipe("metacnn", augmentation="randconv")`."""
+    """A named recipe with some settings changed, its method's among them.
+
+    >>> get_recipe("metacnn", augmentation="randconv")
+    >>> get_recipe("dsfg", alpha=1.0, steps=200)
+    """
     if not isinstance(recipe, Recipe):
         if recipe not in RECIPES:
             raise unknown_name("recipe", recipe, RECIPES)
         recipe = RECIPES[recipe]
-    settings = [setting.name for setting in fields(Recipe)]
+    own = {name: changes.pop(name) for name in vars(recipe) if name in changes}
+    method = own.get("method", recipe.method)
     for name in changes:
-        if name not in settings:
-            raise unknown_name("recipe setting", name, settings)
-    return replace(recipe, **changes)
+        if name not in vars(method):
+            raise unknown_name("setting", name, [*vars(recipe), *vars(method)])
+    return replace(recipe, **own | {"method": replace(method, **changes)})

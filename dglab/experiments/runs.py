@@ -15,8 +15,9 @@ import dglab
 from dglab.errors import DglabError, unknown_name
 from dglab.paths import DATA
 
+from .randomness import seeded_initialisation
 from .recipes import Recipe
-from .storage import load_tensors, save_tensors, write_atomically
+from .storage import load_tensors, save_tensors, under_prefix, write_atomically
 
 FORMAT_VERSION = 1
 RECORD, WEIGHTS, SNAPSHOTS, CHECKPOINT = (
@@ -44,9 +45,8 @@ class RunSettings:
 
     def build_model(self) -> nn.Module:
         """The untrained network. Its weights come from the seed, and torch's global generator is left alone."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.seed)
-            model: Any = self.recipe.network.build(len(self.classes))
+        with seeded_initialisation(self.seed):
+            model: Any = self.recipe.network.build(len(self.classes), len(self.sources))
         model.classes, model.image_size = self.classes, self.image_size  # so that evaluation can match them
         return model
 
@@ -59,9 +59,7 @@ class Run:
     history: list[dict[str, float]] = field(default_factory=list)
     finished: bool = False
     best_step: int | None = None  # the step whose weights are kept, chosen on source validation
-    metrics: dict[str, dict[str, Any]] = field(
-        default_factory=dict
-    )  # of shipped runs: data -> domain -> score
+    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # of shipped runs: data -> domain -> score
     environment: dict[str, str] = field(default_factory=dict)
     weights_sha256: str | None = None
     format_version: int = FORMAT_VERSION
@@ -79,40 +77,27 @@ class Run:
     def model(self, device: str | torch.device = "cpu") -> nn.Module:
         """The network with the chosen weights, in eval mode."""
         if not self.finished:
-            raise DglabError(
-                f"The run {self.folder} is unfinished. Repeat the same training call to resume it."
-            )
+            raise DglabError(f"The run {self.folder} is unfinished. Repeat the same training call to resume it.")
         model, weights = self.settings.build_model(), load_tensors(self.folder / WEIGHTS)
         if _sha256(self.folder / WEIGHTS) != self.weights_sha256:
-            raise DglabError(
-                f"The run {self.folder} is damaged: {WEIGHTS} does not match the checksum in {RECORD}."
-            )
+            raise DglabError(f"The run {self.folder} is damaged: {WEIGHTS} does not match the checksum in {RECORD}.")
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:
-            raise DglabError(
-                f"The run {self.folder} is damaged: {WEIGHTS} does not fit its recipe. {error}"
-            ) from error
+            raise DglabError(f"The run {self.folder} is damaged: {WEIGHTS} does not fit its recipe. {error}") from error
         return model.to(device).eval()
 
     def snapshots(self, name: str) -> dict[int, Tensor]:
         """A tensor at intervals through training, by step. "atoms1" is the first BoMF layer's atoms."""
-        path = self.folder / SNAPSHOTS
-        frames = (
-            (key.rpartition("@") + (tensor,) for key, tensor in load_tensors(path).items())
-            if path.exists()
-            else ()
-        )
-        return dict(sorted((int(step), tensor.float()) for found, _, step, tensor in frames if found == name))
+        saved = load_tensors(self.folder / SNAPSHOTS) if (self.folder / SNAPSHOTS).exists() else {}
+        return dict(sorted((int(step), tensor.float()) for step, tensor in under_prefix(name, saved).items()))
 
     def save_weights(self, weights: dict[str, Tensor]) -> None:
         save_tensors(self.folder / WEIGHTS, weights)
         self.weights_sha256 = _sha256(self.folder / WEIGHTS)
 
     def save(self) -> None:
-        write_atomically(
-            self.folder / RECORD, TypeAdapter(Run).dump_json(self, indent=1, exclude={"folder"}) + b"\n"
-        )
+        write_atomically(self.folder / RECORD, TypeAdapter(Run).dump_json(self, indent=1, exclude={"folder"}) + b"\n")
 
 
 def shipped_runs() -> list[str]:

@@ -3,15 +3,14 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
-from torch import Generator
 
 from dglab.data import Domain, Domains, load_domains, to_float
 from dglab.data.load import DOMAIN_NAMES
 from dglab.errors import DglabError, unknown_name
 
 from .methods import Batch
+from .randomness import seeded
 
 
 def choose_sources(
@@ -45,13 +44,9 @@ def choose_sources(
     sources = [data[name] for name in names]
     for domain in sources:
         if not (domain.n_train and domain.n_validation):
-            raise DglabError(
-                f"{domain.name} can't be a source without training and validation images. {domain.note}"
-            )
+            raise DglabError(f"{domain.name} can't be a source without training and validation images. {domain.note}")
         if domain.classes != sources[0].classes or domain.images.shape[2:] != sources[0].images.shape[2:]:
-            raise DglabError(
-                f"Sources must share their classes and image size, got {sources[0]} and {domain}."
-            )
+            raise DglabError(f"Sources must share their classes and image size, got {sources[0]} and {domain}.")
     return sources
 
 
@@ -62,11 +57,6 @@ def digest(sources: Sequence[Domain]) -> str:
         sha.update(split.images.contiguous().numpy().data)
         sha.update(split.labels.contiguous().numpy().data)
     return sha.hexdigest()[:16]
-
-
-def seeded(*keys: int) -> Generator:
-    """A generator that depends on `keys` alone. A resumed run needs no saved random state."""
-    return Generator().manual_seed(int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0]))
 
 
 class Sampler:

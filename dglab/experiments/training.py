@@ -18,9 +18,10 @@ from dglab.errors import DglabError
 from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
 from .devices import pick_device
 from .evaluation import accuracy
+from .randomness import seeded, seeded_initialisation
 from .recipes import Recipe, get_recipe
 from .runs import CHECKPOINT, SNAPSHOTS, Run, RunSettings, describe_environment
-from .sources import Sampler, choose_sources, digest, seeded
+from .sources import Sampler, choose_sources, digest
 from .storage import save_tensors
 
 N_SNAPSHOTS = 24
@@ -57,6 +58,7 @@ def train(
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise DglabError(f"seed must be a whole number from 0 to {2**32 - 1}, got {seed!r}.")
     sources = choose_sources(data, source, target)
+    recipe.method.check(recipe, len(sources))
     names, (height, width) = tuple(domain.name for domain in sources), sources[0].images.shape[2:]
     settings = RunSettings(recipe, seed, names, tuple(sources[0].classes), (height, width), digest(sources))
     model = settings.build_model().to(device)
@@ -73,13 +75,12 @@ def train(
     return run
 
 
-def _fit(
-    run: Run, model: nn.Module, sources: list[Domain], watch: Callable[[Run], None], progress: bool
-) -> None:
+def _fit(run: Run, model: nn.Module, sources: list[Domain], watch: Callable[[Run], None], progress: bool) -> None:
     recipe, seed, device = run.settings.recipe, run.settings.seed, next(model.parameters()).device
-    method = recipe.method.build(model, recipe)
+    with seeded_initialisation(seed + 1):
+        method = recipe.method.build(model, recipe, len(sources))
     samplers = [Sampler(domain, recipe.batch_size, (seed, n), device) for n, domain in enumerate(sources)]
-    state = Checkpoint(model, method.optimizers)
+    state = Checkpoint(model, method)
     if (run.folder / CHECKPOINT).exists():
         state.load(run.folder)
         print(f"Resuming from step {state.step} of {recipe.steps}.")
@@ -91,9 +92,7 @@ def _fit(
 
     def take_snapshot() -> None:
         if state.step in snapshot_steps:
-            state.snapshots |= {
-                f"{name}@{state.step}": _copy(t).half() for name, t in method.snapshot().items()
-            }
+            state.snapshots |= {f"{name}/{state.step}": _copy(t).half() for name, t in method.snapshot().items()}
 
     take_snapshot()
     saved_at = time.monotonic()
@@ -103,9 +102,7 @@ def _fit(
             done, generator = state.step / recipe.steps, seeded(seed, state.step)
             for group, rate in rates:
                 group["lr"] = rate * recipe.learning_rate_factor(done)
-            batches = [
-                augment(recipe.augmentation, *sampler.batch(state.step), generator) for sampler in samplers
-            ]
+            batches = [augment(recipe.augmentation, *sampler.batch(state.step), generator) for sampler in samplers]
             for name, value in method.update(batches, done, generator).items():
                 state.loss_sums[name] = state.loss_sums.get(name, 0) + value.detach()
             state.step += 1

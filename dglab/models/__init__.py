@@ -1,5 +1,24 @@
-"""Networks, with and without BoMF."""
+"""Networks, with and without BoMF or filter groups."""
 
+from typing import Annotated
+
+from pydantic import Field
+
+from .conv_net import ConvNet, ConvNetSettings
+from .convert import add_filter_groups
 from .digit_net import CLASSROOM, TABLE_1, DigitNet, DigitNetSettings, bomf_layers, metacnn
 
-__all__ = ["CLASSROOM", "TABLE_1", "DigitNet", "DigitNetSettings", "bomf_layers", "metacnn"]
+NetworkSettings = Annotated[DigitNetSettings | ConvNetSettings, Field(discriminator="kind")]
+
+__all__ = [
+    "CLASSROOM",
+    "TABLE_1",
+    "ConvNet",
+    "ConvNetSettings",
+    "DigitNet",
+    "DigitNetSettings",
+    "NetworkSettings",
+    "add_filter_groups",
+    "bomf_layers",
+    "metacnn",
+]

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF, BoMFSettings
 from dglab.errors import DglabError
+
+from .inputs import check_images
 
 MIN_SIZE = 16  # two 5x5 convolutions and two poolings leave one pixel of this
 
@@ -24,9 +27,7 @@ class DigitNetSettings:
 
     def __post_init__(self) -> None:
         if len(self.channels) < 2 or min(*self.channels, *self.hidden) < 1:
-            raise DglabError(
-                f"Need 2 or more blocks and positive widths, got {self.channels} and {self.hidden}."
-            )
+            raise DglabError(f"Need 2 or more blocks and positive widths, got {self.channels} and {self.hidden}.")
         if len(self.bomf) > len(self.channels):
             raise DglabError(f"{len(self.bomf)} BoMF layers don't fit in {len(self.channels)} blocks.")
 
@@ -34,7 +35,7 @@ class DigitNetSettings:
         """The matched control: this network without its BoMF layers."""
         return replace(self, bomf=())
 
-    def build(self, n_classes: int) -> "DigitNet":
+    def build(self, n_classes: int, n_domains: int = 1) -> "DigitNet":
         return DigitNet(self, n_classes)
 
 
@@ -66,9 +67,7 @@ class DigitNet(nn.Module):
         for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels)), start=1):
             if block <= len(settings.bomf):
                 layers[f"bomf{block}"] = BoMF(**vars(settings.bomf[block - 1]))
-            layers[f"conv{block}"] = (
-                nn.Conv2d(n_in, n_out, 5) if block <= 2 else nn.Conv2d(n_in, n_out, 3, padding=1)
-            )
+            layers[f"conv{block}"] = nn.Conv2d(n_in, n_out, 5) if block <= 2 else nn.Conv2d(n_in, n_out, 3, padding=1)
             if block <= 2:
                 layers[f"pool{block}"] = nn.MaxPool2d(2)
             layers[f"relu{block}"] = nn.ReLU()  # it commutes with max-pooling, and costs a quarter after it
@@ -81,22 +80,10 @@ class DigitNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
         check_images(images, MIN_SIZE)
-        features = self.features(images)
+        features = self.features(images.contiguous(memory_format=torch.channels_last))  # a third faster
         if features.shape[2:] != (5, 5):  # images of another size than 32
             features = nn.functional.adaptive_avg_pool2d(features, 5)
         return self.classifier(features.flatten(1))
-
-
-def check_images(images: Tensor, min_size: int) -> None:
-    if images.ndim != 4 or images.shape[1] != 3 or min(images.shape[2:]) < min_size:
-        raise DglabError(
-            f"Expected images of shape (image, 3, height, width), at least {min_size} pixels a side, "
-            f"got {tuple(images.shape)}."
-        )
-    if not images.is_floating_point():
-        raise DglabError(
-            f"Expected float images in [0, 1], got {images.dtype}. Divide by 255, or use `.floats()`."
-        )
 
 
 def bomf_layers(model: nn.Module) -> list[BoMF]:

@@ -5,10 +5,23 @@ from numba import njit
 
 from .arrays import Array, Block, Layer
 from .simd import LANES, load, repeat, store, total
-from .steps import compose, correlate, factorize, fold, locate, project, score, solve, step, take_best, unfold
+from .steps import (
+    challenge,
+    compose,
+    correlate,
+    factorize,
+    fold,
+    locate,
+    project,
+    score,
+    solve,
+    step,
+    strike,
+    take_best,
+    unfold,
+)
 
-# Without the GIL, ordinary threads run these side by side. Numba's own threads would bring a second
-# OpenMP runtime into the process, beside torch's.
+# These two let go of the GIL, so that threads can run them side by side.
 entry_point = njit(_nrt=False, error_model="numpy", nogil=True, cache=True)
 
 
@@ -26,14 +39,15 @@ def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None
     n = layer.n_active
     for iteration in range(n_iterations):
         score(layer, block, feedback, n if iteration else 0)
-        for slot in range(n + 1):
-            take_best(layer, block, slot)
+        if iteration:
+            challenge(layer, block)
+        else:
+            for slot in range(n + 1):
+                take_best(layer, block, slot)
         for slot in range(n):
             for p in range(LANES):
                 atom, excess = block.support[slot, p], block.best_scores[slot, p] - block.best_scores[n, p]
-                block.coefficients[slot, p] = np.copysign(
-                    excess / layer.boost[0, atom], block.stepped[p, atom]
-                )
+                block.coefficients[slot, p] = np.copysign(excess / layer.boost[0, atom], block.stepped[p, atom])
                 if not excess > 0:
                     block.support[slot, p] = layer.empty
     for slot in range(n):
@@ -46,9 +60,7 @@ def omp(layer: Layer, block: Block) -> None:
     """`addressing.omp`, whose last refit is Eq. 2."""
     for slot in range(layer.n_active):
         score(layer, block, layer.gram, slot)
-        for taken in range(slot):
-            for p in range(LANES):
-                block.scores[p, block.support[taken, p]] = 0
+        strike(block, slot)
         take_best(layer, block, slot)
         admit(layer, block, slot)
         solve(layer, block, slot + 1)

@@ -1,11 +1,8 @@
-"""Hand tensors to the kernel, on as many threads as torch uses."""
+"""Hand tensors to the kernel."""
 
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import pairwise
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +14,7 @@ from ..settings import BoMFSettings
 from ..windows import Windows
 from . import kernel
 from .arrays import Array, make_block, make_layer, padded, zeros
-
-Result = TypeVar("Result")
+from .threads import Result, share_out
 
 
 def forward(
@@ -42,7 +38,7 @@ def forward(
         )
         return error, uses
 
-    errors, uses = zip(*_share_out(work, len(features), len(windows.origins)), strict=True)
+    errors, uses = zip(*_run(work, len(features), len(windows.origins)), strict=True)
     return summed, features.new_tensor(sum(errors)), features.new_tensor(sum(uses)), supports
 
 
@@ -66,7 +62,7 @@ def backward(
         kernel.backward(layer, make_block(layer), start, stop, *arguments, grad_atoms)
         return grad_atoms
 
-    grad_atoms = np.sum(_share_out(work, len(features), len(windows.origins)), axis=0)
+    grad_atoms = np.sum(_run(work, len(features), len(windows.origins)), axis=0)
     return grad_features if to_features else None, torch.from_numpy(grad_atoms)[:, : len(windows.offsets)]
 
 
@@ -74,13 +70,10 @@ def _flat(tensor: Tensor) -> Array:
     return tensor.detach().view(-1).numpy()
 
 
-def _share_out(work: Callable[[int, int], Result], n_images: int, per_image: int) -> list[Result]:
-    """Run `work(start, stop)` on shares of the patches. Shares are whole images, so folds never collide."""
-    n_threads = max(1, min(torch.get_num_threads(), n_images))
-    shares = list(pairwise(n_images * thread // n_threads * per_image for thread in range(n_threads + 1)))
-    with _announce_compilation(), ThreadPoolExecutor(n_threads) as pool:
-        others = [pool.submit(work, *share) for share in shares[1:]]
-        return [work(*shares[0])] + [future.result() for future in others]
+def _run(work: Callable[[int, int], Result], n_images: int, per_image: int) -> list[Result]:
+    """Call `work(start, stop)` on shares of the patches, and say so if the kernel must be compiled first."""
+    with event.install_listener("numba:compile", _Announcer()):
+        return share_out(lambda first, stop: work(first * per_image, stop * per_image), n_images)
 
 
 class _Announcer(event.Listener):
@@ -88,15 +81,7 @@ class _Announcer(event.Listener):
         function = compilation.data["dispatcher"]
         if function in (kernel.forward, kernel.backward):
             name = function.py_func.__name__
-            print(
-                f"Compiling BoMF's {name} pass for this CPU (a few seconds, then cached)...", file=sys.stderr
-            )
+            print(f"Compiling BoMF's {name} pass for this CPU (a few seconds, then cached)...", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass
-
-
-@contextmanager
-def _announce_compilation() -> Iterator[None]:
-    with event.install_listener("numba:compile", _Announcer()):
-        yield

@@ -14,9 +14,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = (
-    config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-)
+_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 LANES = 16 if "+avx512f" in _FEATURES else 8
 
 _FLOAT = ir.FloatType()
@@ -36,9 +34,7 @@ register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kin
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == vector:
         return value
-    first = builder.insert_element(
-        _VECTOR(ir.Undefined), context.cast(builder, value, kind, types.float32), _INDEX(0)
-    )
+    first = builder.insert_element(_VECTOR(ir.Undefined), context.cast(builder, value, kind, types.float32), _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
 
 
@@ -52,9 +48,7 @@ def _lanewise(emit: Callable[..., Any], result: Any, *kinds: Any) -> tuple[Any, 
     """The signature and the code generator of an operation on vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(
-            builder, *(_as_vector(context, builder, *pair) for pair in zip(values, kinds, strict=True))
-        )
+        return emit(builder, *(_as_vector(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
 
     return result(*kinds), generate
 
@@ -62,9 +56,7 @@ def _lanewise(emit: Callable[..., Any], result: Any, *kinds: Any) -> tuple[Any, 
 def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     matrix = context.make_array(kinds[0])(context, builder, values[0])
     index = [context.cast(builder, values[i], kinds[i], types.intp) for i in (1, 2)]
-    return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kinds[0], matrix, index), _VECTOR.as_pointer()
-    )
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kinds[0], matrix, index), _VECTOR.as_pointer())
 
 
 @intrinsic
@@ -143,9 +135,7 @@ def _define_operator(operators: tuple[Any, ...], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         # "contract" lets a product and a sum become one instruction.
-        return _lanewise(
-            lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]), vector, a, b
-        )
+        return _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]), vector, a, b)
 
     for python_operator in operators:
         overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)

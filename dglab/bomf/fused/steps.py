@@ -41,36 +41,59 @@ def fold(layer: Layer, block: Block, count: int, flat: Array) -> None:
 
 @step
 def correlate(layer: Layer, block: Block) -> None:
-    """`patches @ atoms.T`. Eight running sums share each load and keep the multipliers busy."""
-    patches = block.patches
-    for atom in range(0, layer.atoms_t.shape[1], LANES):
-        for half in range(LANES // 8):
-            p = 8 * half
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = repeat(0)
+    """`patches @ atoms.T`, in tiles of 4 patches by 2 vectors: eight sums keep the multipliers busy."""
+    patches, out, width = block.patches, block.correlations, layer.atoms_t.shape[1]
+    for left in range(0, width, 2 * LANES):
+        right = min(left + LANES, width - LANES)  # an odd vector at the end is done twice
+        for p in range(0, LANES, 4):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = repeat(0)
             for d in range(len(layer.offsets)):
-                atoms = load(layer.atoms_t, d, atom)
-                s0 += atoms * patches[p, d]
-                s1 += atoms * patches[p + 1, d]
-                s2 += atoms * patches[p + 2, d]
-                s3 += atoms * patches[p + 3, d]
-                s4 += atoms * patches[p + 4, d]
-                s5 += atoms * patches[p + 5, d]
-                s6 += atoms * patches[p + 6, d]
-                s7 += atoms * patches[p + 7, d]
-            for row, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(block.correlations, p + row, atom, sums)
+                a, b = load(layer.atoms_t, d, left), load(layer.atoms_t, d, right)
+                l0, r0 = l0 + a * patches[p, d], r0 + b * patches[p, d]
+                l1, r1 = l1 + a * patches[p + 1, d], r1 + b * patches[p + 1, d]
+                l2, r2 = l2 + a * patches[p + 2, d], r2 + b * patches[p + 2, d]
+                l3, r3 = l3 + a * patches[p + 3, d], r3 + b * patches[p + 3, d]
+            for row, (left_sum, right_sum) in enumerate(((l0, r0), (l1, r1), (l2, r2), (l3, r3))):
+                store(out, p + row, left, left_sum)
+                store(out, p + row, right, right_sum)
+
+
+@step
+def term(layer: Layer, block: Block, p: int, slot: int, n_slots: int) -> tuple[np.uint32, np.float32]:
+    """Patch `p`'s atom and coefficient in `slot`, or the zero atom past `n_slots`."""
+    if slot < n_slots:
+        return block.support[slot, p], block.coefficients[slot, p]
+    return np.uint32(layer.empty), np.float32(0)
 
 
 @step
 def score(layer: Layer, block: Block, matrix: Array, n_slots: int) -> None:
-    """`stepped = correlations - codes @ matrix` and `scores = |stepped| * boost`, for sparse codes."""
-    for p in range(LANES):
-        for atom in range(0, matrix.shape[1], LANES):
-            stepped = load(block.correlations, p, atom)
-            for slot in range(n_slots):
-                stepped -= block.coefficients[slot, p] * load(matrix, block.support[slot, p], atom)
-            store(block.stepped, p, atom, stepped)
-            store(block.scores, p, atom, abs(stepped) * load(layer.boost, 0, atom))
+    """`stepped = correlations - codes @ matrix` and `scores = |stepped| * boost`.
+
+    A code has only `n_slots` entries, so the product takes only those rows of the matrix, four at a time.
+    """
+    for slot in range(0, max(n_slots, 1), 4):
+        start = block.stepped if slot else block.correlations
+        for p in range(LANES):
+            a, code_a = term(layer, block, p, slot, n_slots)
+            b, code_b = term(layer, block, p, slot + 1, n_slots)
+            c, code_c = term(layer, block, p, slot + 2, n_slots)
+            d, code_d = term(layer, block, p, slot + 3, n_slots)
+            for i in range(0, matrix.shape[1], LANES):
+                stepped = load(start, p, i) - code_a * load(matrix, a, i) - code_b * load(matrix, b, i)
+                stepped = stepped - code_c * load(matrix, c, i) - code_d * load(matrix, d, i)
+                store(block.stepped, p, i, stepped)
+                if slot + 4 >= n_slots:
+                    store(block.scores, p, i, abs(stepped) * load(layer.boost, 0, i))
+
+
+@step
+def strike(block: Block, n_slots: int) -> None:
+    """Move the scores of the atoms in the support to `best_scores`, so that they can't be taken again."""
+    for slot in range(n_slots):
+        for p in range(LANES):
+            block.best_scores[slot, p] = block.scores[p, block.support[slot, p]]
+            block.scores[p, block.support[slot, p]] = 0
 
 
 @step
@@ -87,6 +110,30 @@ def take_best(layer: Layer, block: Block, slot: int) -> None:
         winner = np.uint32(largest(if_greater(top, best, 0, where)) if top > 0 else layer.empty)
         block.support[slot, p], block.best_scores[slot, p] = winner, top
         block.scores[p, winner] = 0
+
+
+@step
+def challenge(layer: Layer, block: Block) -> None:
+    """Bring the support up to date with new scores, and leave the best score outside it in the spare slot.
+
+    From one iteration to the next few atoms change. So the best outsider challenges the holders, until
+    none wins: about three searches in place of `n_active + 1`.
+    """
+    n, best_loser, gain = layer.n_active, repeat(0), 1.0
+    strike(block, n)
+    while gain > 0:
+        take_best(layer, block, n)
+        challenger = loser = load(block.best_scores, n, 0)
+        loser_atom = load(block.support, n, 0)  # an index rides in a lane as 32 uninterpreted bits
+        for slot in range(n):
+            holder, holder_atom = load(block.best_scores, slot, 0), load(block.support, slot, 0)
+            store(block.support, slot, 0, if_greater(loser, holder, loser_atom, holder_atom))
+            store(block.best_scores, slot, 0, if_greater(loser, holder, loser, holder))
+            loser_atom = if_greater(loser, holder, holder_atom, loser_atom)
+            loser = if_greater(loser, holder, holder, loser)
+        best_loser = if_greater(loser, best_loser, loser, best_loser)
+        gain = largest(if_greater(challenger, loser, 1, 0))
+    store(block.best_scores, n, 0, best_loser)
 
 
 @step

@@ -1,7 +1,6 @@
-"""A method is a rule for updating a model from one batch of each source domain."""
+"""Training on the pooled sources: ERM, RandConv and MetaCNN."""
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -13,24 +12,10 @@ from dglab.bomf import BoMF, collect_reconstruction_losses
 from dglab.data import rand_conv
 from dglab.models import bomf_layers
 
+from .base import Batch, Method, descend, make_optimizer, pool
+
 if TYPE_CHECKING:
-    from .recipes import Recipe
-
-Batch = tuple[Tensor, Tensor]  # float images and labels
-
-
-class Method(ABC):
-    """What the training loop needs. All state lives in the model and the optimizers, so a run can resume."""
-
-    optimizers: list[torch.optim.Optimizer]
-
-    @abstractmethod
-    def update(self, batches: list[Batch], progress: float, generator: Generator) -> dict[str, Tensor]:
-        """Take one step, `progress` (0 to 1) of the way through the run. Return scalars to log, with "loss"."""
-
-    def snapshot(self) -> dict[str, Tensor]:
-        """Small tensors to keep at intervals, for a time-lapse."""
-        return {}
+    from ..recipes import Recipe
 
 
 def loss_weights(progress: float) -> tuple[float, float]:
@@ -45,7 +30,10 @@ class SupervisedSettings:
     consistency: float = 0.0
     kind: Literal["supervised"] = "supervised"
 
-    def build(self, model: nn.Module, recipe: "Recipe") -> "Supervised":
+    def check(self, recipe: "Recipe", n_sources: int) -> None:
+        """Any network and any number of sources will do."""
+
+    def build(self, model: nn.Module, recipe: "Recipe", n_sources: int = 1) -> "Supervised":
         return Supervised(model, recipe, self)
 
 
@@ -55,17 +43,15 @@ class Supervised(Method):
     def __init__(self, model: nn.Module, recipe: "Recipe", settings: SupervisedSettings) -> None:
         self.model, self.settings, self.layers = model, settings, bomf_layers(model)
         atoms = [layer.atoms for layer in self.layers]
-        others = [
-            p for module in model.modules() if not isinstance(module, BoMF) for p in module.parameters(False)
-        ]
+        others = [p for module in model.modules() if not isinstance(module, BoMF) for p in module.parameters(False)]
         groups = [
             {"params": others, "lr": recipe.learning_rate},
             {"params": atoms, "lr": recipe.atom_learning_rate},
         ]
-        self.optimizers = [torch.optim.Adam(groups, fused=others[0].device.type in ("cpu", "cuda"))]
+        self.optimizers = [make_optimizer(recipe.optimizer, groups)]
 
     def update(self, batches: list[Batch], progress: float, generator: Generator) -> dict[str, Tensor]:
-        images, labels = (torch.cat(parts) for parts in zip(*batches, strict=True))
+        images, labels = pool(batches)
         with collect_reconstruction_losses() as reconstruction:
             logits = self.model(images)
         loss = F.cross_entropy(logits, labels)
@@ -79,10 +65,7 @@ class Supervised(Method):
             logged["reconstruction"] = torch.stack(reconstruction).sum()
             loss = alpha_1 * logged["reconstruction"] + alpha_2 * loss
 
-        (optimizer,) = self.optimizers
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+        descend(self.optimizers[0], loss)
         for layer in self.layers:
             layer.normalize_atoms()
         return logged | {"loss": loss}

@@ -1,0 +1,51 @@
+"""The generator's objective (Sec. 3.3), which differentiates through a gradient step."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.func import functional_call
+
+from .losses import Reduction, entropy_loss, in_domain_weights, prior_loss
+from .network import GroupedNet
+
+
+def look_ahead(loss: Tensor, parameters: dict[str, Tensor], step_size: float) -> dict[str, Tensor]:
+    """Eq. 8 and 9: the parameters after one step down `loss`, as new tensors.
+
+    `create_graph` keeps the step a function of all that went into `loss`. Without it nothing fails: the
+    generator just gets no gradient through the step, and DSFG silently becomes its "no meta" ablation.
+    """
+    gradients = torch.autograd.grad(loss, list(parameters.values()), create_graph=True, materialize_grads=True)
+    return {name: p.sub(g, alpha=step_size) for (name, p), g in zip(parameters.items(), gradients, strict=True)}
+
+
+def generator_losses(
+    model: GroupedNet,
+    images: Tensor,
+    labels: Tensor,
+    domains: Tensor,
+    step_size: float | None,
+    reduction: Reduction = "mean",
+) -> dict[str, Tensor]:
+    """The terms of Eq. 10, unweighted: "cross_domain", "prior", "entropy" and, given a `step_size`, "meta".
+
+    The network runs on copies of its buffers, so BatchNorm's statistics stay as they are.
+    """
+
+    def classify(parameters: dict[str, Tensor], weights: Tensor) -> Tensor:
+        buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+        return F.cross_entropy(functional_call(model, parameters | buffers, (images, weights)), labels)
+
+    parameters: dict[str, Tensor] = {
+        name: p for name, p in model.network.named_parameters(prefix="network") if p.requires_grad
+    }
+    log_weights = model.generator.log_weights(images)
+    losses = {
+        "cross_domain": classify(parameters, log_weights.exp()),
+        "prior": prior_loss(log_weights, domains, reduction),
+        "entropy": entropy_loss(log_weights, reduction),
+    }
+    if step_size is not None:
+        ahead = look_ahead(losses["cross_domain"], parameters, step_size)
+        losses["meta"] = classify(ahead, in_domain_weights(domains, model.n_groups, model.n_filters).to(images.dtype))
+    return losses

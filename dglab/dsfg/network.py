@@ -1,0 +1,50 @@
+"""A network with F-Conv layers, and the generator that feeds them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import Tensor, nn
+
+from .fconv import FConv
+from .generator import WeightGenerator
+
+
+class GroupedNet(nn.Module):
+    """`network` holds the paper's F and theta_Y, and `generator` its theta_G.
+
+    With several F-Conv layers, the filter axis of the weights runs through all of them in turn.
+    """
+
+    def __init__(self, network: nn.Module, in_channels: int = 3) -> None:
+        super().__init__()
+        self.network = network
+        if len({layer.n_groups for layer in self.layers}) != 1:
+            raise ValueError("The network needs at least one FConv, and all must have the same number of groups.")
+        self.n_groups = self.layers[0].n_groups
+        self.n_filters = sum(layer.out_channels for layer in self.layers)
+        self.generator = WeightGenerator(in_channels, self.n_groups, self.n_filters)
+
+    @property
+    def layers(self) -> list[FConv]:
+        return [module for module in self.network.modules() if isinstance(module, FConv)]
+
+    def forward(self, images: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Algorithm 2: one pass, with no domain label. `weights` (image, group, filter) overrule the generator."""
+        with self.using(self.generator(images) if weights is None else weights):
+            return self.network(images)
+
+    @contextmanager
+    def using(self, weights: Tensor) -> Iterator[None]:
+        """Lend `weights` to the F-Conv layers, so that `network` and its parts can be called as usual."""
+        if weights.shape[1:] != (self.n_groups, self.n_filters):
+            raise ValueError(
+                f"Expected weights (image, {self.n_groups}, {self.n_filters}), got {tuple(weights.shape)}."
+            )
+        layers = self.layers
+        try:
+            for layer, part in zip(layers, weights.split([layer.out_channels for layer in layers], dim=2), strict=True):
+                layer.current_weights = part
+            yield
+        finally:
+            for layer in layers:
+                layer.current_weights = None

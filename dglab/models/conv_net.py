@@ -1,0 +1,55 @@
+"""The DSFG paper's digits network: three convolutions and a linear layer. The paper gives no sizes."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dglab.errors import DglabError
+
+from .convert import add_filter_groups
+from .inputs import check_images
+
+
+@dataclass(frozen=True)
+class ConvNetSettings:
+    channels: tuple[int, ...] = (32, 64, 128)
+    first_kernel: int = 5  # the others are 3x3
+    pooled_size: int = 4  # the side of the map that the linear layer sees
+    filter_groups: bool = False  # whether the first convolution is an F-Conv
+    kind: Literal["conv_net"] = "conv_net"
+
+    def __post_init__(self) -> None:
+        if not self.channels or min(*self.channels, self.first_kernel, self.pooled_size) < 1:
+            raise DglabError(f"A network needs at least one convolution and positive sizes, got {self}.")
+
+    def build(self, n_classes: int, n_domains: int = 1) -> nn.Module:
+        network = ConvNet(self, n_classes)
+        return add_filter_groups(network, n_domains) if self.filter_groups else network
+
+
+class ConvNet(nn.Module):
+    """Blocks of convolution, max-pooling and ReLU, then a linear classifier."""
+
+    def __init__(self, settings: ConvNetSettings, n_classes: int) -> None:
+        super().__init__()
+        self.settings, self.blocks = settings, nn.Sequential()
+        for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels))):
+            kernel = 3 if block else settings.first_kernel
+            self.blocks.extend([nn.Conv2d(n_in, n_out, kernel, padding=kernel // 2), nn.MaxPool2d(2), nn.ReLU()])
+        self.classifier = nn.Linear(settings.channels[-1] * settings.pooled_size**2, n_classes)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """What the classifier sees: (image, feature)."""
+        check_images(images, 2 ** len(self.settings.channels))
+        features = self.blocks((2 * images - 1).contiguous(memory_format=torch.channels_last))
+        if features.shape[2:] != (self.settings.pooled_size,) * 2:
+            features = F.adaptive_avg_pool2d(features, self.settings.pooled_size)
+        return features.flatten(1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
+        return self.classifier(self.embed(images))
