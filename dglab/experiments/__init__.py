@@ -1,8 +1,9 @@
 """Recipes, the training loop, runs on disk, and evaluation."""
 
 from .devices import pick_device
-from .evaluation import accuracy, evaluate, predict
+from .evaluation import accuracy, evaluate, group_weights, predict
 from .recipes import RECIPES, Recipe, get_recipe
+from .results import load_results
 from .runs import Run, load_model, load_run, shipped_runs
 from .training import train
 
@@ -13,7 +14,9 @@ __all__ = [
     "accuracy",
     "evaluate",
     "get_recipe",
+    "group_weights",
     "load_model",
+    "load_results",
     "load_run",
     "pick_device",
     "predict",

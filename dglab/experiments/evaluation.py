@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dglab.data import Domain, load_domains, to_float
+from dglab.dsfg import GroupedNet
 from dglab.errors import DglabError
 
 from .devices import pick_device
@@ -24,6 +25,12 @@ def predict(model: nn.Module, images: Tensor, batch_size: int = 128) -> Tensor:
         return torch.cat([model(to_float(batch) if batch.dtype == torch.uint8 else batch) for batch in batches]).cpu()
     finally:
         model.train(was_training)
+
+
+@torch.no_grad()
+def group_weights(model: GroupedNet, images: Tensor) -> Tensor:
+    """The weight (image, group) that DSFG's generator gives each group, averaged over the filters."""
+    return predict(model.generator, images).mean(dim=2)
 
 
 def accuracy(model: nn.Module, domain: Domain) -> float:

@@ -17,7 +17,7 @@ from dglab.errors import DglabError
 
 from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
 from .devices import pick_device
-from .evaluation import accuracy
+from .evaluation import accuracy, predict
 from .randomness import seeded, seeded_initialisation
 from .recipes import Recipe, get_recipe
 from .runs import CHECKPOINT, SNAPSHOTS, Run, RunSettings, describe_environment
@@ -62,6 +62,7 @@ def train(
     names, (height, width) = tuple(domain.name for domain in sources), sources[0].images.shape[2:]
     settings = RunSettings(recipe, seed, names, tuple(sources[0].classes), (height, width), digest(sources))
     model = settings.build_model().to(device)
+    predict(model, sources[0].images[:1])  # images that don't fit the network fail here, before a folder is made
 
     folder = Path("runs", f"{recipe.name}-{settings.digest()[:8]}") if out is None else Path(out).expanduser()
     run = claim_folder(folder, settings, overwrite)

@@ -1,0 +1,58 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import dglab
+from dglab.data import Domain, Domains
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+REAL_DATA = os.environ.get("DGLAB_DATA")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where to run the tests that take a device, such as cuda")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return torch.zeros(1, device=request.config.getoption("--device")).device
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and seed, sees no benchmark data, and can reach only this machine."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DGLAB_DATA", str(tmp_path / "no_data"))
+    torch.manual_seed(0)
+    lookup = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost", None), f"a test tried to reach {host}"
+        return lookup(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    if not REAL_DATA or not all(Path(REAL_DATA, name).is_dir() for name in ("mnist", "svhn", "mnist_m", "usps")):
+        pytest.skip("DGLAB_DATA does not hold MNIST, SVHN, MNIST-M and USPS")
+    monkeypatch.setenv("DGLAB_DATA", REAL_DATA)
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    return dglab.load_domains("bundled")
+
+
+@pytest.fixture(scope="session")
+def small(bundled):
+    """The bundled domains, cut to 96 training, 32 validation and 33 test images."""
+    return Domains(Domain(d.name, d.images[:161], d.labels[:161], d.classes, 96, 32) for d in bundled.values())
