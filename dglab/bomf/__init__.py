@@ -4,7 +4,7 @@ Read it in the paper's order: `windows` (Sec. 3.1), `addressing` (3.2), `composi
 `reference`, which chains the three, and `layer`. `fused` does the same work faster on a CPU.
 """
 
-from .addressing import soft_threshold
+from .addressing import soft_threshold, textbook_ista
 from .dictionary import Dictionary, top_eigenvalue
 from .layer import BoMF, Steps, collect_reconstruction_losses
 from .settings import Addressing, BoMFSettings
@@ -19,5 +19,6 @@ __all__ = [
     "Windows",
     "collect_reconstruction_losses",
     "soft_threshold",
+    "textbook_ista",
     "top_eigenvalue",
 ]

@@ -1,7 +1,7 @@
 """Local feature addressing (Sec. 3.2): choose a few atoms for each patch.
 
-Both methods see a patch only through its `correlations` with the atoms, `patches @ atoms.T`. The
-residual's correlations are then `correlations - codes @ gram`, and the residual itself is never formed.
+The layer's two methods, `ista` and `omp`, see a patch only through its `correlations` with the atoms,
+`patches @ atoms.T`. The residual's correlations are then `correlations - codes @ gram`.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,18 @@ from .settings import BoMFSettings
 def soft_threshold(codes: Tensor, threshold: Tensor | float) -> Tensor:
     """Shrink `codes` toward zero by `threshold`: the proximal step of the L1 penalty in Eq. 1."""
     return codes - codes.clamp(-threshold, threshold)  # type: ignore[arg-type]
+
+
+def textbook_ista(patches: Tensor, atoms: Tensor, penalty: float, c: float, n_iterations: int) -> Tensor:
+    """ISTA as Sec. 3.2 writes it, for `0.5 |p - codes @ atoms|^2 + penalty |codes|_1`, with a fixed penalty.
+
+    It converges if `c` exceeds half of `top_eigenvalue(atoms)`. Returns (1 + n_iterations, patch, atom).
+    """
+    iterates = [patches.new_zeros(len(patches), len(atoms))]
+    for _ in range(n_iterations):
+        codes = iterates[-1]
+        iterates.append(soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, penalty / c))
+    return torch.stack(iterates)
 
 
 def ista(correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings) -> Iterator[tuple[Tensor, Tensor]]:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, Literal, get_args
 
@@ -135,6 +136,25 @@ class BoMF(nn.Module):
             output=windows.fold(composed),
             windows=windows,
         )
+
+    @torch.no_grad()
+    def count_uses(self, features: Tensor) -> Tensor:
+        """How many patches of `features` choose each atom in eval mode: (atom,). Dead atoms get 0."""
+        windows = self._windows(features)
+        with full_precision(features.device):
+            features, atoms = self._prepare(features)
+            _, _, uses, _ = self._backend(features).forward(features, windows, Dictionary(atoms), self.settings)
+        return uses[: len(atoms)]
+
+    def variant(self, atoms: Tensor | None = None, **changes: Any) -> "BoMF":
+        """A copy in eval mode, with other atoms or settings: `layer.variant(addressing="omp", n_active=2)`."""
+        layer = deepcopy(self).eval()
+        layer.atoms.data = (self.atoms if atoms is None else atoms).detach().clone().to(self.atoms)
+        layer.settings, layer._last_windows = replace(self.settings, **changes), None
+        expected = (layer.settings.n_atoms, math.prod(layer.settings.window))
+        if layer.atoms.shape != expected or layer.usage.shape != expected[:1]:
+            raise ValueError(f"These settings need atoms of shape {expected}, got {tuple(layer.atoms.shape)}.")
+        return layer
 
     def boost(self) -> Tensor:
         """The usage bias (Sec. 4.2): a factor on each atom's score, above 1 for the rarely chosen."""

@@ -3,7 +3,7 @@
 from .augment import AUGMENTATIONS, Augmentation, augment, pro_rand_conv, rand_conv
 from .domain import Domain, Domains, to_float
 from .load import load_domains
-from .shifts import Shift
+from .shifts import Shift, shuffle_tiles
 
 __all__ = [
     "AUGMENTATIONS",
@@ -15,5 +15,6 @@ __all__ = [
     "load_domains",
     "pro_rand_conv",
     "rand_conv",
+    "shuffle_tiles",
     "to_float",
 ]

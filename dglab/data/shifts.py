@@ -38,6 +38,17 @@ class Shift:
         return images.clamp(0, 1)
 
 
+def shuffle_tiles(images: Tensor, n_per_side: int, seed: int) -> Tensor:
+    """Cut the images into a square of tiles and move every tile, in the same way for all images."""
+    n, channels, height, width = images.shape
+    if height % n_per_side or width % n_per_side:
+        raise ValueError(f"{height}x{width} pixels can't be cut into {n_per_side} equal tiles a side.")
+    tiles = images.reshape(n, channels, n_per_side, height // n_per_side, n_per_side, -1).transpose(3, 4).flatten(2, 3)
+    cycle = torch.randperm(n_per_side**2, generator=torch.Generator().manual_seed(seed))
+    moved = tiles[:, :, cycle.roll(1)[cycle.argsort()]]
+    return moved.unflatten(2, (n_per_side, n_per_side)).transpose(3, 4).reshape(images.shape)
+
+
 def gaussian_blur(images: Tensor, deviations: Tensor) -> Tensor:
     """Blur each image by its own deviation (image,), in pixels: one matrix on the rows, one on the columns."""
 

@@ -1,7 +1,7 @@
 """Recipes, the training loop, runs on disk, and evaluation."""
 
 from .devices import pick_device
-from .evaluation import accuracy, evaluate, group_weights, predict
+from .evaluation import accuracy, evaluate, group_names, group_weights, predict
 from .recipes import RECIPES, Recipe, get_recipe
 from .results import load_results
 from .runs import Run, load_model, load_run, shipped_runs
@@ -14,6 +14,7 @@ __all__ = [
     "accuracy",
     "evaluate",
     "get_recipe",
+    "group_names",
     "group_weights",
     "load_model",
     "load_results",

@@ -33,6 +33,11 @@ def group_weights(model: GroupedNet, images: Tensor) -> Tensor:
     return predict(model.generator, images).mean(dim=2)
 
 
+def group_names(model: GroupedNet) -> list[str]:
+    """The shared group, then the source that each other group belongs to."""
+    return ["shared", *getattr(model, "sources", [f"source {number}" for number in range(model.n_groups - 1)])]
+
+
 def accuracy(model: nn.Module, domain: Domain) -> float:
     """The share of all `domain`'s images that are classified correctly. Classes are matched by name."""
     classes = getattr(model, "classes", domain.classes)

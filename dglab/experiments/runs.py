@@ -47,7 +47,7 @@ class RunSettings:
         """The untrained network. Its weights come from the seed, and torch's global generator is left alone."""
         with seeded_initialisation(self.seed):
             model: Any = self.recipe.network.build(len(self.classes), len(self.sources))
-        model.classes, model.image_size = self.classes, self.image_size  # so that evaluation can match them
+        model.classes, model.sources, model.image_size = self.classes, self.sources, self.image_size
         return model
 
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from .conv_net import ConvNet, ConvNetSettings
 from .convert import add_filter_groups
-from .digit_net import CLASSROOM, TABLE_1, DigitNet, DigitNetSettings, bomf_layers, metacnn
+from .digit_net import CLASSROOM, TABLE_1, DigitNet, DigitNetSettings, metacnn
+from .inspect import bomf_layers, input_of
 
 NetworkSettings = Annotated[DigitNetSettings | ConvNetSettings, Field(discriminator="kind")]
 
@@ -20,5 +21,6 @@ __all__ = [
     "NetworkSettings",
     "add_filter_groups",
     "bomf_layers",
+    "input_of",
     "metacnn",
 ]

@@ -84,8 +84,3 @@ class DigitNet(nn.Module):
         if features.shape[2:] != (5, 5):  # images of another size than 32
             features = nn.functional.adaptive_avg_pool2d(features, 5)
         return self.classifier(features.flatten(1))
-
-
-def bomf_layers(model: nn.Module) -> list[BoMF]:
-    """The BoMF layers of any model, in order."""
-    return [module for module in model.modules() if isinstance(module, BoMF)]

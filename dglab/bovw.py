@@ -1,0 +1,84 @@
+"""Bag of Visual Words (Csurka et al., 2004): describe, quantize, count, classify."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from dglab.data import Domain
+from dglab.errors import DglabError
+
+SPACING = 4  # pixels between keypoints
+REACH = 5  # a descriptor sees about this many pixels to each side
+SIFT_SIZE = 1.5  # OpenCV's keypoint size that gives this reach
+
+
+def keypoints(height: int, width: int) -> Tensor:
+    """A grid of (row, column). SIFT's own detector finds only a dozen keypoints in a 32-pixel digit."""
+    return torch.cartesian_prod(torch.arange(SPACING, height - 1, SPACING), torch.arange(SPACING, width - 1, SPACING))
+
+
+def sift_descriptors(images: Tensor) -> Tensor:
+    """Upright SIFT at each keypoint of uint8 images: (image, keypoint, 128), of unit length or zero."""
+    if images.dtype != torch.uint8 or images.ndim != 4 or images.shape[1] != 3 or not len(images):
+        raise DglabError(f"Expected uint8 images (image, 3, height, width), got {images.dtype} {tuple(images.shape)}.")
+    sift = cv2.SIFT.create()
+    points = [cv2.KeyPoint(column, row, SIFT_SIZE, 0) for row, column in keypoints(*images.shape[2:]).tolist()]
+    greys = images.float().mean(dim=1).round().byte().numpy()
+    return torch.from_numpy(np.stack([sift.compute(grey, points)[1] for grey in greys])) / 512
+
+
+def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
+    """Quantize: the index of the nearest word (word, dim) to each descriptor (..., dim)."""
+    return torch.cdist(descriptors, vocabulary).argmin(dim=-1)
+
+
+def histograms(words: Tensor, n_words: int) -> Tensor:
+    """How often each word occurs among an image's keypoints, as shares: (image, keypoint) to (image, word)."""
+    return torch.zeros(len(words), n_words).scatter_add(1, words, torch.ones(words.shape)) / words.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class BagOfVisualWords:
+    vocabulary: Tensor  # (word, 128)
+    classifier: LogisticRegression
+
+    @classmethod
+    def fit(cls, domain: Domain, n_words: int = 64, seed: int = 0) -> "BagOfVisualWords":
+        """Cluster the descriptors of all `domain`'s images into words, then learn classes from histograms."""
+        descriptors = sift_descriptors(domain.images)
+        pooled = descriptors.flatten(0, 1)
+        sample = pooled[torch.randperm(len(pooled), generator=torch.Generator().manual_seed(seed))[:30_000]]
+        centres = KMeans(n_words, random_state=seed, max_iter=50).fit(sample.numpy()).cluster_centers_
+        vocabulary = torch.from_numpy(centres)
+        counts = histograms(nearest_word(descriptors, vocabulary), n_words)
+        # The square root keeps the commonest word, the blank one, from drowning the others.
+        return cls(vocabulary, LogisticRegression(C=30, max_iter=1000).fit(counts.sqrt().numpy(), domain.labels))
+
+    def words(self, images: Tensor) -> Tensor:
+        """(image, keypoint)"""
+        return nearest_word(sift_descriptors(images), self.vocabulary)
+
+    def histograms(self, images: Tensor) -> Tensor:
+        """(image, word)"""
+        return histograms(self.words(images), len(self.vocabulary))
+
+    def predict(self, images: Tensor) -> Tensor:
+        """(image,) labels"""
+        return torch.from_numpy(self.classifier.predict(self.histograms(images).sqrt().numpy()))
+
+    def accuracy(self, domain: Domain) -> float:
+        return float((self.predict(domain.images) == domain.labels).float().mean())
+
+    def word_pictures(self, images: Tensor) -> Tensor:
+        """Each word as the mean of the patches of `images` that it stands for: (word, 3, size, size) in [0, 1]."""
+        padded = torch.nn.functional.pad(images / 255, (REACH,) * 4, mode="replicate")
+        size, points = 2 * REACH + 1, keypoints(*images.shape[2:]).tolist()
+        patches = torch.stack([padded[..., y : y + size, x : x + size] for y, x in points], dim=1).flatten(0, 1)
+        words, n_words = self.words(images).flatten(), len(self.vocabulary)
+        sums = torch.zeros(n_words, 3, size, size).index_add(0, words, patches)
+        return sums / words.bincount(minlength=n_words).clamp(min=1)[:, None, None, None]

@@ -1,0 +1,104 @@
+"""The shell that every explorer shares: some controls, and one picture that is redrawn when they move."""
+
+import html
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import ipywidgets as widgets
+import torch
+
+from dglab.errors import DglabError, unknown_name
+from dglab.plots.theme import Figure, show_png
+
+
+class Explorer:
+    """Calls `draw` with each control's value as a keyword, and shows the figure that it returns.
+
+    `beside` is a widget to click or draw on, shown at the left of the controls. It may be a control too.
+    """
+
+    def __init__(self, draw: Callable[..., Figure], beside: widgets.Widget | None = None, **controls: Any) -> None:
+        self.draw, self.controls = draw, controls
+        self.error: Exception | None = None
+        self.picture = widgets.Image(format="png", layout={"width": "1000px", "max_width": "100%"})
+        self.message = widgets.HTML()
+        self._held = False
+        self._redraw()
+
+        plain = [control for control in controls.values() if control is not beside]
+        panel = widgets.HBox(plain, layout={"flex_flow": "row wrap", "align_content": "flex-start"})
+        self.widget = widgets.VBox([widgets.HBox([beside, panel]) if beside else panel, self.message, self.picture])
+        for control in controls.values():
+            control.observe(self._on_change, "value")
+
+    def set(self, **values: Any) -> "Explorer":
+        """Move controls from code, and redraw once. Unlike a move by hand, this raises errors."""
+        for name in values:
+            if name not in self.controls:
+                raise unknown_name("control", name, self.controls)
+        self._held = True
+        try:
+            for name, value in values.items():
+                self.controls[name].value = value
+        finally:
+            self._held = False
+        self._redraw()
+        return self
+
+    def sweep(self) -> Iterator[tuple[str, Any]]:
+        """Move each control to its ends or through its options, then back, pausing after each move."""
+        for name, control in self.controls.items():
+            for value in [*_extremes(control), control.value]:
+                if value != control.value:
+                    control.value = value
+                    yield name, value
+
+    def _redraw(self) -> None:
+        with torch.no_grad():
+            self.figure = self.draw(**{name: control.value for name, control in self.controls.items()})
+        self.picture.value = self.figure.png()
+        self.error, self.message.value = None, ""
+
+    def _on_change(self, _: object) -> None:
+        if self._held:
+            return
+        try:
+            self._redraw()
+        except Exception as error:  # Jupyter would hide it in a log
+            self.error = error
+            cause = html.escape(f"{type(error).__name__}: {error}")
+            self.message.value = f'<b role="alert" style="color: #cc3311">The picture is out of date. {cause}</b>'
+
+    def _ipython_display_(self) -> None:
+        """Jupyter shows the widget. GitHub and exports, which can't, show the picture."""
+        view = {"model_id": self.widget.model_id, "version_major": 2, "version_minor": 0}
+        show_png(bytes(self.picture.value), self.figure.alt, {"application/vnd.jupyter.widget-view+json": view})
+
+
+def _extremes(control: Any) -> Sequence[Any]:
+    if hasattr(control, "options"):
+        values = [option[1] if isinstance(option, tuple) else option for option in control.options]
+        return values if len(values) <= 6 else [values[0], values[-1]]
+    return [control.min, control.max] if hasattr(control, "min") else control.extremes
+
+
+_LOOK: dict[str, Any] = {"style": {"description_width": "110px"}, "layout": {"width": "320px"}}
+
+
+def slider(label: str, value: float, low: float, high: float, step: float = 1) -> widgets.Widget:
+    """It reports when it is let go, so that redraws can't pile up behind a drag."""
+    kind = widgets.IntSlider if isinstance(step, int) else widgets.FloatSlider
+    return kind(value=value, min=low, max=high, step=step, description=label, continuous_update=False, **_LOOK)
+
+
+def stops(label: str, options: Sequence[float], value: float | None = None) -> widgets.Widget:
+    """A slider over given numbers, at the last by default."""
+    labelled, value = [(f"{option:g}", option) for option in options], options[-1] if value is None else value
+    return widgets.SelectionSlider(options=labelled, value=value, description=label, continuous_update=False, **_LOOK)
+
+
+def menu(label: str, options: Sequence[Any] | Mapping[Any, Any], value: Any = None) -> widgets.Widget:
+    options = list(options)
+    if not options:
+        raise DglabError(f"There is no {label} to choose from.")
+    return widgets.Dropdown(options=options, value=options[0] if value is None else value, description=label, **_LOOK)

@@ -1,0 +1,24 @@
+"""Tensors in, matplotlib Figure out. The figures that explorers redraw are in this package's modules too."""
+
+from .atoms import atoms_and_compositions, dictionaries
+from .groups import embeddings, weight_heatmaps
+from .images import as_tiles, image_rows
+from .scores import accuracy_bars, curves, learning_curve, seed_spread
+from .theme import Figure, domain_colour
+from .words import patch_distances
+
+__all__ = [
+    "Figure",
+    "accuracy_bars",
+    "as_tiles",
+    "atoms_and_compositions",
+    "curves",
+    "dictionaries",
+    "domain_colour",
+    "embeddings",
+    "image_rows",
+    "learning_curve",
+    "patch_distances",
+    "seed_spread",
+    "weight_heatmaps",
+]

@@ -1,0 +1,119 @@
+"""Figures of DSFG's filter groups."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from torch import Tensor
+
+from .images import as_tiles, draw_grid, draw_image
+from .scores import draw_shares
+from .theme import INK, MUTED, Figure, domain_colour, themed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _as_maps(maps: Tensor) -> Tensor:
+    """Feature maps (group, filter, height, width) as pictures, on one scale for each filter."""
+    scaled = maps / maps.abs().amax(dim=(0, 2, 3), keepdim=True).clamp(min=1e-9)
+    return (0.5 + 0.5 * scaled).flatten(0, 1)[:, None]
+
+
+def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "filter group") -> None:
+    """Weights from 0 to 1, with blanks where there is no such group."""
+    import seaborn
+
+    seaborn.heatmap(
+        table,
+        ax=axes,
+        vmin=0,
+        vmax=1,
+        cmap="Purples",
+        annot=True,
+        fmt=".2f",
+        cbar=False,
+        linewidths=2,
+        xticklabels=False,
+        yticklabels=False,
+    )
+    axes.set_xticks(np.arange(table.shape[1]) + 0.5, table.columns, parse_math=False)
+    axes.set_yticks(np.arange(table.shape[0]) + 0.5, table.index, parse_math=False)
+    axes.tick_params(length=0)
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+
+
+@themed
+def weight_heatmaps(tables: Mapping[str, "pd.DataFrame"], ylabel: str = "target domain") -> Figure:
+    """DSFG's Figure 4: for each table, the mean weight that each row's images give each group."""
+    n_rows, width = max(len(table) for table in tables.values()), 10 / max(2, len(tables))
+    figure = Figure(
+        f"Heatmaps of the weight on each filter group, by {ylabel}: {', '.join(tables)}.", 0.5 * n_rows + 1.0
+    )
+    for i, (title, table) in enumerate(tables.items()):
+        draw_heatmap(figure.panel(1.15 + i * width, 0.4, width - 1.3, 0.5 * n_rows, title), table, ylabel)
+    return figure
+
+
+@themed
+def group_filters(image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str]) -> Figure:
+    """DSFG's Figure 5: some filters (group, filter, 3, k, k) of every group, and their feature maps on one image."""
+    n, cell = filters.shape[1], 3.7 / filters.shape[1]
+    figure = Figure(
+        "Filters of each group, and the feature maps that they make of one image.", len(groups) * cell + 0.6
+    )
+    draw_image(figure.panel(0.1, 0.4, 1.2, 1.2, "Image"), image)
+    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True)
+    tiles = as_tiles(scaled.flatten(2).flatten(0, 1), filters.shape[2:], limit=1)
+    draw_grid(figure.panel(2.3, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, groups)
+    draw_grid(figure.panel(6.2, 0.4, 3.7, len(groups) * cell, "Their feature maps (grey is zero)"), _as_maps(maps), n)
+    return figure
+
+
+@themed
+def hand_mix(image: Tensor, maps: Tensor, weights: Mapping[str, float], scores: Mapping[str, float], n: int) -> Figure:
+    """Feature maps (2, filter, height, width) under a chosen mix and under the generator's, and both accuracies."""
+    figure = Figure("A mix of filter groups set by hand, its feature maps, and its accuracy.", 4.0)
+    draw_image(figure.panel(0.1, 0.4, 1.5, 1.5, "Image"), image)
+    draw_grid(figure.panel(3.0, 0.4, 6.9, 1.5, "Feature maps"), _as_maps(maps), maps.shape[1], list(scores))
+    axes = figure.panel(1.0, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")
+    draw_shares(axes, weights, [domain_colour(name) for name in weights], "weight")
+    draw_shares(figure.panel(6.2, 2.35, 3.6, 1.1, f"On {n} test images"), scores, [INK, MUTED], "accuracy")
+    return figure
+
+
+@themed
+def embeddings(points: Mapping[str, Tensor], domains: Sequence[str], labels: Sequence[str], target: str) -> Figure:
+    """DSFG's Figure 1: each model's 2-D embedding (image, 2), with colour for domain and shape for class."""
+    size = min(3.9, 8.4 / len(points) - 0.3)
+    figure = Figure(f"Embeddings by {', '.join(points)}, coloured by domain. The target is {target}.", size + 0.8)
+    names, classes, markers = list(dict.fromkeys(domains)), sorted(set(labels)), "o^sDvP*X<>"
+    for i, (title, xy) in enumerate(points.items()):
+        axes = figure.panel(0.35 + i * (size + 0.3), 0.4, size, size, title, xticks=[], yticks=[], xlabel="t-SNE 1")
+        axes.set_ylabel("" if i else "t-SNE 2")
+        for name in names:
+            for number, label in enumerate(classes):
+                chosen = torch.tensor([pair == (name, label) for pair in zip(domains, labels, strict=True)])
+                edge = INK if name == target else "none"
+                axes.scatter(
+                    *xy[chosen].T,
+                    22,
+                    domain_colour(name),
+                    marker=markers[number % 10],
+                    edgecolors=edge,
+                    lw=0.6,
+                    alpha=0.85,
+                )
+    keys = [
+        Line2D([], [], ls="", marker="s", color=domain_colour(name), label=name + " (target)" * (name == target))
+        for name in names
+    ]
+    keys += [
+        Line2D([], [], ls="", marker=markers[i % 10], color=MUTED, label=f"class {label}")
+        for i, label in enumerate(classes)
+    ]
+    figure.legend(handles=keys, loc="center right", handletextpad=0.1, borderaxespad=0)
+    return figure

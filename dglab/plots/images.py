@@ -1,0 +1,81 @@
+"""Showing images, patches and atoms. Many small pictures are drawn as one, which is far quicker."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import torch
+import torch.nn.functional as F
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from torch import Tensor
+
+from .theme import ACCENT, INK, Figure, themed
+
+
+def as_pictures(images: Tensor) -> Tensor:
+    """uint8 or float (image, 1 or 3, height, width), as RGB in [0, 1] on the CPU."""
+    images = images.detach().cpu()
+    return (images / 255 if images.dtype == torch.uint8 else images.float()).clamp(0, 1).expand(-1, 3, -1, -1)
+
+
+def as_tiles(vectors: Tensor, window: Sequence[int], limit: float | None = None) -> Tensor:
+    """Signed patches or atoms (n, dim) as pictures: zero is mid-grey, and `limit` or each one's peak is white.
+
+    A window of three channels is shown in colour. Other windows' channels are laid out side by side.
+    """
+    vectors = vectors.detach().cpu().float()
+    peak = vectors.abs().amax(dim=1, keepdim=True).clamp(min=1e-9) if limit is None else limit
+    tiles = (0.5 + 0.5 * vectors / peak).reshape(-1, *window)
+    if window[0] == 3:
+        return as_pictures(tiles)
+    side = math.ceil(math.sqrt(window[0]))
+    tiles = F.pad(tiles, (0, 0, 0, 0, 0, side**2 - window[0]), value=0.5).unflatten(1, (side, side))
+    return as_pictures(tiles.transpose(2, 3).reshape(len(tiles), 1, side * window[1], -1))
+
+
+def upright(atoms: Tensor) -> Tensor:
+    """An atom and its negative do the same job. Show the one whose strongest value is positive."""
+    return atoms * atoms.gather(1, atoms.abs().argmax(dim=1, keepdim=True)).sign()
+
+
+def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = ()) -> None:
+    """Draw images in a grid where cell (row, column) is centred on x = column, y = row."""
+    pictures = as_pictures(images)
+    n_rows, zoom = math.ceil(len(pictures) / n_columns), max(1, 24 // pictures.shape[2])
+    pictures = pictures.repeat_interleave(zoom, dim=2).repeat_interleave(zoom, dim=3)
+    cells = F.pad(pictures, (1, 1, 1, 1, 0, 0, 0, n_rows * n_columns - len(pictures)), value=1.0)
+    sheet = cells.unflatten(0, (n_rows, n_columns)).permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1)
+    axes.imshow((255 * sheet).byte(), extent=(-0.5, n_columns - 0.5, n_rows - 0.5, -0.5))
+    axes.set_anchor("NW")
+    axes.set_axis_off()
+    for row, label in enumerate(rows):
+        axes.text(-0.62, row, label, ha="right", va="center", parse_math=False)
+
+
+def draw_image(axes: Axes, image: Tensor) -> None:
+    """Draw one image (channel, height, width), with pixel (row, column) at x = column, y = row."""
+    axes.imshow((255 * as_pictures(image[None])[0]).byte().permute(1, 2, 0))
+    axes.set_axis_off()
+
+
+def outline(axes: Axes, row: int, column: int, height: int = 1, width: int = 1, colour: str = ACCENT) -> None:
+    """Frame pixels of `draw_image`, or cells of `draw_grid`."""
+    axes.add_patch(Rectangle((column - 0.5, row - 0.5), width, height, fill=False, color=colour, lw=2.5, clip_on=False))
+
+
+def caption(axes: Axes, row: int, texts: Sequence[str], colours: Sequence[str] | None = None) -> None:
+    """Write under the cells of a grid's `row`."""
+    for column, text in enumerate(texts):
+        colour = colours[column] if colours else INK
+        axes.text(column, row + 0.56, text, ha="center", va="top", size=10, color=colour, parse_math=False)
+
+
+@themed
+def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
+    """A labelled row of images for each entry."""
+    n_columns = min(len(images) for images in rows.values())
+    cell, top = min(0.9, 8.2 / n_columns), 0.4 if title else 0.1
+    figure = Figure(f"{title or 'Images'}. Rows: {', '.join(rows)}.", top + len(rows) * cell + 0.1)
+    axes = figure.panel(1.7, top, n_columns * cell, len(rows) * cell, title)
+    draw_grid(axes, torch.cat([as_pictures(images[:n_columns]) for images in rows.values()]), n_columns, list(rows))
+    return figure
