@@ -9,7 +9,6 @@ scored on the real digit benchmarks too; nothing is chosen by those scores.
 import argparse
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,15 @@ import dglab
 from dglab.data.bundled import BUNDLED
 from dglab.experiments.runs import SHIPPED, WEIGHTS
 from dglab.experiments.storage import load_tensors, to_8_bits
-from dglab.models import CLASSROOM
 
-NO_ADDRESSING = replace(CLASSROOM, bomf=tuple(replace(layer, addressing="none") for layer in CLASSROOM.bomf))
 PAPER_WEIGHTS = {"alpha": 50.0, "beta": 0.002, "look_ahead": 0.01}
 
 MODELS: dict[str, dict[str, Any]] = {
-    "erm": {"recipe": "erm", "source": "mnist", "steps": 10_000},
-    "metacnn": {"recipe": "metacnn", "source": "mnist", "steps": 10_000},
+    "erm": {"recipe": "erm", "source": "mnist", "steps": 3750},
+    "metacnn": {"recipe": "metacnn", "source": "mnist", "steps": 3750},
     "erm_classroom": {"recipe": "erm_classroom", "source": "mnist"},
     "metacnn_classroom": {"recipe": "metacnn_classroom", "source": "mnist"},
-    "metacnn_classroom_no_addressing": {"recipe": "metacnn_classroom", "source": "mnist", "network": NO_ADDRESSING},
+    "metacnn_classroom_no_addressing": {"recipe": "metacnn_classroom", "source": "mnist", "addressing": "none"},
     **{name: {"recipe": name, "target": "blended"} for name in ("baseline", "dann", "dsfg")},
     **{f"dsfg_without_{target}": {"recipe": "dsfg", "target": target} for target in BUNDLED if target != "blended"},
     **{f"dsfg_alpha_50_without_{target}": {"recipe": "dsfg", "target": target} | PAPER_WEIGHTS for target in BUNDLED},

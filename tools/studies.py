@@ -22,13 +22,17 @@ from dglab.experiments import group_weights
 from dglab.experiments.results import RESULTS
 
 Job = dict[str, Any]  # the arguments of `dglab.train`
-TARGETS = ("mnist", "optical", "blended", "printed")
+TARGETS = ("blended", "printed", "optical", "mnist")
+CLASSROOM_MODELS: list[Job] = [
+    {"recipe": "erm_classroom"},
+    *({"recipe": "metacnn_classroom", "addressing": addressing} for addressing in ("ista", "omp")),
+]
 
 
 def leave_one_out(settings: list[Job], seeds: tuple[int, ...], steps: int) -> list[Job]:
     return [
         job | {"target": target, "seed": seed, "steps": steps}
-        for seed, job, target in product(seeds, settings, TARGETS)
+        for seed, target, job in product(seeds, TARGETS, settings)
     ]
 
 
@@ -40,16 +44,16 @@ def dsfg(alpha: float, beta: float, look_ahead: float, reduction: str = "mean") 
 
 STUDIES = {
     "augmentation": [
-        {"recipe": recipe, "augmentation": augmentation, "source": "mnist", "seed": seed, "steps": 1500}
-        for seed, augmentation, recipe in product(range(3), AUGMENTATIONS, ("erm_classroom", "metacnn_classroom"))
+        model | {"augmentation": augmentation, "source": "mnist", "seed": seed, "steps": 1500}
+        for seed, augmentation, model in product(range(3), AUGMENTATIONS, CLASSROOM_MODELS)
     ],
     "dsfg_search": leave_one_out(
         [{"recipe": "baseline"}]
         + [dsfg(alpha, beta, 0.1) for alpha, beta in product((0.0, 0.01, 0.1, 1.0, 50.0), (0.002, 0.1, 1.0))]
         + [dsfg(alpha, 0.002, step) for alpha, step in product((0.0, 0.01), (0.0, 0.01, 1.0))]
         + [dsfg(50.0, 0.002, 0.01, "sum"), dsfg(0.01, 0.002, 0.1, "sum")],
-        seeds=(0, 1),
-        steps=400,
+        seeds=(0,),
+        steps=300,
     ),
 }
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-CHANNELS, POOLED_SIZE = 16, 4  # the paper gives no sizes
+CHANNELS, POOLED_SIZE = 8, 4  # the paper gives no sizes
 
 
 class WeightGenerator(nn.Module):
@@ -28,7 +28,8 @@ class WeightGenerator(nn.Module):
                 f"Expected float images of shape (image, {self.conv.in_channels}, height, width), "
                 f"got {images.dtype} of shape {tuple(images.shape)}."
             )
-        features = self.conv(images.contiguous(memory_format=torch.channels_last)).relu()
+        # Leaky, because one large meta gradient can switch off all of so few plain ReLUs for good.
+        features = F.leaky_relu(self.conv(images.contiguous(memory_format=torch.channels_last)), 0.1)
         logits = self.dense(F.adaptive_avg_pool2d(features, POOLED_SIZE).flatten(1))
         return logits.unflatten(1, self.shape).log_softmax(dim=1)
 

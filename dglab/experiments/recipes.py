@@ -41,6 +41,8 @@ class Recipe:
         for name in ("steps", "batch_size"):
             if not isinstance(value := getattr(self, name), int) or value < 1:
                 raise DglabError(f"{name} must be a positive integer, got {value!r}.")
+        if not (hasattr(self.network, "build") and hasattr(self.method, "build")):
+            raise DglabError(f"network and method must be settings objects, got {self.network!r} and {self.method!r}.")
         check_non_negative(self, "learning_rate", "atom_learning_rate")
         for name, choices in (
             ("augmentation", Augmentation),
@@ -67,9 +69,9 @@ _BASELINE = Recipe(
     "baseline",
     ConvNetSettings(),
     BaselineSettings(),
-    steps=1000,
+    steps=600,
     batch_size=48,
-    learning_rate=1e-3,
+    learning_rate=2e-3,
     schedule="cosine",
 )
 _DSFG = replace(_BASELINE, name="dsfg", network=ConvNetSettings(filter_groups=True), method=DsfgSettings())
@@ -97,18 +99,27 @@ RECIPES = {
 
 
 def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
-    """A named recipe with some settings changed, its method's among them.
+    """A named recipe with some settings changed. They may be its own, its method's, or those of all its BoMF layers.
 
-    >>> get_recipe("metacnn", augmentation="randconv")
+    >>> get_recipe("metacnn", augmentation="randconv", addressing="omp")
     >>> get_recipe("dsfg", alpha=1.0, steps=200)
     """
     if not isinstance(recipe, Recipe):
         if recipe not in RECIPES:
             raise unknown_name("recipe", recipe, RECIPES)
         recipe = RECIPES[recipe]
-    own = {name: changes.pop(name) for name in vars(recipe) if name in changes}
-    method = own.get("method", recipe.method)
+
+    def changed(settings: Any) -> Any:
+        return replace(settings, **{name: value for name, value in changes.items() if name in vars(settings)})
+
+    recipe = changed(recipe)
+    layers = getattr(recipe.network, "bomf", ())
+    known = [name for settings in (recipe, recipe.method, *layers[:1]) for name in vars(settings) if name != "kind"]
     for name in changes:
-        if name not in vars(method):
-            raise unknown_name("setting", name, [*vars(recipe), *vars(method)])
-    return replace(recipe, **own | {"method": replace(method, **changes)})
+        if name not in known:
+            raise unknown_name(f"setting of {recipe.name},", name, known)
+    try:
+        network = replace(recipe.network, bomf=tuple(map(changed, layers))) if layers else recipe.network
+    except (ValueError, TypeError) as error:
+        raise DglabError(str(error)) from error
+    return replace(recipe, network=network, method=changed(recipe.method))

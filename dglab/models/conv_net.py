@@ -16,7 +16,7 @@ from .inputs import check_images
 
 @dataclass(frozen=True)
 class ConvNetSettings:
-    channels: tuple[int, ...] = (32, 64, 128)
+    channels: tuple[int, ...] = (16, 64, 64)
     first_kernel: int = 5  # the others are 3x3
     pooled_size: int = 4  # the side of the map that the linear layer sees
     filter_groups: bool = False  # whether the first convolution is an F-Conv

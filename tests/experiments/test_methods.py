@@ -1,5 +1,4 @@
 import copy
-from dataclasses import replace
 
 import pytest
 import torch
@@ -84,7 +83,7 @@ def test_the_ablations_differ_as_named():
         model, method = build(name)
         assert ("meta" in method.update(data, 0.0, seeded(0))) == (name == "dsfg")
         generators[name] = model.generator(data[0][0])
-    torch.testing.assert_close(generators["baseline_fconv"], torch.full((8, 4, 32), 0.25))
+    torch.testing.assert_close(generators["baseline_fconv"], torch.full((8, 4, 16), 0.25))
     assert not torch.equal(generators["dsfg"], generators["dsfg_no_meta"])
 
 
@@ -160,15 +159,10 @@ def training_step(name, changes, domains, device):
     return step
 
 
-def with_addressing(addressing):
-    network = RECIPES["metacnn_classroom"].network
-    return {"network": replace(network, bomf=tuple(replace(b, addressing=addressing) for b in network.bomf))}
-
-
 EVERY_STEP = (
     [(name, {}) for name in RECIPES]
     + [(name, {"augmentation": kind}) for name in ("metacnn", "dsfg") for kind in AUGMENTATIONS[1:]]
-    + [("metacnn_classroom", with_addressing(addressing)) for addressing in ("omp", "none")]
+    + [("metacnn_classroom", {"addressing": addressing}) for addressing in ("omp", "none")]
 )
 
 

@@ -12,7 +12,7 @@ from dglab.bomf import BoMF, collect_reconstruction_losses
 from dglab.data import rand_conv
 from dglab.models import bomf_layers
 
-from .base import Batch, Method, descend, make_optimizer, pool
+from .base import Batch, Method, check_non_negative, descend, make_optimizer, pool
 
 if TYPE_CHECKING:
     from ..recipes import Recipe
@@ -29,6 +29,9 @@ class SupervisedSettings:
 
     consistency: float = 0.0
     kind: Literal["supervised"] = "supervised"
+
+    def __post_init__(self) -> None:
+        check_non_negative(self, "consistency")
 
     def check(self, recipe: "Recipe", n_sources: int) -> None:
         """Any network and any number of sources will do."""

@@ -1,0 +1,94 @@
+"""Turn the lessons' sources into notebooks: `python -m dglab.course.build [LESSON ...]`.
+
+A source is a jupytext "percent" script. What lies between `# BEGIN SOLUTION` and `# END SOLUTION` is kept
+in the solved notebook, and left blank in the learner's.
+"""
+
+import hashlib
+import io
+import re
+import sys
+import tempfile
+from base64 import b64decode, b64encode
+from pathlib import Path
+
+import jupytext
+import nbformat
+from nbformat import NotebookNode
+
+from dglab.errors import DglabError, unknown_name
+from dglab.paths import NOTEBOOKS
+
+SOLUTION = re.compile(r"^( *)# BEGIN SOLUTION\n(.*?)\n *# END SOLUTION$", re.MULTILINE | re.DOTALL)
+BLANK = r"\1raise NotImplementedError  # replace this line with your code"
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+def lessons() -> list[str]:
+    return sorted(source.stem for source in (NOTEBOOKS / "src").glob("*.py"))
+
+
+def make_notebook(lesson: str, solved: bool) -> NotebookNode:
+    """The lesson, not yet run. A cell's id comes from its text, so rebuilding leaves it as it was."""
+    if lesson not in lessons():
+        raise unknown_name("lesson", lesson, lessons())
+    notebook, seen = jupytext.read(NOTEBOOKS / "src" / f"{lesson}.py", fmt="py:percent"), []
+    for cell in notebook.cells:
+        text = cell.source
+        cell.id, cell.metadata = hashlib.sha256(f"{seen.count(text)}{text}".encode()).hexdigest()[:12], {}
+        seen.append(text)
+        cell.source = SOLUTION.sub(r"\2" if solved else BLANK, text)
+        if " SOLUTION" in cell.source:
+            raise DglabError(f"{lesson} has a solution marker without its partner, in:\n{text}")
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook.metadata = nbformat.from_dict({"kernelspec": kernel, "language_info": {"name": "python"}})
+    return notebook
+
+
+def execute(notebook: NotebookNode) -> None:
+    """Run all cells, in an empty folder, so that everything is trained afresh."""
+    from nbclient import NotebookClient
+
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"record_timing": False, "store_widget_state": False, "resources": {"metadata": {"path": folder}}}
+        NotebookClient(notebook, timeout=1800, **options).execute()
+
+
+def publish(notebook: NotebookNode) -> None:
+    """Keep what reads well without a kernel: text and pictures, but no widgets, progress bars or warnings."""
+    notebook.metadata.language_info = {"name": "python"}
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        kept = []
+        for output in cell.outputs:
+            data = output.get("data", {})
+            if output.get("name") == "stderr" or (data.pop(WIDGET_VIEW, None) and "image/png" not in data):
+                continue
+            if "image/png" in data:
+                data["image/png"] = _with_palette(data["image/png"])
+            kept.append(output)
+        cell.outputs = kept
+
+
+def _with_palette(png: str) -> str:
+    """256 colours make a figure a third of the size."""
+    from PIL import Image
+
+    buffer = io.BytesIO()
+    picture = Image.open(io.BytesIO(b64decode(png))).convert("RGB")
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1, dither=Image.Dither.NONE).save(
+        buffer, "png", optimize=True
+    )
+    return b64encode(buffer.getvalue()).decode()
+
+
+def build(lesson: str, folder: Path = NOTEBOOKS) -> Path:
+    notebook, path = make_notebook(lesson, solved=False), folder / f"{lesson}.ipynb"
+    execute(notebook)
+    publish(notebook)
+    nbformat.write(notebook, path)
+    return path
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or lessons():
+        print(build(name))

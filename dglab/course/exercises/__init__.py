@@ -1,0 +1,15 @@
+"""The exercises, a module for each lesson: solutions, test inputs, and typical mistakes with their hints."""
+
+from . import addressing, domain_shift, filter_groups, learning_atoms, meta_learning, visual_words
+from .base import EXERCISES, Exercise
+
+__all__ = [
+    "EXERCISES",
+    "Exercise",
+    "addressing",
+    "domain_shift",
+    "filter_groups",
+    "learning_atoms",
+    "meta_learning",
+    "visual_words",
+]

@@ -1,0 +1,105 @@
+"""Lesson 3."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dglab.bomf import textbook_ista
+
+from .base import TRANSPOSED, exercise
+
+
+def _atoms() -> Tensor:
+    """Alike enough that c = 1 diverges."""
+    return F.normalize(torch.randn(12, 7) + 0.8, dim=1)
+
+
+@exercise(
+    lambda: (torch.randn(4, 12), torch.randn(4, 7), _atoms()),
+    {
+        "the sign is flipped: this points downhill, and a gradient points uphill.": lambda *x: -error_gradient(*x),
+        "this is twice too large. The 1/2 in the error cancels the 2 from the square.": lambda *x: (
+            2 * error_gradient(*x)
+        ),
+        "this is the misfit, (patch, dim). Correlate it with the atoms.": lambda g, p, m: g @ m - p,
+    },
+    crashes=TRANSPOSED,
+)
+def error_gradient(codes: Tensor, patches: Tensor, atoms: Tensor) -> Tensor:
+    return (codes @ atoms - patches) @ atoms.T
+
+
+@exercise(
+    lambda: (torch.randn(5, 8), 0.6),
+    {
+        "this is a hard threshold. The survivors must shrink too.": lambda z, t: F.hardshrink(z, t),
+        "the negative codes are lost. Shrink the magnitude, then restore the sign.": lambda z, t: (z - t).relu(),
+        "small codes cross zero instead of stopping there. Clamp the magnitude.": lambda z, t: z - t * z.sign(),
+    },
+)
+def soft_threshold(codes: Tensor, threshold: float) -> Tensor:
+    return F.softshrink(codes, threshold)
+
+
+@exercise(
+    lambda: (_atoms(),),
+    {
+        "this is the top singular value of `atoms`. The Gram matrix's eigenvalue is its square.": lambda m: safe_c(
+            m
+        ).sqrt(),
+        "this is the smallest eigenvalue, and ISTA would diverge. `eigvalsh` sorts upward.": lambda m: 0.0,
+        "this is the smallest eigenvalue of `atoms.T @ atoms`, and ISTA would diverge. `eigvalsh` sorts upward.": (
+            lambda m: torch.linalg.eigvalsh(m.T @ m)[0]
+        ),
+        "this is the step, 1/c. Return c.": lambda m: 1 / safe_c(m),
+        "this is the trace: safe, but larger than it need be.": lambda m: len(m),
+    },
+    crashes={"square": "Take the eigenvalues of the Gram matrix `atoms @ atoms.T`, not of the atoms."},
+)
+def safe_c(atoms: Tensor) -> Tensor:
+    return torch.linalg.eigvalsh(atoms @ atoms.T)[-1]
+
+
+def _ista_case() -> tuple[Tensor, Tensor, float, float, int]:
+    atoms = _atoms()
+    return torch.randn(4, 7), atoms, 0.3, float(safe_c(atoms)), 6
+
+
+@exercise(
+    _ista_case,
+    {
+        "the threshold must be `penalty / c`: it shrinks with the step.": lambda p, m, t, c, n: ista(p, m, t * c, c, n),
+        "the step diverges, because the gradient is not divided by c.": lambda p, m, t, c, n: ista(p, m, t / c, 1, n),
+        "the step diverges, because c is not used. Divide the gradient and the penalty by it.": (
+            lambda p, m, t, c, n: ista(p, m, t, 1, n)
+        ),
+        "this is one iteration short.": lambda p, m, t, c, n: ista(p, m, t, c, n - 1),
+        "this is the first iteration only. Is the `return` inside the loop?": lambda p, m, t, c, n: ista(p, m, t, c, 1),
+    },
+    crashes=TRANSPOSED,
+)
+def ista(patches: Tensor, atoms: Tensor, penalty: float, c: float, n_iterations: int) -> Tensor:
+    return textbook_ista(patches, atoms, penalty, c, n_iterations)[-1]
+
+
+def _refit_case() -> tuple[Tensor, Tensor, Tensor]:
+    code = torch.zeros(12)
+    code[torch.randperm(12)[:3]] = torch.tensor([0.5, -0.3, 0.8])
+    return torch.randn(7), _atoms(), code
+
+
+@exercise(
+    _refit_case,
+    {
+        "this treats the atoms as orthogonal. Solve with their Gram matrix.": lambda p, m, g: (
+            p @ m[g != 0].T @ m[g != 0]
+        ),
+        "atoms with a negative code belong to the support too.": lambda p, m, g: refit(p, m, g.relu()),
+        "this uses ISTA's shrunken code. Keep its support, and fit new coefficients.": lambda p, m, g: g @ m,
+        "these are the coefficients. Return the composed patch.": lambda p, m, g: p @ torch.linalg.pinv(m[g != 0]),
+    },
+    crashes=TRANSPOSED | {"singular": "Solve with the small Gram matrix `chosen @ chosen.T`, of the support alone."},
+)
+def refit(patch: Tensor, atoms: Tensor, code: Tensor) -> Tensor:
+    chosen = atoms[code != 0]
+    return torch.linalg.solve(chosen @ chosen.T, chosen @ patch) @ chosen

@@ -1,0 +1,43 @@
+"""How an exercise is declared."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+def call(function: Function, *inputs: Any) -> Any:
+    return function(*inputs)
+
+
+@dataclass(frozen=True)
+class Exercise:
+    solution: Function
+    inputs: Callable[[], tuple[Any, ...]]  # draws one case from torch's generator, which the checker seeds
+    mistakes: Mapping[str, Function]  # a hint, and a wrong answer that earns it
+    crashes: Mapping[str, str] = field(default_factory=dict)  # a pattern in an error's message, and its hint
+    observe: Function = call  # turns an answer and its inputs into what is compared, such as gradients
+
+
+EXERCISES: dict[str, Exercise] = {}
+
+
+def exercise(
+    inputs: Callable[[], tuple[Any, ...]], mistakes: Mapping[str, Function], **options: Any
+) -> Callable[[Function], Function]:
+    """Register the decorated function as the solution of the exercise of its name."""
+
+    def register(solution: Function) -> Function:
+        EXERCISES[solution.__name__] = Exercise(solution, inputs, mistakes, **options)
+        return solution
+
+    return register
+
+
+TRANSPOSED = {
+    "cannot be multiplied|size mismatch|inconsistent tensor size": (
+        "The dictionary is probably transposed. `atoms` is (atom, dim): `codes @ atoms` rebuilds patches, "
+        "and `patches @ atoms.T` correlates them."
+    )
+}

@@ -1,0 +1,89 @@
+"""Lesson 2."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .base import TRANSPOSED, exercise
+
+
+@exercise(
+    lambda: (torch.randn(30, 6), torch.randn(9, 6) * torch.rand(9, 1) * 3),
+    {
+        "this picks the largest dot product, which favours long words. Use distances.": lambda d, v: (d @ v.T).argmax(
+            1
+        ),
+        "this picks the farthest word. Use `argmin`.": lambda d, v: torch.cdist(d, v).argmax(1),
+        "this finds a descriptor for each word. Reduce over the other axis.": lambda d, v: nearest_word(v, d),
+    },
+)
+def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
+    return torch.cdist(descriptors, vocabulary).argmin(dim=1)
+
+
+@exercise(
+    lambda: (torch.randint(7, (25,)), 10),
+    {
+        "these are counts. Divide by the number of keypoints.": lambda w, n: w.bincount(minlength=n),
+        "words that never occur need their zeros too: see `minlength`.": lambda w, n: w.bincount() / len(w),
+        "divide by the number of keypoints, not of words.": lambda w, n: w.bincount(minlength=n) / n,
+    },
+)
+def word_histogram(words: Tensor, n_words: int) -> Tensor:
+    return words.bincount(minlength=n_words) / len(words)
+
+
+@exercise(
+    lambda: (torch.rand(2, 9, 11), 3, 2),
+    {
+        "this is (dim, patch). Transpose it, so that each row is a patch.": lambda x, k, s: cut_patches(x, k, s).T,
+        "the stride is ignored.": lambda x, k, s: cut_patches(x, k, 1),
+        "the shape is right, but the values are scrambled: `reshape` can't stand in for a transpose.": (
+            lambda x, k, s: F.unfold(x, k, stride=s).reshape(-1, len(x) * k * k)
+        ),
+    },
+)
+def cut_patches(image: Tensor, size: int, stride: int) -> Tensor:
+    return F.unfold(image, size, stride=stride).T
+
+
+def _one_atom(patches: Tensor, atoms: Tensor, signed: bool = False) -> tuple[Tensor, Tensor]:
+    correlations = patches @ atoms.T
+    best = (correlations if signed else correlations.abs()).argmax(dim=1)
+    return correlations.gather(1, best[:, None]), atoms[best]
+
+
+@exercise(
+    lambda: (torch.randn(20, 6), F.normalize(torch.randn(9, 6), dim=1)),
+    {
+        "a strongly negative correlation is a good match too. Choose by magnitude.": (
+            lambda p, m: torch.mul(*_one_atom(p, m, signed=True))
+        ),
+        "these are the bare atoms. Scale each by its correlation.": lambda p, m: _one_atom(p, m)[1],
+        "choose by magnitude, but scale by the correlation with its sign.": (
+            lambda p, m: _one_atom(p, m)[0].abs() * _one_atom(p, m)[1]
+        ),
+    },
+    crashes=TRANSPOSED,
+)
+def best_atom_fit(patches: Tensor, atoms: Tensor) -> Tensor:
+    return torch.mul(*_one_atom(patches, atoms))
+
+
+def _summed(patches: Tensor, height: int, width: int, size: int, stride: int) -> Tensor:
+    return F.fold(patches.T, (height, width), size, stride=stride)
+
+
+@exercise(
+    lambda: (torch.rand(20, 18), 9, 11, 3, 2),
+    {
+        "the overlaps are summed. Divide each pixel by the number of patches that cover it.": _summed,
+        "pixels are covered by different numbers of patches, so no single divisor will do. Fold a tensor of ones.": (
+            lambda p, h, w, k, s: _summed(p, h, w, k, s) / (k / s) ** 2
+        ),
+    },
+    crashes={"divisible|sliding blocks": "`F.fold` wants (dim, patch). Transpose the patches."},
+)
+def fold_patches(patches: Tensor, height: int, width: int, size: int, stride: int) -> Tensor:
+    geometry = height, width, size, stride
+    return _summed(patches, *geometry) / _summed(torch.ones_like(patches), *geometry)

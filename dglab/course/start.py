@@ -1,0 +1,49 @@
+"""Hand out the lessons, and open them."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import nbformat
+
+from dglab.errors import DglabError
+from dglab.paths import NOTEBOOKS
+
+from .build import lessons, make_notebook
+
+
+def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool = True) -> list[Path]:
+    """Copy the lessons, or their solved copies, to `folder`, and open JupyterLab. No file is ever replaced."""
+    folder = Path(folder).expanduser()
+    if folder.is_file():
+        raise DglabError(f"{folder} is a file. Name a folder for the lessons.")
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for lesson in lessons():
+        if solutions:
+            path, content = folder / f"{lesson}_solved.ipynb", nbformat.writes(make_notebook(lesson, True)).encode()
+        else:
+            path, content = folder / f"{lesson}.ipynb", (NOTEBOOKS / f"{lesson}.ipynb").read_bytes()
+        if not path.exists():
+            path.write_bytes(content)
+            print(f"Wrote {path}")
+        elif path.read_bytes() != content:
+            print(f"Kept your {path}. For a fresh copy, rename it and run this again.")
+        paths.append(path)
+    if launch:
+        _wait_for(subprocess.Popen(jupyter_command(folder)))
+    return paths
+
+
+def jupyter_command(folder: Path) -> list[str]:
+    """JupyterLab listens on this machine only, with its token on. In a container the user is often root."""
+    return [sys.executable, "-m", "jupyterlab", "--allow-root", f"--ServerApp.root_dir={folder.absolute()}"]
+
+
+def _wait_for(server: subprocess.Popen[bytes]) -> None:
+    while server.returncode is None:
+        with suppress(KeyboardInterrupt):  # the server gets Ctrl-C too, and asks whether to stop
+            server.wait()
+    if server.returncode > 0:
+        raise DglabError("JupyterLab stopped with an error; its message is above. `dglab doctor` may say more.")

@@ -1,0 +1,372 @@
+# %% [markdown]
+# # 2. From visual words to meta features
+#
+# **If a model could describe images only with a fixed vocabulary of parts, would a change of style still reach it?**
+#
+# By the end of this lesson you can
+#
+# - build a Bag of Visual Words (BoVW) classifier;
+# - show the two things that it throws away;
+# - turn each of its steps into the matching step of a Bag of Meta Features (BoMF), the layer in *Meta
+#   Convolutional Neural Networks for Single Domain Generalization* (Wan et al., CVPR 2022).
+#
+# **You need** basic PyTorch, dot products and k-means. From lesson 1: we train on one *source* domain, `mnist`, and
+# test on *target* domains that look different. Allow 60 to 90 minutes.
+
+# %%
+import torch
+import torch.nn.functional as F
+from sklearn.cluster import KMeans
+
+import dglab
+from dglab import bovw, explorers, plots
+from dglab.bomf import Windows
+from dglab.course import scaled
+
+torch.manual_seed(0)
+domains = dglab.load_domains("bundled")
+mnist = domains["mnist"]
+plots.image_rows({name: domain.test.images[:12] for name, domain in domains.items()}, "One source and three targets")
+
+# %% [markdown]
+# ## An image as a bag of words
+#
+# You can guess a text's topic from its word counts alone, in whatever font it is printed. BoVW, the standard way
+# to classify images before deep learning, does the same for pictures:
+#
+# 1. **Describe** small neighbourhoods of the image.
+# 2. **Quantize**: replace each description by the nearest *word* of a vocabulary.
+# 3. **Count** the words, and classify the histogram.
+#
+# ### Describe
+#
+# We use SIFT (Lowe, 2004). Around a *keypoint* it lays a 4×4 grid, and in each cell it measures how much edge runs
+# in each of 8 directions: 128 numbers. It then scales them to unit length, so brightness and contrast drop out. Our
+# keypoints are a 7×7 grid, and each sees about 11×11 pixels.
+
+# %%
+train = mnist.train.first(3000)
+descriptors = bovw.sift_descriptors(train.images)
+print("(image, keypoint, 128) =", tuple(descriptors.shape))
+
+# %% [markdown]
+# ### Quantize
+#
+# No one hands us a dictionary of visual words, so we make one. k-means finds words $v_1, \dots, v_{64}$ such that
+# each descriptor $d$ lies near one of them, and that nearest one is the descriptor's word:
+#
+# $$\text{word}(d) = \arg\min_j \lVert d - v_j \rVert.$$
+
+# %%
+k_means = KMeans(n_clusters=64, random_state=0).fit(descriptors[:400].flatten(0, 1))
+vocabulary = torch.tensor(k_means.cluster_centers_).float()  # (word, 128)
+
+one = descriptors[0, 24]  # the middle of the first image
+distances = (one - vocabulary).norm(dim=1)
+print(
+    f"Its word is number {distances.argmin()}, at distance {distances.min():.2f}. The farthest: {distances.max():.2f}."
+)
+
+# %% [markdown]
+# ### Exercise 1: quantize many descriptors at once
+#
+# <details><summary>Hint</summary>
+#
+# `torch.cdist(a, b)[i, j]` is the distance from `a[i]` to `b[j]`.
+#
+# </details>
+
+
+# %%
+def nearest_word(descriptors, vocabulary):
+    """descriptors: (keypoint, dim); vocabulary: (word, dim). Returns the words' indices, (keypoint,)."""
+    # BEGIN SOLUTION
+    return torch.cdist(descriptors, vocabulary).argmin(dim=1)
+    # END SOLUTION
+
+
+if dglab.check(nearest_word):
+    print(nearest_word(descriptors[0], vocabulary).view(7, 7))
+
+# %% [markdown]
+# ### Exercise 2: count
+#
+# Return the share of the keypoints that has each word. Words that don't occur get a zero.
+#
+# <details><summary>Hint</summary>
+#
+# Look at `torch.bincount` and its `minlength`.
+#
+# </details>
+
+
+# %%
+def word_histogram(words, n_words):
+    """words: (keypoint,) indices. Returns (n_words,), summing to 1."""
+    # BEGIN SOLUTION
+    return words.bincount(minlength=n_words) / len(words)
+    # END SOLUTION
+
+
+dglab.check(word_histogram)
+
+# %% [markdown]
+# `BagOfVisualWords.fit` does these steps, and fits a logistic regression to the histograms. In the explorer, each
+# word is drawn as the mean of the source's patches that it stands for. Find a word for a stroke's end, and the word
+# for blank paper. Then change the domain: does the background still get the blank word?
+
+# %%
+bag = bovw.BagOfVisualWords.fit(train, n_words=64)
+explorers.vocabulary(bag, domains)
+
+# %% [markdown]
+# For comparison we train a small convolutional network (CNN) on the source.
+#
+# **Predict.** The CNN will win on `mnist`. SIFT ignores brightness and contrast: will BoVW win on the targets?
+
+# %%
+cnn = dglab.train("erm_classroom", domains, source="mnist", steps=scaled(1000), watch=explorers.LiveCurve())
+
+# %%
+bag_scores = {name: bag.accuracy(domain.test) for name, domain in domains.items()}
+plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
+
+# %% [markdown]
+# It does not. A vocabulary alone is no cure: *every* keypoint must become some word, so a photograph's texture is
+# counted as if it were strokes. And BoVW is well behind even on the source. What has it lost?
+#
+# ## What the bag loses
+#
+# **First loss: where.** A histogram is the same in whatever order the words come.
+#
+# **Predict.** We cut each image into four tiles and shuffle them. You won't be able to read the digits. Which model
+# keeps more of its accuracy?
+
+# %%
+explorers.tile_shuffle(bag, cnn, mnist)
+
+# %% [markdown]
+# The bag keeps more, and that is no virtue: it hardly knows a digit from a heap of its parts. It notices the
+# shuffle only through the keypoints that straddle a cut. With more tiles there are more cuts, and it fails too.
+#
+# **Second loss: what, exactly.** A word stands for all descriptors near it, so the differences between them are
+# gone. And neither $\arg\min$ nor counting has a useful gradient, so no layer before them could learn.
+#
+# ## Repairing the bag, step by step
+#
+# BoMF keeps the idea, *say it in the source's vocabulary*, and replaces each step:
+#
+# | | Bag of Visual Words | Bag of Meta Features |
+# | --- | --- | --- |
+# | Describe | SIFT at keypoints | the raw values in a sliding window: a **patch** |
+# | Vocabulary | words, from k-means | **atoms** (the paper's *meta features*), learned by gradient descent |
+# | Look up | the one nearest word | a weighted sum of a few atoms |
+# | Output | a histogram | the rebuilt patches, **folded** back into place |
+#
+# The output has the input's shape, so a BoMF can stand before any convolution.
+#
+# ### Step 1: keypoints become a sliding window
+#
+# A patch is a window's values, flattened into a vector:
+
+# %%
+image = mnist.test.floats()[0]  # (3, 32, 32)
+patch = image[:, 6:15, 16:25].flatten()  # the 9×9 window at row 6, column 16
+print("A patch has 3 × 9 × 9 =", len(patch), "values.")
+
+# %% [markdown]
+# ### Exercise 3: cut an image into patches
+#
+# Start a window at every `stride`-th row and column, as far as it fits. Return the patches row by row, each
+# flattened as above.
+#
+# <details><summary>Hint</summary>
+#
+# Two loops and `torch.stack` will do. So will `F.unfold(image, size, stride=stride)`, which returns (dim, patch).
+#
+# </details>
+
+
+# %%
+def cut_patches(image, size, stride):
+    """image: (channel, height, width). Returns (patch, channel * size * size)."""
+    # BEGIN SOLUTION
+    return F.unfold(image, size, stride=stride).T
+    # END SOLUTION
+
+
+dglab.check(cut_patches)
+
+# %% [markdown]
+# How large should the window be? We hope to rebuild any digit from a small stock of parts, so a part must turn up
+# again and again.
+#
+# **Predict.** Does a patch find closer matches in other images when the window is small, or when it is large? Click
+# on the digit to move the window, and try sizes from 3 to 27.
+
+# %%
+explorers.patch_similarity(domains)
+
+# %% [markdown]
+# Small patches have near twins everywhere, but say little. Large ones say a lot, and have no twins.
+#
+# The paper studies this in its Figure 6, which we now redraw. We take one inked patch from each of 600 digits, and
+# scale the patches to unit length, so that distances run from 0 (the same) to $\sqrt 2$ (no ink in common).
+
+# %%
+digits = train.first(600).floats()
+
+
+def inked_patches(size):
+    """One random patch of each digit, from those with at least a tenth of ink."""
+    patches = F.unfold(digits, size).mT  # (image, position, dim)
+    chosen = torch.multinomial((patches.mean(dim=2) > 0.1) + 1e-9, 1)[:, 0]
+    return patches[torch.arange(len(digits)), chosen].view(-1, 3, size, size)
+
+
+plots.patch_distances({size: inked_patches(size) for size in (5, 9, 15, 23)})
+
+# %% [markdown]
+# **Left:** as the window grows, the distances bunch together. Few large patches are very far apart, since all have
+# some ink in common; this is the sense in which the paper finds them "more similar". **Middle:** yet the *nearest*
+# patch moves away. So for large windows, distance does less to tell a match from a mismatch, and a small vocabulary
+# can't cover them. The paper settles on 9×9 for its first layer.
+#
+# ### Step 2: one word becomes a weighted sum of atoms
+#
+# Let us make a first vocabulary of patches in the old way, by k-means, and scale each to unit length. (Lesson 4
+# learns them properly.) `Windows` is the library's sliding window; its sizes are (channel, height, width).
+
+# %%
+windows = Windows(shape=(3, 32, 32), window=(3, 9, 9), stride=(1, 2, 2))
+patches = windows.unfold(digits[:100])
+inked = F.normalize(patches[patches.mean(dim=1) > 0.05], dim=1)
+atoms = F.normalize(torch.tensor(KMeans(100, random_state=0).fit(inked).cluster_centers_).float(), dim=1)
+plots.dictionaries({"100 atoms from k-means (grey is zero)": atoms}, window=(3, 9, 9))
+
+# %% [markdown]
+# A word is all or nothing. An atom $m$ may be *scaled*. Which multiple $\beta m$ is closest to a patch $p$? Since
+# $\lVert m \rVert = 1$,
+#
+# $$\lVert p - \beta m \rVert^2 = \lVert p \rVert^2 - 2 \beta\, (p \cdot m) + \beta^2,$$
+#
+# which is least at $\beta = p \cdot m$. We call that dot product the **correlation**. The error left is
+# $\lVert p \rVert^2 - (p \cdot m)^2$, so the best atom is the one whose correlation is largest *in magnitude*.
+#
+# ### Exercise 4: the best single atom
+#
+# Replace each patch by its best atom, times the right $\beta$.
+#
+# <details><summary>Hint</summary>
+#
+# `patches @ atoms.T` holds all correlations. Find each row's `abs().argmax`, then fetch that atom and its
+# correlation, sign included.
+#
+# </details>
+
+
+# %%
+def best_atom_fit(patches, atoms):
+    """patches: (patch, dim); atoms: (atom, dim), of unit length. Returns (patch, dim)."""
+    # BEGIN SOLUTION
+    correlations = patches @ atoms.T
+    best = correlations.abs().argmax(dim=1)
+    return correlations[torch.arange(len(patches)), best][:, None] * atoms[best]
+    # END SOLUTION
+
+
+dglab.check(best_atom_fit)
+
+# %% [markdown]
+# Why stop at one? What the first atom leaves over is a patch too, so we can fit that with a second, and so on:
+
+# %%
+left_over, rebuilt = patch.clone(), []
+for _ in range(6):
+    correlations = atoms @ left_over
+    best = correlations.abs().argmax()
+    left_over -= correlations[best] * atoms[best]
+    rebuilt.append(patch - left_over)
+    print(f"with atom {best:2}: {left_over.square().sum() / patch.square().sum():.1%} of the energy is left")
+
+plots.image_rows(
+    {"the patch": patch.view(1, 3, 9, 9).expand(6, -1, -1, -1), "1 to 6 atoms": torch.stack(rebuilt).view(6, 3, 9, 9)}
+)
+
+# %% [markdown]
+# *Energy* is the sum of squared values. With 100 words, BoVW can say 100 things about a patch. With any 4 of 100
+# atoms, BoMF has almost four million sets to choose from, each with freely chosen weights. Choosing the set well is
+# called **addressing**, and it is lesson 3's subject.
+#
+# ### Step 3: the histogram becomes a fold
+#
+# To keep *where*, put each rebuilt patch back in its place. The windows overlap, so a pixel gets several proposals,
+# and we take their mean. The paper says only to use PyTorch's `fold`, which *sums* them:
+
+# %%
+plain_sum = F.fold(F.unfold(image, 9, stride=2), 32, 9, stride=2)
+coverage = F.fold(torch.ones(81, 144), 32, 9, stride=2)
+print(f"The image's brightest pixel: {image.max():.1f}. After unfold and fold: {plain_sum.max():.1f}.")
+print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolist())
+
+# %% [markdown]
+# The coverage is uneven, so no constant can mend the sum. Notice the last 0, too: the paper's 9×9 window with
+# stride 2 never reaches the last row and column, and their mean would be 0/0. `Windows` adds a window at the edge.
+#
+# ### Exercise 5: fold
+#
+# Undo `cut_patches`, averaging the overlaps. You may assume that every pixel is covered.
+#
+# <details><summary>Hint</summary>
+#
+# `F.fold` takes (dim, patch). Call it twice, as in the cell above.
+#
+# </details>
+
+
+# %%
+def fold_patches(patches, height, width, size, stride):
+    """patches: (patch, channel * size * size). Returns (channel, height, width)."""
+    # BEGIN SOLUTION
+    summed = F.fold(patches.T, (height, width), size, stride=stride)
+    coverage = F.fold(torch.ones_like(patches.T), (height, width), size, stride=stride)
+    return summed / coverage
+    # END SOLUTION
+
+
+dglab.check(fold_patches)
+
+# %% [markdown]
+# ## The whole layer
+#
+# `dglab.BoMF` is these three steps. We give it our k-means atoms, which have seen only white strokes on black.
+#
+# **Predict.** What will it make of a coloured digit? And of a dark digit on a light background? (The first call
+# compiles the layer for your processor, which takes a few seconds.)
+
+# %%
+layer = dglab.BoMF(window=(3, 9, 9), stride=(1, 2, 2), n_atoms=100, n_active=4, addressing="omp").variant(atoms)
+inputs = torch.cat([domain.test.floats()[:3] for domain in domains.values()])
+rows = {"input": inputs} | {f"{n} per patch": layer.variant(n_active=n)(inputs) for n in (1, 4, 16)}
+plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms")
+
+# %% [markdown]
+# The colour is gone, since no sum of grey atoms is coloured. That is the effect that we hoped for: the layer can't
+# pass on what the vocabulary can't express. But a dark digit stays dark, and with 16 atoms per patch the
+# backgrounds come back. The number of atoms per patch sets a trade between keeping the digit and keeping the style.
+#
+# ## What you learned
+#
+# - BoVW describes, quantizes and counts. It loses position and detail, and passes no gradient.
+# - BoMF cuts patches, rebuilds each from a few atoms, and folds them back by averaging.
+# - A vocabulary filters out only what lies outside all sums of a few of its atoms.
+#
+# **Where this fails.** Strokes are general parts. With negative weights allowed, they can also draw textures and
+# dark-on-light digits, so those shifts pass through.
+#
+# **Open questions**
+#
+# 1. Fit the bag with 16 words, and with 256. Does what helps on the source help on the targets?
+# 2. How could you give BoVW some sense of position while keeping histograms?
+# 3. SIFT scales each descriptor to unit length, and BoMF doesn't. What would it gain if it did, and what might go
+#    wrong in blank regions?

@@ -1,0 +1,392 @@
+# %% [markdown]
+# # 3. Addressing with ISTA
+#
+# **Out of 100 atoms, which four describe this patch best?**
+#
+# By the end of this lesson you can
+#
+# - derive ISTA, the algorithm with which BoMF chooses atoms;
+# - choose its step and its threshold, and say why the paper's step diverges;
+# - say why a least-squares fit must follow it.
+#
+# **You need** matrix products, gradients, and what an eigenvalue is. From lesson 2: a *patch* is a flattened 9×9
+# window of an image, and a BoMF layer rebuilds each patch from a few unit-length *atoms*. Equation numbers are those
+# of the MetaCNN paper (Wan et al., CVPR 2022). Allow 90 minutes.
+
+# %%
+import torch
+import torch.nn.functional as F
+
+import dglab
+from dglab import bomf, explorers, plots
+from dglab.course import scaled
+
+torch.manual_seed(0)
+domains = dglab.load_domains("bundled")
+layer = dglab.load_model("metacnn").features.bomf1  # the first layer of a trained MetaCNN
+atoms = layer.atoms.detach()  # (atom, dim) = (100, 243)
+plots.dictionaries({"The 100 atoms (grey is zero)": atoms}, window=(3, 9, 9))
+
+# %% [markdown]
+# ## The problem
+#
+# Stack the atoms as the rows of a matrix $M$, the *dictionary*. A **code** $\Gamma$ is a row with one weight for
+# each atom, and it rebuilds the patch $\Gamma M$. The atoms with a non-zero weight are the code's **support**. We
+# want $\Gamma M$ close to the patch $p$, with a small support.
+#
+# Our patch is the corner of a 7. We scale it to unit length, so that a squared error is a share of its energy.
+
+# %%
+image = domains["mnist"].test.floats()[0]
+raw_patch = image[:, 6:15, 16:25].flatten()
+patch = F.normalize(raw_patch, dim=0)
+
+dense = patch @ torch.linalg.pinv(atoms)  # plain least squares
+print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - dense @ atoms).square().sum():.2%}.")
+
+# %% [markdown]
+# An almost perfect copy, and so a useless one: a layer that can copy anything removes nothing. We must limit the
+# support. Trying every set of four would take 3.9 million fits for each patch, and a batch has thousands of patches.
+#
+# The way out is to *charge* for the code's size, with the L1 norm $\lVert \Gamma \rVert_1 = \sum_j |\Gamma_j|$:
+#
+# $$\min_\Gamma \; \underbrace{\tfrac12 \lVert p - \Gamma M \rVert^2}_{\text{error } E(\Gamma)}
+# \; + \; \lambda \lVert \Gamma \rVert_1 .$$
+#
+# This is the paper's Eq. 1, with its limit on $\lVert \Gamma \rVert_1$ turned into a **penalty** $\lambda$.
+# Statisticians call it the *lasso*. It is convex, so going downhill finds the best code. We take its two terms in
+# turn.
+#
+# ## The error: a gradient step
+#
+# Raising $\Gamma_j$ adds a little of atom $m_j$ to the rebuilt patch. By the chain rule,
+#
+# $$\frac{\partial E}{\partial \Gamma_j} = (\Gamma M - p) \cdot m_j .$$
+#
+# So an atom's weight should grow if the atom looks like the **residual** $p - \Gamma M$, the part still unexplained.
+# Autograd agrees:
+
+# %%
+code = (0.1 * torch.randn(100)).requires_grad_()
+error = 0.5 * (patch - code @ atoms).square().sum()
+error.backward()
+print(f"autograd: {code.grad[7]:.4f}   formula: {(code @ atoms - patch) @ atoms[7]:.4f}")
+
+# %% [markdown]
+# ### Exercise 1: the whole gradient
+#
+# Return $\partial E / \partial \Gamma$ for all atoms and many patches at once, without autograd or loops.
+#
+# <details><summary>Hint</summary>
+#
+# `codes @ atoms - patches` is (patch, dim). One more matrix product takes its dot product with every atom.
+#
+# </details>
+
+
+# %%
+def error_gradient(codes, patches, atoms):
+    """codes: (patch, atom); patches: (patch, dim); atoms: (atom, dim). Returns (patch, atom)."""
+    # BEGIN SOLUTION
+    return (codes @ atoms - patches) @ atoms.T
+    # END SOLUTION
+
+
+dglab.check(error_gradient)
+
+# %% [markdown]
+# ## The penalty: a soft threshold
+#
+# $|\Gamma_j|$ has a kink at zero, and gradient descent would hop across it for ever without landing on it. So we
+# treat the penalty exactly. Start with one number. Which $\gamma$ stays near a given $z$, but pays $t$ for its size?
+#
+# $$\min_\gamma \; \tfrac12 (\gamma - z)^2 + t\, |\gamma|$$
+#
+# - If $\gamma > 0$, the slope is $\gamma - z + t$. It vanishes at $\gamma = z - t$, which is positive only if $z > t$.
+# - If $\gamma < 0$, likewise, $\gamma = z + t$, which needs $z < -t$.
+# - In between, neither side has a flat point, so the minimum is the kink: $\gamma = 0$, **exactly**.
+#
+# This map from $z$ to $\gamma$ is the **soft threshold** $S_t$. Brute force confirms it:
+
+# %%
+z = torch.linspace(-2, 2, 81)
+candidates = torch.linspace(-2, 2, 401)
+costs = 0.5 * (candidates - z[:, None]) ** 2 + 0.7 * candidates.abs()
+best = candidates[costs.argmin(dim=1)]
+plots.curves({"t = 0.7": best, "t = 0": z}, z, xlabel="z", ylabel="the best γ", title="The soft threshold")
+
+# %% [markdown]
+# ### Exercise 2: the soft threshold
+#
+# <details><summary>Hint</summary>
+#
+# Take `threshold` off the magnitude, stop at zero, and put the sign back.
+#
+# </details>
+
+
+# %%
+def soft_threshold(codes, threshold):
+    """Apply S to every element of the tensor `codes`."""
+    # BEGIN SOLUTION
+    return codes.sign() * (codes.abs() - threshold).clamp(min=0)
+    # END SOLUTION
+
+
+dglab.check(soft_threshold)
+
+# %% [markdown]
+# ## Both together: ISTA
+#
+# The error couples the atoms, so we can't treat each weight alone. The trick is to replace $E$, around the current
+# code $\Gamma_k$, by a round bowl with the same value and slope, and a curvature $c$ that we choose:
+#
+# $$E(\Gamma_k) + \nabla E(\Gamma_k) \cdot (\Gamma - \Gamma_k) + \tfrac{c}{2} \lVert \Gamma - \Gamma_k \rVert^2
+# \;=\; \tfrac{c}{2} \lVert \Gamma - Z \rVert^2 + \text{const}, \qquad Z = \Gamma_k - \tfrac1c \nabla E(\Gamma_k).$$
+#
+# (Multiply out the right side to check.) Add the penalty and divide by $c$, and each weight has a problem of its
+# own: $\tfrac12 (\Gamma_j - Z_j)^2 + \tfrac{\lambda}{c} |\Gamma_j|$. We have just solved that. So
+#
+# $$\Gamma_{k+1} = S_{\lambda / c}\Big( \Gamma_k + \tfrac1c \, (p - \Gamma_k M)\, M^\top \Big), \qquad \Gamma_0 = 0 .$$
+#
+# A gradient step of size $1/c$, and then a threshold: the **Iterative Shrinkage-Thresholding Algorithm**.
+#
+# **Predict.** The paper sets $c = 1$. Our atoms have unit length, so that sounds natural. What will the code do?
+
+# %%
+code = torch.zeros(100)
+for iteration in range(1, 7):
+    code = F.softshrink(code + (patch - code @ atoms) @ atoms.T, 0.1)  # c = 1, λ = 0.1
+    print(f"iteration {iteration}: squared error {(patch - code @ atoms).square().sum():.3g}")
+
+# %% [markdown]
+# ## Choosing the step
+#
+# It explodes. Many atoms resemble the patch, and each one steps as though it had to explain the patch alone.
+# Together they overshoot, and the next step overshoots further.
+#
+# The **Gram matrix** $G = M M^\top$ holds the atoms' dot products with each other, and it is the curvature of $E$.
+# Leave out the threshold, and a step multiplies the distance to the solution by $I - G / c$. Along an eigenvector
+# of $G$ with eigenvalue $\ell$, that is a factor $1 - \ell / c$. With $L$ the largest eigenvalue:
+#
+# - $c < L / 2$: the factor is below $-1$, and the code can blow up;
+# - $c > L / 2$: ISTA converges;
+# - $c \ge L$: the bowl lies above $E$ everywhere, so no step overshoots. The usual choice is $c = L$.
+#
+# ### Exercise 3: a safe step
+#
+# Return $L$.
+#
+# <details><summary>Hint</summary>
+#
+# `torch.linalg.eigvalsh` returns a symmetric matrix's eigenvalues, smallest first.
+#
+# </details>
+
+
+# %%
+def safe_c(atoms):
+    """atoms: (atom, dim). Returns a single number."""
+    # BEGIN SOLUTION
+    return torch.linalg.eigvalsh(atoms @ atoms.T)[-1]
+    # END SOLUTION
+
+
+dglab.check(safe_c)
+
+# %% [markdown]
+# Is a large $L$ a quirk of this one dictionary? Let us train a small MetaCNN, and follow $L$ as its atoms grow out of
+# random noise. (Lesson 4 explains the training.)
+#
+# **Predict.** Random vectors in 243 dimensions are nearly orthogonal. Will $L$ rise or fall?
+
+# %%
+run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(400), watch=explorers.LiveCurve())
+
+# %%
+frames = run.snapshots("atoms1")  # the first layer's atoms, by step
+lines = {"L": [bomf.top_eigenvalue(frame) for frame in frames.values()], "c = 1 is safe below this": [2] * len(frames)}
+plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="Atoms grow alike", ylim=(0, None))
+
+# %% [markdown]
+# Useful atoms overlap, since they all draw strokes, and $L$ soon leaves the safe range far behind. So dglab departs
+# from the paper, and works out $c = L$ for every batch.
+#
+# ### Exercise 4: ISTA
+#
+# Start from zero, and return the codes after `n_iterations`.
+#
+# <details><summary>Hint</summary>
+#
+# The loop's body can be one line, from your `error_gradient` and `soft_threshold`. $c$ appears in it twice.
+#
+# </details>
+
+
+# %%
+def ista(patches, atoms, penalty, c, n_iterations):
+    """patches: (patch, dim); atoms: (atom, dim). Returns the codes, (patch, atom)."""
+    # BEGIN SOLUTION
+    codes = torch.zeros(len(patches), len(atoms))
+    for _ in range(n_iterations):
+        codes = soft_threshold(codes - error_gradient(codes, patches, atoms) / c, penalty / c)
+    return codes
+    # END SOLUTION
+
+
+dglab.check(ista)
+
+# %% [markdown]
+# ## Watching it work
+#
+# At the left is a problem with only two atoms, so that a code is a point in the plane. The ellipses join codes of
+# equal error. The diamond holds all codes whose L1 norm is at most the solution's. The solution is where an ellipse
+# first touches the diamond, and a diamond is often touched at a **corner**, where one weight is exactly zero. At
+# the right, the same settings run on our real patch. Each problem uses its own $L$.
+#
+# 1. Step through the iterations. Does the real patch's support grow or shrink?
+# 2. Raise $\lambda$ until the star reaches the corner. Go on: when does the whole code vanish?
+# 3. With $\lambda$ near 0, lower $c / L$ to just above 0.5, and then below. Then raise it to 4. What does caution cost?
+
+# %%
+explorers.ista_stepper(layer, raw_patch)
+
+# %% [markdown]
+# ## Choosing the threshold
+#
+# The paper gives no $\lambda$, only its aim: about 4 atoms per patch. Let us look for the $\lambda$ that gives this,
+# on inked patches of real digits, and on the same patches at a third of the brightness.
+
+# %%
+patches = layer.steps(domains["mnist"].test.floats()[:4]).patches
+patches = patches[patches.mean(dim=1) > 0.05]
+L = float(bomf.top_eigenvalue(atoms))
+
+
+def support_size(patches, penalty):
+    codes = bomf.textbook_ista(patches, atoms, penalty, c=L, n_iterations=300)[-1]
+    return codes.count_nonzero(dim=1).float().mean()
+
+
+penalties = [0.1, 0.25, 0.5, 1, 2, 3, 4]
+sizes = {
+    "as they are": [support_size(patches, penalty) for penalty in penalties],
+    "a third as bright": [support_size(patches / 3, penalty) for penalty in penalties],
+}
+plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch", title="No one λ suits both")
+
+# %% [markdown]
+# A $\lambda$ that suits bright patches wipes out dim ones. In a method for domain shift, that is a poor trait. So
+# dglab sets the threshold **for each patch, at each iteration**: to the magnitude of the fifth-largest entry of $Z$.
+# Exactly four atoms survive, at any brightness, and whatever else is in the batch.
+
+# %%
+code = torch.zeros(100)
+for _ in range(5):
+    z = code + (patch - code @ atoms) @ atoms.T / L
+    threshold = z.abs().topk(5).values[-1]
+    code = F.softshrink(z, float(threshold))
+
+print("our support:    ", code.nonzero()[:, 0].tolist())
+print("the layer's own:", sorted(layer.steps(raw_patch.view(1, 3, 9, 9)).support[0].tolist()))
+print(f"squared error:   {(patch - code @ atoms).square().sum():.0%}")
+
+# %% [markdown]
+# ## Why least squares follows
+#
+# The support is sensible, but the error is dreadful. There are two reasons. Five short steps have hardly left zero.
+# And even at convergence, the threshold that silences the other atoms takes its toll from the survivors too.
+#
+# So we keep ISTA's *choice* and discard its *weights*. Let $M_p$ hold the chosen atoms. The best weights $\beta$
+# leave a residual at right angles to each of them, $(p - \beta M_p)\, M_p^\top = 0$. Solving for $\beta$ gives the
+# paper's Eq. 2 (which, as printed, has a stray $p$):
+#
+# $$\beta = p\, M_p^\top \big( M_p M_p^\top \big)^{-1}, \qquad \hat p = \beta M_p .$$
+#
+# The paper calls this **composition**. $\hat p$ is the projection of the patch onto the span of its atoms.
+#
+# ### Exercise 5: composition
+#
+# Return $\hat p$, using the atoms at which `code` is not zero.
+#
+# <details><summary>Hint</summary>
+#
+# `atoms[code != 0]` is $M_p$. Since $M_p M_p^\top$ is symmetric, `torch.linalg.solve(gram, chosen @ patch)` is $\beta$.
+#
+# </details>
+
+
+# %%
+def refit(patch, atoms, code):
+    """patch: (dim,); atoms: (atom, dim); code: (atom,). Returns (dim,)."""
+    # BEGIN SOLUTION
+    chosen = atoms[code != 0]
+    return torch.linalg.solve(chosen @ chosen.T, chosen @ patch) @ chosen
+    # END SOLUTION
+
+
+dglab.check(refit)
+
+# %%
+steps = layer.steps(image[None])  # every intermediate of the layer
+from_ista = steps.windows.fold(steps.iterates[-1] @ atoms)
+converged = layer.variant(n_iterations=500).steps(image[None])
+rows = [image[None], from_ista, steps.windows.fold(converged.iterates[-1] @ atoms), steps.output]
+plots.image_rows(
+    {"": torch.cat(rows)}, "The input; ISTA's own weights after 5 and 500 iterations; 5 iterations and Eq. 2"
+)
+
+# %% [markdown]
+# If two chosen atoms are nearly equal, $M_p M_p^\top$ is nearly singular. The library adds $10^{-4}$ to its diagonal,
+# a *ridge*, which keeps the weights finite.
+#
+# The next explorer adds a patch's atoms one at a time. Watch the earlier weights change as each new atom arrives: the
+# atoms overlap, so they have to share out the work. It also offers a rival to ISTA. **Orthogonal Matching Pursuit**
+# (OMP) takes the atom that best matches the residual, refits by Eq. 2, and repeats.
+#
+# **Predict.** Whose atoms will look more like each other, ISTA's or OMP's? Whose error will be smaller?
+
+# %%
+explorers.atom_by_atom(layer, domains)
+
+# %%
+images = domains["mnist"].test.floats()[:10]
+
+
+def error_left(**settings):
+    steps = layer.variant(**settings).steps(images)
+    return 100 * steps.residual.square().sum() / steps.patches.square().sum()
+
+
+counts = [1, 5, 20, 100, 300]
+errors = {"ISTA": [error_left(n_iterations=n) for n in counts], "OMP": [error_left(addressing="omp")] * len(counts)}
+plots.curves(
+    errors,
+    counts,
+    xlabel="ISTA iterations",
+    ylabel="energy left (%)",
+    title="Four atoms, after Eq. 2",
+    xscale="log",
+    ylim=(0, None),
+)
+
+# %% [markdown]
+# ISTA's first iteration simply takes the four atoms most like the patch, and those are much like each other. With
+# a step as short as $1 / L$, five iterations hardly change that choice; it takes hundreds. OMP looks at what is
+# still *missing*, so its atoms complement each other, and it leaves less error. dglab's default is ISTA because it
+# is the paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the other.
+#
+# ## What you learned
+#
+# - ISTA alternates a gradient step on the error with a soft threshold, which makes exact zeros.
+# - The step must respect the Gram matrix's top eigenvalue, and that grows as atoms are learned.
+# - The threshold sets the support's size. It also shrinks the weights, so least squares refits them.
+#
+# **Where this fails.** With similar atoms ISTA is slow, and a few iterations choose a redundant support. And the
+# support jumps: a tiny change in a patch can swap an atom.
+#
+# **Open questions**
+#
+# 1. Negate a patch. What happens to its support, and to $\hat p$? What does that mean for dark-on-light digits?
+# 2. Only four atoms are active at a time. Could a step longer than $1 / L$ be safe for them?
+# 3. Is a smaller error *better* here? The layer's purpose is to lose something. Lesson 4 measures what it loses.
