@@ -56,7 +56,7 @@ class BagOfVisualWords:
         centres = KMeans(n_words, random_state=seed, max_iter=50).fit(sample.numpy()).cluster_centers_
         vocabulary = torch.from_numpy(centres)
         counts = histograms(nearest_word(descriptors, vocabulary), n_words)
-        # The square root keeps the commonest word, the blank one, from drowning the others.
+        # The square root keeps common words from drowning the others.
         return cls(vocabulary, LogisticRegression(C=30, max_iter=1000).fit(counts.sqrt().numpy(), domain.labels))
 
     def words(self, images: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[str, Option(help="bundled, digits or bars.")]
+Data = Annotated[str, Option(help="bundled or digits; or the toy problems bars and marked_bars.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default CUDA where present, else the CPU.")]
 
 

@@ -16,7 +16,6 @@ from typing import Any
 import torch
 
 import dglab
-from dglab.data import AUGMENTATIONS
 from dglab.dsfg import GroupedNet
 from dglab.experiments import group_weights
 from dglab.experiments.results import RESULTS
@@ -26,6 +25,12 @@ TARGETS = ("blended", "printed", "optical", "mnist")
 CLASSROOM_MODELS: list[Job] = [
     {"recipe": "erm_classroom"},
     *({"recipe": "metacnn_classroom", "addressing": addressing} for addressing in ("ista", "omp")),
+]
+MARKED_BARS_MODELS: list[Job] = [
+    {"recipe": "baseline_bars"},
+    {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "no_meta"},
+    {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "full", "look_ahead": 3.0},
+    {"recipe": "dsfg_bars", "alpha": 1.0, "stages": "no_meta"},
 ]
 
 
@@ -45,7 +50,7 @@ def dsfg(alpha: float, beta: float, look_ahead: float, reduction: str = "mean") 
 STUDIES = {
     "augmentation": [
         model | {"augmentation": augmentation, "source": "mnist", "seed": seed, "steps": 1500}
-        for seed, augmentation, model in product(range(3), AUGMENTATIONS, CLASSROOM_MODELS)
+        for seed, augmentation, model in product(range(3), ("none", "randconv"), CLASSROOM_MODELS)
     ],
     "dsfg_search": leave_one_out(
         [{"recipe": "baseline"}]
@@ -55,6 +60,16 @@ STUDIES = {
         seeds=(0,),
         steps=300,
     ),
+    "dsfg_comparison": leave_one_out(
+        [{"recipe": recipe} for recipe in ("baseline", "dann", "mldg", "baseline_fconv")]
+        + [dsfg(0.1, 0.002, 0.0), dsfg(0.1, 0.002, 0.1), dsfg(50.0, 0.002, 0.01)],
+        seeds=(1, 2, 3),  # not the search's
+        steps=600,
+    ),
+    "marked_bars": [
+        job | {"data": "marked_bars", "target": "orange", "seed": seed, "steps": 48}
+        for seed, job in product(range(20), MARKED_BARS_MODELS)
+    ],
 }
 
 
@@ -65,9 +80,9 @@ def domains(data: str) -> Any:
 
 def measure(job: Job, device: str) -> dict[str, Any]:
     """Train, and return the job with its accuracy on each domain's test split."""
-    data = domains("bundled")
+    data = domains(job.get("data", "bundled"))
     with tempfile.TemporaryDirectory() as folder:
-        run = dglab.train(**job, data=data, out=folder, device=device, progress=False)
+        run = dglab.train(**job | {"data": data}, out=folder, device=device, progress=False)
         model = run.model(device)
         row = job | {name: round(score["accuracy"], 4) for name, score in dglab.evaluate(model, data).items()}
         row |= {"validation": round(run.validation_accuracy, 4), "best_step": run.best_step}

@@ -12,7 +12,7 @@ from .bundled import BUNDLED
 from .digits import DIGITS, load_digits_domain
 from .domain import Domains
 
-DOMAIN_NAMES = {"bundled": tuple(BUNDLED), "digits": tuple(DIGITS), "bars": tuple(BARS)}
+DOMAIN_NAMES = {"bundled": tuple(BUNDLED), "digits": tuple(DIGITS), "bars": tuple(BARS), "marked_bars": tuple(BARS)}
 SIZES = range(8, 257)
 
 
@@ -35,7 +35,9 @@ def load_domains(
     test_only: bool = False,
     download: bool | None = None,
 ) -> Domains:
-    """Load "bundled" or "digits", as RGB images of `size` by `size` pixels, or the 8x8 toy problem "bars".
+    """Load "bundled" or "digits", as RGB images of `size` by `size` pixels.
+
+    "bars" and "marked_bars" are toy problems, always 8x8.
 
     Args:
         only: the domains to load; all by default.
@@ -54,7 +56,7 @@ def load_domains(
             raise unknown_name(f"domain of {data},", name, DOMAIN_NAMES[data])
 
     if data != "digits":
-        made = (bars(name) if data == "bars" else BUNDLED[name](size) for name in names)
+        made = (BUNDLED[name](size) if data == "bundled" else bars(name, data == "marked_bars") for name in names)
         return Domains(domain.test if test_only else domain for domain in made)
 
     download = not os.environ.get("DGLAB_DATA") if download is None else download

@@ -76,6 +76,16 @@ _BASELINE = Recipe(
 )
 _DSFG = replace(_BASELINE, name="dsfg", network=ConvNetSettings(filter_groups=True), method=DsfgSettings())
 _PAPER_DSFG = DsfgSettings(alpha=50.0, beta=0.002, look_ahead=0.01)
+_BARS_NETWORK = ConvNetSettings(channels=(4,), first_kernel=3, pooled_size=1, filter_groups=True)
+_BARS = Recipe(
+    "dsfg_bars",
+    _BARS_NETWORK,
+    DsfgSettings(alpha=1.0, beta=0.0, look_ahead=0.1),
+    steps=100,
+    batch_size=16,
+    learning_rate=0.01,
+    schedule="constant",
+)
 
 RECIPES = {
     recipe.name: recipe
@@ -94,6 +104,10 @@ RECIPES = {
         _BASELINE,
         replace(_BASELINE, name="dann", method=DannSettings()),
         replace(_BASELINE, name="mldg", method=MldgSettings()),
+        _BARS,
+        replace(
+            _BARS, name="baseline_bars", network=replace(_BARS_NETWORK, filter_groups=False), method=BaselineSettings()
+        ),
     )
 }
 

@@ -68,7 +68,8 @@ class Run:
     def __repr__(self) -> str:
         settings, step = self.settings, int(self.history[-1]["step"]) if self.history else 0
         score = f", {self.validation_accuracy:.1%} on source validation" if self.history else ""
-        return f"Run({settings.recipe.name} on {'+'.join(settings.sources)}, step {step} of {settings.recipe.steps}{score})"
+        sources = " + ".join(settings.sources)
+        return f"Run({settings.recipe.name} on {sources}, step {step} of {settings.recipe.steps}{score})"
 
     @property
     def validation_accuracy(self) -> float:

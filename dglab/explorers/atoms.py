@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dglab.bomf import Windows
@@ -37,6 +36,8 @@ def atlas(run: Run, domain: Domain) -> Explorer:
         windows = Windows(shape, layer.settings.window, layer.settings.stride)
         patches.append(windows.unfold(input_of(layer, model, images[: max(1, N_PATCHES // len(windows.origins))])))
 
+    lengths = [p.norm(dim=1).clamp(min=float(p.norm(dim=1).mean())) for p in patches]  # faint patches don't win
+
     @lru_cache(maxsize=64)
     def uses(index: int, step: int) -> Tensor:
         layer = layers[index].variant(frames[index][step])
@@ -45,7 +46,7 @@ def atlas(run: Run, domain: Domain) -> Explorer:
     def draw(layer: int, step: int, atom: int) -> Figure:
         index, atoms = layer - 1, frames[layer - 1][step]
         atom = min(atom, len(atoms) - 1)
-        nearest = patches[index][(patches[index] @ F.normalize(atoms[atom], dim=0)).abs().topk(8).indices]
+        nearest = patches[index][((patches[index] @ atoms[atom]).abs() / lengths[index]).topk(8).indices]
         title = f"Layer {layer}'s {len(atoms)} atoms at step {step}"
         return plot.atlas(atoms, layers[index].settings.window, uses(index, step), atom, nearest, title)
 

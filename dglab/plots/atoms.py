@@ -17,7 +17,7 @@ from .theme import ACCENT, MUTED, SECOND, Figure, domain_colour, themed
 
 def _draw_atoms(axes: Axes, atoms: Tensor, window: Sequence[int]) -> int:
     side = math.ceil(math.sqrt(len(atoms)))
-    draw_grid(axes, as_tiles(upright(atoms.detach()), window), side)
+    draw_grid(axes, as_tiles(upright(atoms.detach()), window), side, gap=0.1)
     return side
 
 
@@ -52,7 +52,7 @@ def atlas(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, nearest
 
     draw_image(figure.panel(4.9, 3.2, 1.3, 1.3, f"Atom {atom}"), as_tiles(upright(atoms[atom : atom + 1]), window)[0])
     pictures = nearest.view(-1, *window) if window[0] == 3 else as_tiles(nearest, window)
-    draw_grid(figure.panel(6.45, 3.2, 3.4, 1.7, "The patches that match it best"), pictures, 4)
+    draw_grid(figure.panel(6.45, 3.2, 3.4, 1.7, "The patches that match it best"), pictures, 4, gap=0.5)
     return figure
 
 

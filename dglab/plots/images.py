@@ -38,12 +38,12 @@ def upright(atoms: Tensor) -> Tensor:
     return atoms * atoms.gather(1, atoms.abs().argmax(dim=1, keepdim=True)).sign()
 
 
-def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = ()) -> None:
-    """Draw images in a grid where cell (row, column) is centred on x = column, y = row."""
+def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = (), gap: float = 1.0) -> None:
+    """Draw images in a grid where cell (row, column) is centred on x = column, y = row. `gap` is a grey level."""
     pictures = as_pictures(images)
     n_rows, zoom = math.ceil(len(pictures) / n_columns), max(1, 24 // pictures.shape[2])
     pictures = pictures.repeat_interleave(zoom, dim=2).repeat_interleave(zoom, dim=3)
-    cells = F.pad(pictures, (1, 1, 1, 1, 0, 0, 0, n_rows * n_columns - len(pictures)), value=1.0)
+    cells = F.pad(pictures, (1, 1, 1, 1, 0, 0, 0, n_rows * n_columns - len(pictures)), value=gap)
     sheet = cells.unflatten(0, (n_rows, n_columns)).permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1)
     axes.imshow((255 * sheet).byte(), extent=(-0.5, n_columns - 0.5, n_rows - 0.5, -0.5))
     axes.set_anchor("NW")

@@ -62,11 +62,12 @@ def curves(
 ) -> Figure:
     """A line for each entry. `axes_options`, such as `yscale="log"`, go to the axes."""
     figure = Figure(f"{title}: {ylabel} against {xlabel}, for {', '.join(series)}.", 3.5)
-    axes = figure.panel(0.9, 0.4, 6.2, 2.5, title, xlabel=xlabel, ylabel=ylabel, **axes_options)
+    axes = figure.panel(0.9, 0.4, 6.2, 2.5, title, xlabel=xlabel, ylabel=ylabel)
     for number, (name, values) in enumerate(series.items()):
         y = [float(value) for value in values]
         style = {"marker": "os^Dv"[number % 5], "ms": 5} if len(y) <= 15 else {"ls": ("-", "--", "-.", ":")[number % 4]}
         axes.plot(range(len(y)) if x is None else list(x), y, label=name, **style)  # type: ignore[arg-type]
+    axes.set(**axes_options)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 

@@ -19,7 +19,9 @@ def gallery(samples: Mapping[str, Tensor], means: Tensor, title: str) -> Figure:
     n_columns = len(pictures[0])
     draw_grid(figure.panel(1.0, 0.4, 8 * cell, n * cell, title), torch.cat(pictures), n_columns, list(samples))
     draw_grid(figure.panel(6.65, 0.4, cell, n * cell, "Mean"), means, 1)
-    axes = figure.panel(7.6, 0.4, 2.2, n * cell, "Pixel values", xlabel="brightness", ylim=(-n + 1, 1), yticks=[])
+    axes = figure.panel(
+        7.6, 0.4, 2.2, n * cell, "Pixel values (√count)", xlabel="brightness", ylim=(-n + 1, 1), yticks=[]
+    )
     for row, (name, picture) in enumerate(zip(samples, pictures, strict=True)):
         counts = picture.mean(dim=1).histc(20, 0, 1).sqrt()
         heights, edges = (0.85 * counts / counts.max() - row).numpy(), torch.linspace(0, 1, 21).numpy()

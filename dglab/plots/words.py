@@ -17,7 +17,7 @@ def vocabulary(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, w
     """An image with the word at each keypoint, all words as pictures, and the image's histogram."""
     figure = Figure("A digit with a word at each keypoint, the vocabulary, and the digit's histogram.", 3.6)
     axes = figure.panel(0.1, 0.4, 3.0, 3.0, "The word at each keypoint")
-    draw_image(axes, 0.55 + 0.45 * image / 255)
+    draw_image(axes, 0.7 + 0.3 * image / 255)
     for (row, column), found in zip(points.tolist(), words.tolist(), strict=True):
         style = {"color": ACCENT, "weight": "bold", "size": 12} if found == word else {"size": 9}
         axes.text(column, row, str(found), ha="center", va="center", **style)  # type: ignore[arg-type]
@@ -40,18 +40,16 @@ def vocabulary(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, w
 def tile_shuffle(pair: Tensor, histograms: Tensor, accuracies: Mapping[str, tuple[float, float]], n: int) -> Figure:
     """An image and its shuffled copy, their histograms, and each model's accuracy before and after."""
     figure = Figure("A digit and its shuffled tiles, their word histograms, and the accuracy of two models.", 3.2)
-    axes = figure.panel(0.1, 0.4, 1.2, 2.4, "")
-    draw_grid(axes, pair, 1)
+    draw_grid(figure.panel(0.9, 0.4, 1.1, 2.2), pair, 1, ["whole", "shuffled"])
     overlap = float(histograms.amin(dim=0).sum())
     axes = figure.panel(
-        2.2, 0.4, 3.4, 2.2, f"The histograms overlap by {overlap:.0%}", xlabel="word", ylabel="share of keypoints"
+        2.9, 0.4, 2.9, 2.2, f"The histograms overlap by {overlap:.0%}", xlabel="word", ylabel="share of keypoints"
     )
     edges = np.arange(histograms.shape[1] + 1) - 0.5
-    axes.stairs(histograms[0].numpy(), edges, fill=True, color=PALE, label="whole")
-    axes.stairs(histograms[1].numpy(), edges, color=SECOND, lw=1.5, label="shuffled")
-    axes.set_ylim(0, 1.3 * float(histograms.max()))
-    axes.locator_params(axis="y", nbins=4)
-    axes.legend(loc="upper center", ncols=2)
+    for sign, shares_of_words, colour in zip((1, -1), histograms, (MUTED, SECOND), strict=True):
+        axes.stairs(sign * shares_of_words.numpy(), edges, fill=True, color=colour)
+    limit = math.ceil(20 * float(histograms.max())) / 20
+    axes.set_yticks([-limit, 0, limit], [f"{limit:.0%}", "0", f"{limit:.0%}"])
     shares = {
         f"{name}, {state}": pair[i]
         for name, pair in accuracies.items()

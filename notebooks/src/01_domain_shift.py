@@ -119,7 +119,8 @@ model = run.model()
 
 # %% [markdown]
 # **Predict.** About 98% on the source. Write down a score for each of the three targets; guessing gives 10%. We
-# also test `erm`, a trained model that comes with dglab and has 17 times as many weights. Will size close the gap?
+# also test `erm`, a model that comes with dglab. It has 17 times as many weights, and was trained for longer, with
+# a higher learning rate. Will it close the gap?
 
 # %%
 scores = {"your model": dglab.evaluate(model, domains), "the larger model": dglab.evaluate("erm", domains)}
@@ -152,7 +153,7 @@ def confusion_matrix(labels, predictions, n_classes):
 
 if dglab.check(confusion_matrix):
     optical = domains["optical"].test
-    print("On optical. Does one column collect the mistakes?")
+    print("On optical. Which digits does it take for which?")
     print(confusion_matrix(optical.labels, predict(model, optical.images).argmax(dim=1), 10))
 
 # %% [markdown]
@@ -165,7 +166,7 @@ if dglab.check(confusion_matrix):
 # white (contrast −1)? Then try each slider. Watch the model's confidence too: does it know when it is wrong?
 
 # %%
-explorers.shift_sliders(model, mnist).set(contrast=-1)
+explorers.shift_sliders(model, mnist)
 
 # %% [markdown]
 # ### Exercise 3: make a shift
@@ -219,7 +220,8 @@ plots.curves(sweeps, amounts, xlabel="strength", ylabel="accuracy (%)", title="O
 # %% [markdown]
 # How much a shift hurts the model has little to do with how much it bothers you. The negative of a digit holds
 # exactly the same information as the digit, yet it costs more than half of the accuracy. In MNIST "bright" always
-# means "ink", so the model had no reason to learn anything else.
+# means "ink", so the model had no reason to learn anything else. (Halfway along its curve, the contrast passes
+# through zero and the image is plain grey. That dip is no fault of the model's.)
 #
 # ## Undoing a shift
 #
@@ -269,8 +271,8 @@ repaired = {
 plots.accuracy_bars(repaired, "The same model, on repaired images")
 
 # %% [markdown]
-# Shrinking helps `optical`, and a dark background helps `printed`. Each repair is useless, or worse, on a domain
-# that didn't have its fault. So there is no single thing called "the shift".
+# Shrinking helps `optical` and harms the rest. A dark background helps `printed`, and `blended` too, but does
+# nothing for `optical`. So there is no single thing called "the shift".
 #
 # This is diagnosis, **not** domain generalization: we looked at the targets to choose the repairs. The next target
 # will differ in a way that we haven't thought of.

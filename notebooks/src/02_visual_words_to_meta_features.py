@@ -112,8 +112,8 @@ dglab.check(word_histogram)
 
 # %% [markdown]
 # `BagOfVisualWords.fit` does these steps, and fits a logistic regression to the histograms. In the explorer, each
-# word is drawn as the mean of the source's patches that it stands for. Find a word for a stroke's end, and the word
-# for blank paper. Then change the domain: does the background still get the blank word?
+# word is drawn as the mean of the source's patches that it stands for. Find a word for a stroke's end, and one for
+# a bend. Then change the domain: which words does a textured background get?
 
 # %%
 bag = bovw.BagOfVisualWords.fit(train, n_words=64)
@@ -352,8 +352,9 @@ plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms"
 
 # %% [markdown]
 # The colour is gone, since no sum of grey atoms is coloured. That is the effect that we hoped for: the layer can't
-# pass on what the vocabulary can't express. But a dark digit stays dark, and with 16 atoms per patch the
-# backgrounds come back. The number of atoms per patch sets a trade between keeping the digit and keeping the style.
+# pass on what the vocabulary can't express. But bright backgrounds stay bright, neighbours stay, and a dark digit
+# stays dark. Where it was colour that set a digit apart, the digit fades too. More atoms per patch bring back more
+# detail, of the digit and of its surroundings alike.
 #
 # ## What you learned
 #

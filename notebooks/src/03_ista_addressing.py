@@ -209,7 +209,8 @@ lines = {"L": [bomf.top_eigenvalue(frame) for frame in frames.values()], "c = 1 
 plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="Atoms grow alike", ylim=(0, None))
 
 # %% [markdown]
-# Useful atoms overlap, since they all draw strokes, and $L$ soon leaves the safe range far behind. So dglab departs
+# Even the random start is a little outside the safe range. Useful atoms overlap, since they all draw strokes, and
+# $L$ soon leaves that range far behind. So dglab departs
 # from the paper, and works out $c = L$ for every batch.
 #
 # ### Exercise 4: ISTA
@@ -328,13 +329,16 @@ def refit(patch, atoms, code):
 dglab.check(refit)
 
 # %%
-steps = layer.steps(image[None])  # every intermediate of the layer
-from_ista = steps.windows.fold(steps.iterates[-1] @ atoms)
-converged = layer.variant(n_iterations=500).steps(image[None])
-rows = [image[None], from_ista, steps.windows.fold(converged.iterates[-1] @ atoms), steps.output]
-plots.image_rows(
-    {"": torch.cat(rows)}, "The input; ISTA's own weights after 5 and 500 iterations; 5 iterations and Eq. 2"
-)
+images = domains["mnist"].test.floats()[:10]
+steps = layer.steps(images)  # every intermediate of the layer
+longer = layer.variant(n_iterations=200).steps(images)
+rows = {
+    "input": images,
+    "5 iterations": steps.windows.fold(steps.iterates[-1] @ atoms),
+    "200 iterations": steps.windows.fold(longer.iterates[-1] @ atoms),
+    "5, then Eq. 2": steps.output,
+}
+plots.image_rows(rows, "ISTA's own weights, and the refit")
 
 # %% [markdown]
 # If two chosen atoms are nearly equal, $M_p M_p^\top$ is nearly singular. The library adds $10^{-4}$ to its diagonal,
@@ -349,10 +353,8 @@ plots.image_rows(
 # %%
 explorers.atom_by_atom(layer, domains)
 
+
 # %%
-images = domains["mnist"].test.floats()[:10]
-
-
 def error_left(**settings):
     steps = layer.variant(**settings).steps(images)
     return 100 * steps.residual.square().sum() / steps.patches.square().sum()

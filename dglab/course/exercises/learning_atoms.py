@@ -46,10 +46,7 @@ def _error(codes: Tensor, atoms: Tensor, patches: Tensor) -> Tensor:
         "this averages over a patch's values too. Sum over those.": lambda g, m, p: reconstruction_loss(g, m, p) / 9,
         "this sums over the patches. Average over them.": lambda g, m, p: reconstruction_loss(g, m, p) * 6,
     },
-    crashes=TRANSPOSED
-    | {
-        "does not require grad|has no attribute 'sum'": "The atoms need a gradient: don't detach them, or call `.item()`."
-    },
+    crashes=TRANSPOSED | {"does not require grad|has no attribute 'sum'": "Don't detach the atoms, or call `.item()`."},
     observe=_with_gradients,
 )
 def reconstruction_loss(codes: Tensor, atoms: Tensor, patches: Tensor) -> Tensor:

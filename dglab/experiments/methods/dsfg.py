@@ -30,8 +30,10 @@ Stages = Literal["full", "no_meta", "in_domain"]
 
 @dataclass(frozen=True)
 class DsfgSettings:
+    """The defaults did best on the bundled domains (docs/methods.md). The recipe `dsfg_paper` has the paper's."""
+
     alpha: float = 0.1  # of the prior loss in Eq. 7
-    beta: float = 0.1  # of the entropy loss
+    beta: float = 0.002  # of the entropy loss
     look_ahead: float = 0.1  # delta in Eq. 8 and 9
     reduction: Reduction = "mean"  # of Eq. 5 and 6 over the filters
     stages: Stages = "full"  # "in_domain" is the paper's "baseline with F-Conv"

@@ -1,0 +1,85 @@
+import re
+
+import nbformat
+import pytest
+
+from dglab.course.build import WIDGET_VIEW, execute, lessons, make_notebook, publish
+from dglab.course.exercises import EXERCISES
+from dglab.paths import NOTEBOOKS
+
+# Before a lesson's cells: refuse the network, and note each explorer that is made.
+PROLOGUE = """
+import socket
+from dglab.explorers import Explorer
+
+def offline(*arguments, **options):
+    raise OSError("a lesson tried to use the network")
+
+socket.getaddrinfo = offline
+made, original_init = [], Explorer.__init__
+Explorer.__init__ = lambda self, *a, **k: (made.append(self), original_init(self, *a, **k))[1]
+"""
+# After them: move every control, as a user would. Errors in callbacks don't raise, so we look for them.
+EPILOGUE = """
+assert len(made) >= 2
+for explorer in made:
+    pictures = {name: {bytes(explorer.picture.value)} for name in explorer.controls}
+    for name, value in explorer.sweep():
+        assert explorer.error is None, (explorer.figure.alt, name, value, explorer.error)
+        pictures[name].add(bytes(explorer.picture.value))
+    idle = [name for name, seen in pictures.items() if len(seen) < 2]
+    assert not idle, (explorer.figure.alt, "these controls change nothing", idle)
+"""
+
+
+def exercises_of(lesson):
+    return re.findall(r"dglab\.check\((\w+)\)", "\n".join(cell.source for cell in make_notebook(lesson, False).cells))
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+@pytest.mark.parametrize("solved", [False, True], ids=["blank", "solved"])
+@pytest.mark.parametrize("lesson", lessons())
+def test_the_lesson_runs_offline_and_every_control_works(lesson, solved, monkeypatch, device):
+    monkeypatch.setenv("DGLAB_SCALE", "0.05")
+    if device.type == "cpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    notebook = make_notebook(lesson, solved)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(PROLOGUE))
+    if solved:
+        notebook.cells.append(nbformat.v4.new_code_cell(EPILOGUE))
+    execute(notebook)
+    printed = "".join(output.get("text", "") for output in outputs(notebook))
+    assert re.findall(r"([✓○✗]) (\w+):", printed) == [("✓" if solved else "○", name) for name in exercises_of(lesson)]
+    assert "Warning" not in printed
+
+    assert sum({WIDGET_VIEW, "image/png"} <= output.get("data", {}).keys() for output in outputs(notebook)) >= 2
+    publish(notebook)
+    assert "vnd.jupyter.widget" not in nbformat.writes(notebook)
+
+
+@pytest.mark.parametrize("lesson", lessons())
+def test_the_committed_notebook_is_its_source_executed(lesson):
+    """If this fails, run `python -m dglab.course.build LESSON`."""
+    path = NOTEBOOKS / f"{lesson}.ipynb"
+    committed, fresh = nbformat.read(path, 4), make_notebook(lesson, solved=False)
+    assert [(cell.id, cell.source) for cell in committed.cells] == [(cell.id, cell.source) for cell in fresh.cells]
+    assert all(cell.execution_count for cell in committed.cells if cell.cell_type == "code")
+    pictures = [output for output in outputs(committed) if "image/png" in output.get("data", {})]
+    assert len(pictures) >= 5
+    assert all(picture.metadata["image/png"]["alt"] for picture in pictures)
+    assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("lesson", lessons())
+def test_the_lesson_has_four_to_six_exercises_each_with_a_hint_and_no_solution(lesson):
+    text = "\n".join(cell.source for cell in make_notebook(lesson, solved=False).cells)
+    n = len(exercises_of(lesson))
+    assert 4 <= n <= 6
+    assert text.count("<summary>Hint</summary>") == text.count("raise NotImplementedError") == n
+
+
+def test_every_exercise_is_in_one_lesson():
+    assert sorted(name for lesson in lessons() for name in exercises_of(lesson)) == sorted(EXERCISES)

@@ -1,0 +1,114 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import dglab
+from dglab import cli
+from dglab.course import doctor
+from dglab.course.build import lessons
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run a command line, and return its exit status or error message, and its output."""
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["dglab", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, capsys.readouterr().out
+
+    return command
+
+
+def test_train_then_evaluate(command):
+    line = "train metacnn_classroom --source optical --out run --steps 3 --seed 2 --augmentation randconv"
+    assert command(f"{line} --set addressing=omp --set batch_size=4")[0] == 0
+    settings = dglab.load_run("run").settings
+    changes = {"steps": 3, "augmentation": "randconv", "addressing": "omp", "batch_size": 4}
+    assert (settings.seed, settings.recipe) == (2, dglab.get_recipe("metacnn_classroom", **changes))
+    assert "holds a different run" in command(line)[0]
+
+
+def test_evaluate(command):
+    assert command("train erm_classroom --target printed --out erm --steps 2")[0] == 0
+    status, output = command("evaluate erm --json")  # the folder here, not the shipped model
+    assert (status, json.loads(output)) == (0, dglab.evaluate(Path("erm")))
+    assert json.loads(output)["optical"].keys() == {"accuracy", "n"}
+    assert command("evaluate erm_classroom")[1].splitlines()[2].split()[::2] == ["optical", "597"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train metacn --source mnist", "Did you mean 'metacnn'"),
+        ("train erm", "Name a source"),
+        ("train dsfg --source mnist", "at least two source domains"),
+        ("train dsfg --source mnist --source printed --target printed", "is also a source"),
+        ("train erm --data digits --source mnist", "t10k-images-idx3-ubyte.gz is missing"),
+        ("train erm --source mnist --set steps", "NAME=VALUE"),
+        ("train erm --source mnist --set learning_rate=fast", "learning_rate must be a finite number"),
+        ("train erm --source mnist --set network=big", "must be settings objects"),
+        ("train metacnn --source mnist --set n_active=0", "n_active must be a positive integer"),
+        ("evaluate nowhere", "Unknown run folder or shipped model"),
+        ("evaluate erm --data cifar", "Unknown data 'cifar'"),
+    ],
+)
+def test_mistakes_get_a_message_and_no_traceback(line, message, command):
+    assert message in command(line)[0]
+
+
+def test_start_never_replaces_a_file(command):
+    assert command("start mine --no-launch")[0] == 0
+    assert sorted(path.stem for path in Path("mine").iterdir()) == lessons()
+    edited = Path("mine", f"{lessons()[0]}.ipynb")
+    assert "raise NotImplementedError" in edited.read_text(encoding="utf-8")
+    edited.write_text("my work")
+    assert command("start mine --no-launch")[1].startswith(f"Kept your {edited}")
+    assert command("start mine --no-launch --solutions")[0] == 0
+    assert edited.read_text() == "my work"
+    assert "NotImplementedError" not in Path("mine", f"{lessons()[0]}_solved.ipynb").read_text(encoding="utf-8")
+
+
+def test_doctor(command, monkeypatch):
+    status, output = command("doctor")
+    assert (status, output.count("ok  ")) == (0, len(doctor.CHECKS))
+    monkeypatch.setattr(doctor, "MODULES", ("no_such_package",))
+    status, output = command("doctor")
+    assert status == 1
+    assert f"No module named 'no_such_package'\n        {doctor.REINSTALL}" in output
+
+
+def test_importing_and_help_load_nothing_heavy():
+    program = """
+import sys, dglab.cli, dglab.course.doctor
+assert not {"torch", "numpy", "matplotlib"} & set(sys.modules)
+dglab.BoMF(), dglab.train
+assert "numba" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+def test_ctrl_c_keeps_the_work():
+    line = "-m dglab train erm_classroom --source optical --out run --device cpu --steps 100000"
+    restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # background jobs ignore it
+    with subprocess.Popen(
+        [sys.executable, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **restore
+    ) as process:
+        seen = b""
+        while b"step/s" not in seen.replace(b"?step/s", b"") and process.poll() is None:
+            seen += process.stderr.read1()
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate(timeout=60)
+    assert b"Stopped and saved at step" in output
+    assert b"Traceback" not in errors
+    assert process.returncode != 0
+    assert Path("run/checkpoint.safetensors").exists()
