@@ -118,9 +118,8 @@ def compare(title: str, ista: BoMF, features: Tensor) -> None:
     for peer, own in [("spams.omp", omp_name), ("spams.lasso", ista_name), *((name, both_name) for name in slow)]:
         if peer in rows:
             print(f"- {own}: {rows[peer]['seconds'] / seconds[own]:.1f} times faster than {peer}")
-    print(
-        f"- forward, over the floor: OMP {seconds[omp_name] / seconds['floor']:.1f}, ISTA {seconds[ista_name] / seconds['floor']:.1f}"
-    )
+    for own in (omp_name, ista_name):
+        print(f"- {own}: {seconds[own] / seconds['floor']:.1f} times the floor")
 
 
 def grow(shape: tuple[int, ...], settings: dict[str, Any], device: torch.device, threads: int) -> list[str]:

@@ -32,7 +32,8 @@ def make_notebook(lesson: str, solved: bool) -> NotebookNode:
     """The lesson, not yet run. A cell's id comes from its text, so rebuilding leaves it as it was."""
     if lesson not in lessons():
         raise unknown_name("lesson", lesson, lessons())
-    notebook, seen = jupytext.read(NOTEBOOKS / "src" / f"{lesson}.py", fmt="py:percent"), []
+    notebook = jupytext.read(NOTEBOOKS / "src" / f"{lesson}.py", fmt="py:percent")
+    seen: list[str] = []
     for cell in notebook.cells:
         text = cell.source
         cell.id, cell.metadata = hashlib.sha256(f"{seen.count(text)}{text}".encode()).hexdigest()[:12], {}
@@ -50,8 +51,8 @@ def execute(notebook: NotebookNode) -> None:
     from nbclient import NotebookClient
 
     with tempfile.TemporaryDirectory() as folder:
-        options = {"record_timing": False, "store_widget_state": False, "resources": {"metadata": {"path": folder}}}
-        NotebookClient(notebook, timeout=1800, **options).execute()
+        client = NotebookClient(notebook, timeout=1800, record_timing=False, store_widget_state=False)
+        client.execute(cwd=folder)
 
 
 def publish(notebook: NotebookNode) -> None:

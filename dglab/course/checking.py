@@ -11,7 +11,8 @@ from torch import Tensor
 from dglab.errors import unknown_name
 from dglab.experiments.randomness import seeded_initialisation
 
-from .exercises import EXERCISES, Exercise
+from .exercises import EXERCISES
+from .exercises.base import NO_RETURN, Exercise, Misuse
 
 N_CASES = 3
 MARKS = {"passed": "✓", "blank": "○", "wrong": "✗"}
@@ -50,6 +51,8 @@ def judge(exercise: Exercise, answer: Callable[..., Any], first_seed: int = 0) -
             actual = _outcome(exercise, answer, seed)
         except NotImplementedError:
             return Verdict("blank", "not answered yet. Replace the `raise` line with your code.")
+        except Misuse as error:
+            return Verdict("wrong", str(error))
         except Exception as error:
             hints = [hint for pattern, hint in exercise.crashes.items() if re.search(pattern, str(error))]
             return Verdict("wrong", "\n  ".join([f"your code raised {type(error).__name__}: {error}", *hints[:1]]))
@@ -68,10 +71,10 @@ def _outcome(exercise: Exercise, function: Callable[..., Any], seed: int) -> lis
         before = [value.clone() if isinstance(value, Tensor) else None for value in inputs]
         result = exercise.observe(function, *inputs)
     if any(old is not None and not torch.equal(old, new) for old, new in zip(before, inputs, strict=True)):
-        raise ValueError("it changed one of its arguments. Build a new tensor, or work on a `.clone()`.")
+        raise Misuse("your function changed one of its arguments. Build a new tensor, or work on a `.clone()`.")
     parts = result if isinstance(result, tuple) else (result,)
     if any(part is None for part in parts):
-        raise ValueError("it returned None. Is a `return` missing?")
+        raise Misuse(NO_RETURN)
     return [torch.as_tensor(part).detach().cpu().double() for part in parts]
 
 

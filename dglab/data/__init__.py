@@ -3,7 +3,7 @@
 from .augment import AUGMENTATIONS, Augmentation, augment, pro_rand_conv, rand_conv
 from .domain import Domain, Domains, to_float
 from .load import load_domains
-from .shifts import Shift, shuffle_tiles
+from .shifts import Shift, dark_background, shuffle_tiles
 
 __all__ = [
     "AUGMENTATIONS",
@@ -12,6 +12,7 @@ __all__ = [
     "Domains",
     "Shift",
     "augment",
+    "dark_background",
     "load_domains",
     "pro_rand_conv",
     "rand_conv",

@@ -74,8 +74,8 @@ def printed(size: int) -> Domain:
 
     dark, light = uniform(0, 0.45, 3, 1, 1), uniform(0.55, 1, 3, 1, 1)
     pixels = torch.lerp(dark, light, torch.where(uniform(0, 1, 1, 1, 1) < 0.5, ink, 1 - ink))
-    pixels = (255 * pixels).round().byte().permute(0, 2, 3, 1).numpy()
-    return _domain("printed", pixels, label, size, N_TRAIN, N_VALIDATION)
+    pixels = (255 * pixels).round().byte().permute(0, 2, 3, 1)
+    return _domain("printed", pixels.numpy(), label, size, N_TRAIN, N_VALIDATION)
 
 
 def _ingredients(name: str) -> dict[str, np.ndarray]:

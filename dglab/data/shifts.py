@@ -38,6 +38,11 @@ class Shift:
         return images.clamp(0, 1)
 
 
+def dark_background(images: Tensor) -> Tensor:
+    """Replace each bright float image by its negative."""
+    return torch.where(images.mean(dim=(1, 2, 3), keepdim=True) > 0.5, 1 - images, images)
+
+
 def shuffle_tiles(images: Tensor, n_per_side: int, seed: int) -> Tensor:
     """Cut the images into a square of tiles and move every tile, in the same way for all images."""
     n, channels, height, width = images.shape

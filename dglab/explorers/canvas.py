@@ -19,7 +19,7 @@ class DrawingPad(anywidget.AnyWidget):
     Strokes have no background, so they can't turn all black as a canvas's transparent pixels would.
     """
 
-    value = traitlets.List().tag(sync=True)
+    value: Any = traitlets.List().tag(sync=True)
     extremes: ClassVar[list[Any]] = [[], [[[0.5, 0.5]]], [[[0, 0], [1, 1]], [[1, 0], [0, 1]]]]
     _esm = """
     function render({ model, el }) {
@@ -56,7 +56,7 @@ class PointPicker(anywidget.AnyWidget):
     """An image to click on. `point` is the last click, as [x, y] in 0 to 1."""
 
     source = traitlets.Unicode().tag(sync=True)
-    point = traitlets.List().tag(sync=True)
+    point: Any = traitlets.List().tag(sync=True)
     _esm = """
     function render({ model, el }) {
       el.style.cssText = "flex: none; width: 112px; text-align: center; color: var(--jp-ui-font-color1)";

@@ -71,7 +71,7 @@ def atom_by_atom(
     figure = Figure("A patch rebuilt from its atoms one at a time, with the error that is left.", 3.9)
     axes = figure.panel(0.1, 0.4, 2.5, 2.5, "The image")
     draw_image(axes, image)
-    outline(axes, *corner, *window[1:])
+    outline(axes, *corner, window[1], window[2])
 
     axes = figure.panel(
         2.9, 0.4, 7.0, 7.0 / max(8, len(atoms)), "Its atoms, in the order chosen, and their coefficients"

@@ -98,15 +98,8 @@ def embeddings(points: Mapping[str, Tensor], domains: Sequence[str], labels: Seq
             for number, label in enumerate(classes):
                 chosen = torch.tensor([pair == (name, label) for pair in zip(domains, labels, strict=True)])
                 edge = INK if name == target else "none"
-                axes.scatter(
-                    *xy[chosen].T,
-                    22,
-                    domain_colour(name),
-                    marker=markers[number % 10],
-                    edgecolors=edge,
-                    lw=0.6,
-                    alpha=0.85,
-                )
+                x, y = xy[chosen].T
+                axes.scatter(x, y, s=22, c=domain_colour(name), marker=markers[number % 10], edgecolors=edge, lw=0.6)
     keys = [
         Line2D([], [], ls="", marker="s", color=domain_colour(name), label=name + " (target)" * (name == target))
         for name in names

@@ -40,7 +40,9 @@ def look_ahead_surface(
         axes.annotate(name, point, (6, 6), textcoords="offset points", size=13)
     axes.plot(*goal, "*", color=SECOND, ms=16, label="the judge's optimum")
     axes.plot(*reachable.T, "--", color=ACCENT, lw=1, label="$θ^+$ for other weights")
-    axes.annotate("", ahead.tolist(), start.tolist(), arrowprops={"arrowstyle": "-|>", "color": ACCENT, "lw": 2})
+    axes.annotate(
+        "", tuple(ahead.tolist()), tuple(start.tolist()), arrowprops={"arrowstyle": "-|>", "color": ACCENT, "lw": 2}
+    )
     axes.plot(*start, "o", color=INK, label="θ")
     axes.plot(*ahead, "o", color=ACCENT, label="$θ^+$")
     axes.set(xlim=(-1, 5), ylim=(-1, 5), xticks=[0, 2, 4], yticks=[0, 2, 4])

@@ -42,7 +42,7 @@ def shifted_predictions(images: Tensor, logits: Tensor, labels: Tensor, classes:
         axes = figure.panel(0.1, 0.4 + 1.2 * row, 5.4, 0.9, "" if row else "Shifted images, and the model's answers")
         shown = range(6 * row, 6 * row + 6)
         draw_grid(axes, images[shown.start : shown.stop], 6)
-        answers = [classes[predicted[i]] + ("" if right[i] else " ✗") for i in shown]
+        answers = [classes[int(predicted[i])] + ("" if right[i] else " ✗") for i in shown]
         caption(axes, 0, answers, [INK if right[i] else ACCENT for i in shown])
     shares = {"accuracy, no shift": clean, "accuracy": score, "mean confidence": float(confidence.mean())}
     draw_shares(

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import matplotlib
 import matplotlib.figure
 import numpy as np
+from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
@@ -41,7 +42,7 @@ STYLE: Any = {
     "axes.edgecolor": MUTED,
     "axes.facecolor": "white",
     "axes.grid": False,
-    "axes.prop_cycle": matplotlib.cycler(color=SERIES),
+    "axes.prop_cycle": cycler(color=SERIES),
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
     "xtick.labelsize": 10,
     "ytick.labelsize": 10,
@@ -77,7 +78,8 @@ class Figure(matplotlib.figure.Figure):
     """
 
     def __init__(self, alt: str, height: float, width: float = WIDTH) -> None:
-        super().__init__(figsize=(width, height), dpi=100, facecolor="white", layout="none")
+        super().__init__(figsize=(width, height), dpi=100, facecolor="white")
+        self.set_layout_engine("none")
         self.alt = alt
 
     def panel(self, left: float, top: float, width: float, height: float, title: str = "", **options: Any) -> Axes:

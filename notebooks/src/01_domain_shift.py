@@ -24,7 +24,7 @@ from torch import nn
 import dglab
 from dglab import explorers, plots
 from dglab.course import scaled
-from dglab.data import Shift, rand_conv
+from dglab.data import Shift, dark_background, rand_conv
 from dglab.experiments import predict
 
 torch.manual_seed(0)
@@ -40,16 +40,16 @@ explorers.domain_gallery(domains)
 # | --- | --- |
 # | `mnist` | real handwriting, white on black, with a margin |
 # | `optical` | real handwriting by other people, scanned at 8×8 pixels, with no margin |
-# | `blended` | other MNIST digits, blended into photographs (a generated stand-in for MNIST-M) |
-# | `printed` | fonts in random colours, blurred, with neighbours (a generated stand-in for house numbers) |
+# | `blended` | other MNIST digits, blended into photographs (a generated stand-in for the MNIST-M benchmark) |
+# | `printed` | fonts in random colours, blurred, with neighbours (a generated stand-in for photographs of house numbers) |
 #
 # Pick a class in the explorer, and compare the mean images. You read all four rows at a glance, although their
 # pixel values, at the right, have little in common.
 #
 # We will train on one domain, the **source**, and test on the others, the **targets**. In **domain
 # generalization** the targets stay unseen until the final test: we may not train on them, even without labels, and
-# we may not use them to choose a checkpoint. That is the position of anyone who ships a model to a hospital, a
-# camera or a country that they have no data from.
+# we may not use them to choose a *checkpoint*, the saved weights that we keep. That is the position of anyone who
+# ships a model to a hospital, a camera or a country that they have no data from.
 #
 # Each domain has fixed splits:
 
@@ -127,7 +127,8 @@ scores = {"your model": dglab.evaluate(model, domains), "the larger model": dgla
 plots.accuracy_bars(scores, "Trained on mnist alone")
 
 # %% [markdown]
-# Both lose tens of points on every target. This is not overfitting: the `mnist` bars are on unseen test images too.
+# Both lose tens of points on every target, and the larger one does no better. (Size, steps and learning rate all
+# differ, so we can't say which is to blame.) This is not overfitting: the `mnist` bars are on unseen images too.
 # The models have learned a rule that is right for the source, and the source never asked for a better one.
 #
 # ### Exercise 2: what is taken for what?
@@ -163,7 +164,8 @@ if dglab.check(confusion_matrix):
 # an experiment: take source images, and change **one thing at a time**.
 #
 # **Predict.** Which does most harm: turning the digits by 15°, blurring them by one pixel, or swapping black and
-# white (contrast −1)? Then try each slider. Watch the model's confidence too: does it know when it is wrong?
+# white (contrast −1)? Then try each slider. Watch the model's *confidence* too, the probability that it gives its
+# own answer. Does it know when it is wrong?
 
 # %%
 explorers.shift_sliders(model, mnist)
@@ -213,15 +215,15 @@ def score(model, images, labels):
 plots.image_rows({name: partway(name, 1)(sample.floats()[:12]) for name in strongest}, "Each shift at its strongest")
 
 # %%
-amounts = [0, 0.2, 0.4, 0.6, 0.8, 1]
+amounts = [0, 0.2, 0.4, 0.5, 0.6, 0.8, 1]
 sweeps = {name: [score(model, partway(name, a)(sample.floats()), sample.labels) for a in amounts] for name in strongest}
 plots.curves(sweeps, amounts, xlabel="strength", ylabel="accuracy (%)", title="One shift at a time", ylim=(0, 100))
 
 # %% [markdown]
 # How much a shift hurts the model has little to do with how much it bothers you. The negative of a digit holds
 # exactly the same information as the digit, yet it costs more than half of the accuracy. In MNIST "bright" always
-# means "ink", so the model had no reason to learn anything else. (Halfway along its curve, the contrast passes
-# through zero and the image is plain grey. That dip is no fault of the model's.)
+# means "ink", so the model had no reason to learn anything else. (At strength 0.5 the contrast is zero, and no model
+# could read the plain grey image. Compare the points beside it: faint digits are read, and faint negatives are not.)
 #
 # ## Undoing a shift
 #
@@ -229,12 +231,12 @@ plots.curves(sweeps, amounts, xlabel="strength", ylabel="accuracy (%)", title="O
 # accuracy back. We have two suspects:
 #
 # 1. `optical` digits are **too large**: they have no margin.
-# 2. Half of the `printed` digits are **dark on light**.
+# 2. Half of the `printed` digits are **dark on light**: their *polarity* is the opposite of MNIST's.
 #
 # ### Exercise 4: undo the polarity
 #
 # Most of an image is background. So if an image's mean, over all its channels and pixels, is above 0.5, replace it
-# by its negative, `1 - image`. Leave the others alone, and decide for each image by itself.
+# by its negative, `1 - image`. Leave the others alone, and decide for each image by itself. Return a new tensor.
 #
 # <details><summary>Hint</summary>
 #
@@ -256,13 +258,13 @@ def make_dark(images):
 dglab.check(make_dark)
 
 # %% [markdown]
-# **Predict.** We apply both repairs to every domain. Which repair helps which domain? Can a repair do harm?
+# **Predict.** We apply both repairs to every domain. What will each do to the domains that it was *not* meant for?
 
 # %%
 repairs = {
     "as they are": Shift(),
     "shrunk to 3/4": Shift(zoom=0.75),
-    "dark background": lambda images: torch.stack([1 - image if image.mean() > 0.5 else image for image in images]),
+    "dark background": dark_background,  # the library's answer to exercise 4
 }
 repaired = {
     repair: {name: score(model, apply(d.test.floats()), d.test.labels) / 100 for name, d in domains.items()}
@@ -286,10 +288,12 @@ explorers.draw_a_digit(model)
 # %% [markdown]
 # ## Preparing for shifts that we haven't seen
 #
-# If the model leans on brightness and colour because they never vary in the source, we can make them vary.
+# If the model leans on brightness and colour because they never vary in the source, we can make them vary. Such
+# a random change to the training images is called an **augmentation**.
+#
 # **RandConv** (Xu et al., 2021) passes each training batch through a new random convolution. A small filter
 # scrambles colour and texture, but it can't move a stroke far, so shape is the one cue that stays reliable. With
-# $z = 2x - 1$, a random filter $w$ and a random share $m$:
+# $z = 2x - 1$, a random filter $w$, a random share $m$, and $*$ for convolution:
 #
 # $$z' = (1 - m)\, z + m\, (w * z), \qquad x' = (z' + 1) / 2.$$
 

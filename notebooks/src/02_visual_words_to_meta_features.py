@@ -10,7 +10,7 @@
 # - turn each of its steps into the matching step of a Bag of Meta Features (BoMF), the layer in *Meta
 #   Convolutional Neural Networks for Single Domain Generalization* (Wan et al., CVPR 2022).
 #
-# **You need** basic PyTorch, dot products and k-means. From lesson 1: we train on one *source* domain, `mnist`, and
+# **You need** basic PyTorch and dot products. From lesson 1: we train on one *source* domain, `mnist`, and
 # test on *target* domains that look different. Allow 60 to 90 minutes.
 
 # %%
@@ -52,8 +52,9 @@ print("(image, keypoint, 128) =", tuple(descriptors.shape))
 # %% [markdown]
 # ### Quantize
 #
-# No one hands us a dictionary of visual words, so we make one. k-means finds words $v_1, \dots, v_{64}$ such that
-# each descriptor $d$ lies near one of them, and that nearest one is the descriptor's word:
+# No one hands us a dictionary of visual words, so we make one by *k-means*: start with 64 centres, give each
+# descriptor to its nearest centre, move each centre to the mean of its descriptors, and repeat. The centres
+# $v_1, \dots, v_{64}$ are our words, and the word for a descriptor $d$ is the nearest:
 #
 # $$\text{word}(d) = \arg\min_j \lVert d - v_j \rVert.$$
 
@@ -111,7 +112,7 @@ def word_histogram(words, n_words):
 dglab.check(word_histogram)
 
 # %% [markdown]
-# `BagOfVisualWords.fit` does these steps, and fits a logistic regression to the histograms. In the explorer, each
+# `BagOfVisualWords.fit` does these steps, and fits a linear classifier to the histograms. In the explorer, each
 # word is drawn as the mean of the source's patches that it stands for. Find a word for a stroke's end, and one for
 # a bend. Then change the domain: which words does a textured background get?
 
@@ -133,11 +134,10 @@ plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "
 
 # %% [markdown]
 # It does not. A vocabulary alone is no cure: *every* keypoint must become some word, so a photograph's texture is
-# counted as if it were strokes. And BoVW is well behind even on the source. What has it lost?
+# counted as if it were strokes, and larger or blurrier strokes get other words. BoVW is well behind even on the
+# source. What has it lost?
 #
 # ## What the bag loses
-#
-# **First loss: where.** A histogram is the same in whatever order the words come.
 #
 # **Predict.** We cut each image into four tiles and shuffle them. You won't be able to read the digits. Which model
 # keeps more of its accuracy?
@@ -146,8 +146,9 @@ plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "
 explorers.tile_shuffle(bag, cnn, mnist)
 
 # %% [markdown]
-# The bag keeps more, and that is no virtue: it hardly knows a digit from a heap of its parts. It notices the
-# shuffle only through the keypoints that straddle a cut. With more tiles there are more cuts, and it fails too.
+# **First loss: where.** The bag keeps more, and that is no virtue. A histogram is the same in whatever order the
+# words come, so the bag can't tell where the tiles went. What it does lose is due to the keypoints near a cut, which
+# get new words. With more tiles there are more cuts, and it fails too.
 #
 # **Second loss: what, exactly.** A word stands for all descriptors near it, so the differences between them are
 # gone. And neither $\arg\min$ nor counting has a useful gradient, so no layer before them could learn.
@@ -198,8 +199,7 @@ def cut_patches(image, size, stride):
 dglab.check(cut_patches)
 
 # %% [markdown]
-# How large should the window be? We hope to rebuild any digit from a small stock of parts, so a part must turn up
-# again and again.
+# How large should the window be?
 #
 # **Predict.** Does a patch find closer matches in other images when the window is small, or when it is large? Click
 # on the digit to move the window, and try sizes from 3 to 27.
@@ -208,7 +208,8 @@ dglab.check(cut_patches)
 explorers.patch_similarity(domains)
 
 # %% [markdown]
-# Small patches have near twins everywhere, but say little. Large ones say a lot, and have no twins.
+# Small patches have near twins everywhere, but say little. Large ones say a lot, and have no twins. To rebuild any
+# digit from a small stock of parts, we need parts that turn up again and again.
 #
 # The paper studies this in its Figure 6, which we now redraw. We take one inked patch from each of 600 digits, and
 # scale the patches to unit length, so that distances run from 0 (the same) to $\sqrt 2$ (no ink in common).
@@ -315,11 +316,12 @@ print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolis
 #
 # ### Exercise 5: fold
 #
-# Undo `cut_patches`, averaging the overlaps. You may assume that every pixel is covered.
+# Put patches back where `cut_patches` took them from. They have been rebuilt, so they disagree where they overlap:
+# give each pixel the mean. You may assume that every pixel is covered.
 #
 # <details><summary>Hint</summary>
 #
-# `F.fold` takes (dim, patch). Call it twice, as in the cell above.
+# `F.fold` takes (dim, patch), and then the size `(height, width)`. Call it twice, as in the cell above.
 #
 # </details>
 
@@ -339,7 +341,8 @@ dglab.check(fold_patches)
 # %% [markdown]
 # ## The whole layer
 #
-# `dglab.BoMF` is these three steps. We give it our k-means atoms, which have seen only white strokes on black.
+# `dglab.BoMF` is these three steps. We give it our k-means atoms, which have seen only white strokes on black. It
+# chooses among them by OMP, a close relative of the loop in step 2.
 #
 # **Predict.** What will it make of a coloured digit? And of a dark digit on a light background? (The first call
 # compiles the layer for your processor, which takes a few seconds.)

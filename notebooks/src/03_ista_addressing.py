@@ -6,7 +6,7 @@
 # By the end of this lesson you can
 #
 # - derive ISTA, the algorithm with which BoMF chooses atoms;
-# - choose its step and its threshold, and say why the paper's step diverges;
+# - choose its step and its threshold;
 # - say why a least-squares fit must follow it.
 #
 # **You need** matrix products, gradients, and what an eigenvalue is. From lesson 2: a *patch* is a flattened 9×9
@@ -28,6 +28,8 @@ atoms = layer.atoms.detach()  # (atom, dim) = (100, 243)
 plots.dictionaries({"The 100 atoms (grey is zero)": atoms}, window=(3, 9, 9))
 
 # %% [markdown]
+# An atom and its negative are equally useful, so we draw each with its peak white. Its weight may be negative.
+#
 # ## The problem
 #
 # Stack the atoms as the rows of a matrix $M$, the *dictionary*. A **code** $\Gamma$ is a row with one weight for
@@ -45,7 +47,7 @@ dense = patch @ torch.linalg.pinv(atoms)  # plain least squares
 print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - dense @ atoms).square().sum():.2%}.")
 
 # %% [markdown]
-# An almost perfect copy, and so a useless one: a layer that can copy anything removes nothing. We must limit the
+# A grey patch has only 81 free values, so 100 atoms can copy it almost perfectly, clutter and all. We must limit the
 # support. Trying every set of four would take 3.9 million fits for each patch, and a batch has thousands of patches.
 #
 # The way out is to *charge* for the code's size, with the L1 norm $\lVert \Gamma \rVert_1 = \sum_j |\Gamma_j|$:
@@ -54,8 +56,8 @@ print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - d
 # \; + \; \lambda \lVert \Gamma \rVert_1 .$$
 #
 # This is the paper's Eq. 1, with its limit on $\lVert \Gamma \rVert_1$ turned into a **penalty** $\lambda$.
-# Statisticians call it the *lasso*. It is convex, so going downhill finds the best code. We take its two terms in
-# turn.
+# Statisticians call it the *lasso*. It is *convex*, shaped like one bowl, so going downhill finds the best code. We
+# take its two terms in turn.
 #
 # ## The error: a gradient step
 #
@@ -151,7 +153,8 @@ dglab.check(soft_threshold)
 #
 # A gradient step of size $1/c$, and then a threshold: the **Iterative Shrinkage-Thresholding Algorithm**.
 #
-# **Predict.** The paper sets $c = 1$. Our atoms have unit length, so that sounds natural. What will the code do?
+# **Predict.** The paper sets $c = 1$. Our atoms have unit length, so that sounds natural. What will the error do?
+# (`F.softshrink` is PyTorch's name for $S$.)
 
 # %%
 code = torch.zeros(100)
@@ -165,11 +168,12 @@ for iteration in range(1, 7):
 # It explodes. Many atoms resemble the patch, and each one steps as though it had to explain the patch alone.
 # Together they overshoot, and the next step overshoots further.
 #
-# The **Gram matrix** $G = M M^\top$ holds the atoms' dot products with each other, and it is the curvature of $E$.
-# Leave out the threshold, and a step multiplies the distance to the solution by $I - G / c$. Along an eigenvector
-# of $G$ with eigenvalue $\ell$, that is a factor $1 - \ell / c$. With $L$ the largest eigenvalue:
+# The **Gram matrix** $G = M M^\top$ holds the atoms' dot products with each other, and it is the curvature of $E$: its
+# matrix of second derivatives. Leave out the threshold, and a step multiplies the difference between the code and the
+# solution by $I - G / c$. Along an eigenvector of $G$ with eigenvalue $\ell$, that is a factor $1 - \ell / c$. With $L$
+# the largest eigenvalue:
 #
-# - $c < L / 2$: the factor is below $-1$, and the code can blow up;
+# - $c < L / 2$: along its eigenvector the factor is below $-1$, and the code can blow up;
 # - $c > L / 2$: ISTA converges;
 # - $c \ge L$: the bowl lies above $E$ everywhere, so no step overshoots. The usual choice is $c = L$.
 #
@@ -198,7 +202,8 @@ dglab.check(safe_c)
 # Is a large $L$ a quirk of this one dictionary? Let us train a small MetaCNN, and follow $L$ as its atoms grow out of
 # random noise. (Lesson 4 explains the training.)
 #
-# **Predict.** Random vectors in 243 dimensions are nearly orthogonal. Will $L$ rise or fall?
+# **Predict.** Random vectors in 243 dimensions are nearly orthogonal. For orthogonal atoms, $L = 1$. Will it end
+# nearer to 2, 20 or 100?
 
 # %%
 run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(400), watch=explorers.LiveCurve())
@@ -206,7 +211,7 @@ run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(400
 # %%
 frames = run.snapshots("atoms1")  # the first layer's atoms, by step
 lines = {"L": [bomf.top_eigenvalue(frame) for frame in frames.values()], "c = 1 is safe below this": [2] * len(frames)}
-plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="Atoms grow alike", ylim=(0, None))
+plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="L through training", ylim=(0, None))
 
 # %% [markdown]
 # Even the random start is a little outside the safe range. Useful atoms overlap, since they all draw strokes, and
@@ -274,12 +279,14 @@ sizes = {
     "as they are": [support_size(patches, penalty) for penalty in penalties],
     "a third as bright": [support_size(patches / 3, penalty) for penalty in penalties],
 }
-plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch", title="No one λ suits both")
+plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch", title="Support against penalty")
 
 # %% [markdown]
 # A $\lambda$ that suits bright patches wipes out dim ones. In a method for domain shift, that is a poor trait. So
 # dglab sets the threshold **for each patch, at each iteration**: to the magnitude of the fifth-largest entry of $Z$.
-# Exactly four atoms survive, at any brightness, and whatever else is in the batch.
+# Four atoms survive, at any brightness and whatever else is in the batch, unless the patch is blank or entries tie.
+# Since $\lambda$ now moves, the proof of convergence no longer applies. But where the iteration does settle, it has
+# solved the lasso for its last $\lambda$.
 
 # %%
 code = torch.zeros(100)
@@ -300,11 +307,12 @@ print(f"squared error:   {(patch - code @ atoms).square().sum():.0%}")
 #
 # So we keep ISTA's *choice* and discard its *weights*. Let $M_p$ hold the chosen atoms. The best weights $\beta$
 # leave a residual at right angles to each of them, $(p - \beta M_p)\, M_p^\top = 0$. Solving for $\beta$ gives the
-# paper's Eq. 2 (which, as printed, has a stray $p$):
+# paper's Eq. 2 (the paper prints one $p$ too many):
 #
 # $$\beta = p\, M_p^\top \big( M_p M_p^\top \big)^{-1}, \qquad \hat p = \beta M_p .$$
 #
-# The paper calls this **composition**. $\hat p$ is the projection of the patch onto the span of its atoms.
+# The paper calls this **composition**. $\hat p$ is the patch's *projection*: the closest of all weighted sums of its
+# atoms.
 #
 # ### Exercise 5: composition
 #
@@ -341,8 +349,8 @@ rows = {
 plots.image_rows(rows, "ISTA's own weights, and the refit")
 
 # %% [markdown]
-# If two chosen atoms are nearly equal, $M_p M_p^\top$ is nearly singular. The library adds $10^{-4}$ to its diagonal,
-# a *ridge*, which keeps the weights finite.
+# If two chosen atoms are nearly equal, $M_p M_p^\top$ can hardly be inverted. The library adds $10^{-4}$ to its
+# diagonal, a *ridge*, which keeps the weights finite.
 #
 # The next explorer adds a patch's atoms one at a time. Watch the earlier weights change as each new atom arrives: the
 # atoms overlap, so they have to share out the work. It also offers a rival to ISTA. **Orthogonal Matching Pursuit**
@@ -389,6 +397,7 @@ plots.curves(
 #
 # **Open questions**
 #
-# 1. Negate a patch. What happens to its support, and to $\hat p$? What does that mean for dark-on-light digits?
+# 1. Address $-p$, and then the dark-on-light patch $1 - p$. Why does only one keep $p$'s support? Is either turned
+#    back into $p$?
 # 2. Only four atoms are active at a time. Could a step longer than $1 / L$ be safe for them?
 # 3. Is a smaller error *better* here? The layer's purpose is to lose something. Lesson 4 measures what it loses.

@@ -308,9 +308,9 @@ plots.image_rows(rows | {"mnist": mnist.test.floats()[:12]}, "Figure 8, redrawn"
 explorers.composition(shipped, domains)
 
 # %% [markdown]
-# There is a reason why polarity must survive. Addressing goes by the *magnitude* of correlations, and composition is
-# linear. So negating the input leaves each support as it was, and negates the output. Scaling it only scales the
-# output. No amount of training changes that:
+# The layer has no way to prefer one polarity. Addressing goes by the *magnitude* of correlations, and composition is
+# linear. So whatever atoms draw a bright stroke can draw a dark one, with their weights negated. Dimming the input
+# only dims the output. No amount of training changes that:
 
 # %%
 images = domains["printed"].test.floats()[:8]

@@ -99,7 +99,10 @@ dglab.check(mix_maps)
 
 # %%
 def mix_filters(filters, weights):
-    """filters: (group, filter, channel, h, w); weights: (image, group, filter). Returns (image, filter, channel, h, w)."""
+    """filters: (group, filter, channel, h, w); weights: (image, group, filter).
+
+    Returns (image, filter, channel, h, w).
+    """
     # BEGIN SOLUTION
     return torch.einsum("nsk,skchw->nkchw", weights, filters)
     # END SOLUTION

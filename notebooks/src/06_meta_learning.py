@@ -34,12 +34,12 @@ explorers.look_ahead_surface()
 # The picture holds the whole idea. A model has two parameters, $\theta$, and starts at $(0, 0)$. Two teachers pull it
 # toward $a = (4, 0)$ and $b = (0, 4)$. A weight $w$ says how much it listens to each:
 #
-# $$\mathcal L_\text{train}(\theta, w) = \tfrac{w}{2} \lVert \theta - a \rVert^2
-# + \tfrac{1 - w}{2} \lVert \theta - b \rVert^2 .$$
+# $$\mathcal L_\text{train}(\theta, w) = \tfrac{w}{2} \lVert \theta - a \rVert^2 +
+# \tfrac{1 - w}{2} \lVert \theta - b \rVert^2 .$$
 #
 # A judge wants it near $g = (3, 1)$: $\;\mathcal L_\text{judge}(\theta) = \tfrac12 \lVert \theta - g \rVert^2$.
 #
-# Which $w$ pleases the judge? His loss doesn't contain $w$, so its gradient with respect to $w$ is zero. But $w$ steers
+# Which $w$ pleases the judge? Its loss doesn't contain $w$, so its gradient with respect to $w$ is zero. But $w$ steers
 # the *next step*. So we **look ahead**: take the step on paper, and ask the judge there.
 #
 # 1. The training gradient is $\theta - (w a + (1 - w) b)$. From $\theta = 0$, a step of size $\delta$ leads to
@@ -195,13 +195,14 @@ dglab.check(alignment)
 #
 # The look-ahead is Eq. 8 and 9:
 #
-# $$(\mathcal F^+, \theta_Y^+) = (\mathcal F, \theta_Y) - \delta\, \nabla \mathcal L_\text{cross}(\mathcal F, \theta_Y, W).$$
+# $$(\mathcal F^+, \theta_Y^+) = (\mathcal F, \theta_Y)
+# \; - \; \delta\, \nabla \mathcal L_\text{cross}(\mathcal F, \theta_Y, W).$$
 #
 # The generator, and nothing else, then steps down the judge's verdict plus lesson 5's three terms. This is Eq. 10:
 #
 # $$\theta_G \leftarrow \theta_G - \lambda \, \nabla_{\theta_G} \Big[
-# \underbrace{\mathcal L_\text{in}(\mathcal F^+, \theta_Y^+)}_\text{the meta loss}
-# + \mathcal L_\text{cross} + \alpha \mathcal L_\text{prior} + \beta \mathcal L_\text{entropy} \Big].$$
+# \underbrace{\mathcal L_\text{in}(\mathcal F^+, \theta_Y^+)}_\text{the meta loss} +
+# \mathcal L_\text{cross} + \alpha \mathcal L_\text{prior} + \beta \mathcal L_\text{entropy} \Big].$$
 #
 # In words: *choose weights such that training with them is good for each source's own filters too.* $\theta^+$ is
 # then thrown away.

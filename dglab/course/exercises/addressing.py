@@ -17,7 +17,7 @@ def _atoms() -> Tensor:
 @exercise(
     lambda: (torch.randn(4, 12), torch.randn(4, 7), _atoms()),
     {
-        "the sign is flipped: this points downhill, and a gradient points uphill.": lambda *x: -error_gradient(*x),
+        "the sign is flipped: this points downhill, and a gradient points uphill.": lambda g, p, m: (p - g @ m) @ m.T,
         "this is twice too large. The 1/2 in the error cancels the 2 from the square.": lambda *x: (
             2 * error_gradient(*x)
         ),

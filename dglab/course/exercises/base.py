@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Function = Callable[..., Any]
+NO_RETURN = "your function returned None. Is a `return` missing?"
+
+
+class Misuse(Exception):
+    """An answer ran, but can't be compared. The message is for the learner."""
 
 
 def call(function: Function, *inputs: Any) -> Any:
@@ -25,7 +30,7 @@ EXERCISES: dict[str, Exercise] = {}
 
 def exercise(
     inputs: Callable[[], tuple[Any, ...]], mistakes: Mapping[str, Function], **options: Any
-) -> Callable[[Function], Function]:
+) -> Callable[[Any], Any]:
     """Register the decorated function as the solution of the exercise of its name."""
 
     def register(solution: Function) -> Function:

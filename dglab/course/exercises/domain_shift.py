@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dglab.data import dark_background
+
 from .base import exercise
 
 
@@ -57,6 +59,7 @@ def _flip_where_bright(images: Tensor, *axes: int) -> Tensor:
     {
         "this decides once for the whole batch. Decide for each image.": lambda x: _flip_where_bright(x, 0, 1, 2, 3),
         "this decides for each channel. Average over the channels too.": lambda x: _flip_where_bright(x, 2, 3),
+        "this decides for each pixel. Decide by the image's mean.": lambda x: torch.minimum(x, 1 - x),
         "this inverts the dark images. Invert the bright ones.": lambda x: 1 - make_dark(x),
     },
     crashes={
@@ -64,7 +67,7 @@ def _flip_where_bright(images: Tensor, *axes: int) -> Tensor:
     },
 )
 def make_dark(images: Tensor) -> Tensor:
-    return _flip_where_bright(images, 1, 2, 3)
+    return dark_background(images)
 
 
 @exercise(

@@ -11,7 +11,7 @@ BROADCAST = {"must match the size|does not broadcast": "Line the axes up: add th
 
 
 def _weights(n_images: int) -> Tensor:
-    return torch.randn(n_images, 4, 5).softmax(dim=1)
+    return (3 * torch.randn(n_images, 4, 5)).softmax(dim=1)
 
 
 @exercise(

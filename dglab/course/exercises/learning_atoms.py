@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dglab.experiments import methods
 
-from .base import TRANSPOSED, Function, exercise
+from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise
 
 
 @exercise(
@@ -27,7 +27,7 @@ def unit_atoms(atoms: Tensor) -> Tensor:
 def _with_gradients(function: Function, *inputs: Tensor) -> tuple[Tensor, ...]:
     leaves = [value.clone().requires_grad_() for value in inputs]
     if (loss := function(*leaves)) is None:
-        raise ValueError("it returned None. Is a `return` missing?")
+        raise Misuse(NO_RETURN)
     return loss, *torch.autograd.grad(loss.sum(), leaves, materialize_grads=True)
 
 

@@ -14,6 +14,7 @@ from .base import TRANSPOSED, exercise
             1
         ),
         "this picks the farthest word. Use `argmin`.": lambda d, v: torch.cdist(d, v).argmax(1),
+        "`min` returns the distances too. Use `argmin`.": lambda d, v: torch.cdist(d, v).min(1),
         "this finds a descriptor for each word. Reduce over the other axis.": lambda d, v: nearest_word(v, d),
     },
 )
@@ -37,6 +38,9 @@ def word_histogram(words: Tensor, n_words: int) -> Tensor:
     lambda: (torch.rand(2, 9, 11), 3, 2),
     {
         "this is (dim, patch). Transpose it, so that each row is a patch.": lambda x, k, s: cut_patches(x, k, s).T,
+        "the last window of each row and column is missing. Does your `range` reach it?": (
+            lambda x, k, s: cut_patches(x[:, :-1, :-1], k, s)
+        ),
         "the stride is ignored.": lambda x, k, s: cut_patches(x, k, 1),
         "the shape is right, but the values are scrambled: `reshape` can't stand in for a transpose.": (
             lambda x, k, s: F.unfold(x, k, stride=s).reshape(-1, len(x) * k * k)
@@ -82,7 +86,10 @@ def _summed(patches: Tensor, height: int, width: int, size: int, stride: int) ->
             lambda p, h, w, k, s: _summed(p, h, w, k, s) / (k / s) ** 2
         ),
     },
-    crashes={"divisible|sliding blocks": "`F.fold` wants (dim, patch). Transpose the patches."},
+    crashes={
+        "divisible": "`F.fold` wants (dim, patch). Transpose the patches.",
+        "sliding blocks": "The image isn't square: give `F.fold` the size `(height, width)`, and the stride.",
+    },
 )
 def fold_patches(patches: Tensor, height: int, width: int, size: int, stride: int) -> Tensor:
     geometry = height, width, size, stride

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from dglab.dsfg import GroupedNet, cross_domain_loss, generator_losses, in_domain_loss
 from dglab.dsfg.losses import Reduction
@@ -91,7 +91,7 @@ class Dsfg(Method):
         others = {
             id(parameter)
             for layer in self.model.layers
-            for groups in (layer.filters, layer.biases or [])
+            for groups in (layer.filters, layer.biases or nn.ParameterList())
             for group, parameter in enumerate(groups)
             if group not in (0, source + 1)
         }
