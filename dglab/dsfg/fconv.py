@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-IMAGES_AT_ONCE = 16  # few enough to stay in the cache
+IMAGES_AT_ONCE = 32  # few enough to stay in the cache
 
 
 class FConv(nn.Module):

@@ -29,7 +29,8 @@ def claim_folder(folder: Path, settings: RunSettings, overwrite: bool) -> Run:
             if run.settings != settings:
                 changes = "; ".join(_differences(asdict(run.settings), asdict(settings)))
                 raise DglabError(
-                    f"{folder} holds a different run ({changes}). Choose another folder, or ask to overwrite it."
+                    f"{folder} holds a different run ({changes}). "
+                    "Choose another folder, or replace it with --overwrite (in Python, overwrite=True)."
                 )
             return run
         for name in (CHECKPOINT, WEIGHTS, SNAPSHOTS, RECORD):

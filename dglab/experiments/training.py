@@ -157,12 +157,11 @@ def _validation_steps(steps: int) -> set[int]:
 
 
 def _check_finite(state: Checkpoint, recipe: Recipe) -> None:
-    bad = [f"the {name} term" for name, total in state.loss_sums.items() if not math.isfinite(total)]
-    if bad or not all(parameter.isfinite().all() for parameter in state.model.parameters()):
-        cause = bad[0].replace("loss term", "loss") if bad else "a weight"
+    terms = [name for name, total in state.loss_sums.items() if not math.isfinite(total)]
+    if terms or not all(parameter.isfinite().all() for parameter in state.model.parameters()):
+        cause = f"the loss is not finite (in: {', '.join(terms)})" if terms else "the weights are not finite"
         raise DglabError(
-            f"Training diverged: {cause} is not finite by step {state.step}, so the loss is non-finite. "
-            f"Lower learning_rate, which is {recipe.learning_rate}."
+            f"Training diverged by step {state.step}: {cause}. Lower learning_rate from {recipe.learning_rate}."
         )
 
 

@@ -41,7 +41,7 @@ explorers.domain_gallery(domains)
 # | `mnist` | real handwriting, white on black, with a margin |
 # | `optical` | real handwriting by other people, scanned at 8×8 pixels, with no margin |
 # | `blended` | other MNIST digits, blended into photographs (a generated stand-in for the MNIST-M benchmark) |
-# | `printed` | fonts in random colours, blurred, with neighbours (a generated stand-in for photographs of house numbers) |
+# | `printed` | fonts in random colours, blurred, with neighbours (a generated stand-in for house-number photos) |
 #
 # Pick a class in the explorer, and compare the mean images. You read all four rows at a glance, although their
 # pixel values, at the right, have little in common.

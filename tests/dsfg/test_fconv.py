@@ -18,7 +18,7 @@ PAIRS = st.tuples(st.integers(1, 3), st.integers(1, 3))
     mode=st.sampled_from(["zeros", "reflect", "replicate", "circular"]),
     groups=st.sampled_from([1, 2]),
     bias=st.booleans(),
-    n_images=st.sampled_from([1, 3, 18]),
+    n_images=st.sampled_from([1, 3, 34]),
 )
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_equation_1_against_a_plain_loop(device, kernel, stride, dilation, padding, mode, groups, bias, n_images):
