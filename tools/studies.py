@@ -64,7 +64,7 @@ STUDIES = {
         [{"recipe": recipe} for recipe in ("baseline", "dann", "mldg", "baseline_fconv")]
         + [dsfg(0.1, 0.002, 0.0), dsfg(0.1, 0.002, 0.1), dsfg(50.0, 0.002, 0.01)],
         seeds=(1, 2, 3),  # not the search's
-        steps=600,
+        steps=300,
     ),
     "marked_bars": [
         job | {"data": "marked_bars", "target": "orange", "seed": seed, "steps": 48}

@@ -96,6 +96,6 @@ def _describe(actual: list[Tensor], expected: list[Tensor]) -> str:
         return "the values blow up or are not finite. Look for a step that diverges, or a division by zero."
     worst = int((got - wanted).abs().argmax())
     return (
-        f"the shape is right, but a value is {got.flatten()[worst]:.4g} where {wanted.flatten()[worst]:.4g} "
+        f"a value is {got.flatten()[worst]:.4g} where {wanted.flatten()[worst]:.4g} "
         "was expected. Try a tiny example by hand, or open the hint."
     )

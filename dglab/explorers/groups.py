@@ -72,8 +72,9 @@ def mix_groups(model: Model, domains: Mapping[str, Domain], n: int = 150) -> Exp
             images[image], maps, dict(zip(names, weights[0, :, 0].tolist(), strict=True)), scores, len(images)
         )
 
+    unseen = next((name for name in samples if name not in names), None)
     sliders = {f"group_{group}": slider(name, 0.5, 0, 1, 0.05) for group, name in enumerate(names)}
-    return Explorer(draw, domain=menu("domain", samples, list(samples)[-1]), image=image_slider(samples), **sliders)
+    return Explorer(draw, domain=menu("domain", samples, unseen), image=image_slider(samples), **sliders)
 
 
 def weight_heatmap(runs: Mapping[str, Sequence[Run]], domains: Mapping[str, Domain]) -> Explorer:

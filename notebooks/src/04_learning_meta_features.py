@@ -10,8 +10,9 @@
 # - test MetaCNN against a fair control, and say what the test shows.
 #
 # **You need** a PyTorch training loop, and `detach`. From lessons 2 and 3: a BoMF layer cuts its input into *patches*,
-# chooses a few *atoms* for each (its *support*), fits their weights $\beta$ by least squares, and folds the fits
-# back together. Figure and equation numbers are those of the MetaCNN paper (Wan et al., CVPR 2022). Allow 90 minutes.
+# chooses a few *atoms* for each (its *support*; the choosing is *addressing*, by ISTA or OMP), fits their weights
+# $\beta$ by least squares, and folds the fits back together. Figure and equation numbers are those of the MetaCNN
+# paper (Wan et al., CVPR 2022). Allow 90 minutes.
 
 # %%
 import torch
@@ -34,15 +35,16 @@ plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.
 # %% [markdown]
 # ## Learning a dictionary
 #
-# Good codes need good atoms, and good atoms are those that make for good codes. We break the circle by taking turns,
+# To fit patches we need atoms, and to improve the atoms we need the fits. We break the circle by taking turns,
 # once per batch:
 #
 # 1. Hold the atoms $M$ fixed, and find each patch's support and weights $\beta$.
-# 2. Hold $\beta$ fixed, and take a gradient step on the atoms, to lower $\lVert \beta M_p - p \rVert^2$.
+# 2. Hold $\beta$ fixed, and take a gradient step on the atoms, to lower $\lVert \hat p - p \rVert^2$. Here
+#    $\hat p = \beta M_p$ is the fit to the patch $p$, and $M_p$ holds its chosen atoms.
 # 3. Scale each atom back to unit length.
 #
-# In step 2, a chosen atom $m_j$ has the gradient $2 \beta_j (\hat p - p)$: it moves toward what the patch still
-# lacks, in proportion to its part in the patch. An atom that wasn't chosen doesn't move at all. Remember that.
+# In step 2, a chosen atom $m_j$ has the gradient $2 \beta_j (\hat p - p)$: a step adds to it $\beta_j$ times what the
+# fit still lacks, $p - \hat p$. An atom that wasn't chosen gets no gradient.
 #
 # Step 3 keeps the contest fair, since a long atom would have large correlations and win every patch.
 #
@@ -111,7 +113,7 @@ plots.dictionaries({"After 400 steps": greedy}, WINDOW)
 #
 # <details><summary>Hint</summary>
 #
-# Count with `bincount`, drop the count of empty slots, and use `nonzero` on a comparison.
+# Count with `bincount` and its `minlength`, keep the first `n_atoms` counts, and use `nonzero` on a comparison.
 #
 # </details>
 
@@ -191,7 +193,7 @@ shipped
 # | | reconstruction | classification |
 # | --- | --- | --- |
 # | the atoms | yes, with $\beta$ held fixed | yes, with $\beta$ held fixed |
-# | the layer's input $p$, and so the layers before it | **no** | yes, through the projection |
+# | the layer's input $p$, and so the layers before it | **no** | yes, through the least-squares fit |
 #
 # The **no** matters. The second layer's patches are made by the first convolution. If the reconstruction loss
 # reached that convolution, it would find an easy way to lower the loss: make all features zero.
@@ -222,8 +224,8 @@ dglab.check(reconstruction_loss)
 # ### Exercise 5: the paper's schedule
 #
 # At first the atoms are noise, and the classifier sees little of use. So the paper starts with reconstruction, and
-# hands over to classification. $\alpha_1$ falls from 2 to 0 along half a cosine wave, over the whole run. $\alpha_2$
-# rises in a straight line from 0.1 at epoch 0 to 1 at epoch 10, and stays there.
+# hands over to classification. $\alpha_1$ falls from 2 to 0 along half a cosine wave, reaching 0 at `epoch ==
+# n_epochs`. $\alpha_2$ rises in a straight line from 0.1 at epoch 0 to 1 at epoch 10, and stays there.
 #
 # <details><summary>Hint</summary>
 #
@@ -300,9 +302,9 @@ for name in ("blended", "printed"):
 plots.image_rows(rows | {"mnist": mnist.test.floats()[:12]}, "Figure 8, redrawn")
 
 # %% [markdown]
-# Colour goes, and fine texture is smoothed. But the backgrounds stay bright, the neighbours stay, and dark digits
-# stay dark. These don't look like MNIST. The residual shows what was removed: see whether any setting of the
-# explorer takes away the style and leaves the digit.
+# Colour goes, and where only colour set the digit apart, the digit goes with it. But the backgrounds stay bright, the
+# neighbours stay, and dark digits stay dark. These don't look like MNIST. The residual shows what was removed: see
+# whether any setting of the explorer takes away the style and leaves the digit.
 
 # %%
 explorers.composition(shipped, domains)
@@ -310,7 +312,8 @@ explorers.composition(shipped, domains)
 # %% [markdown]
 # The layer has no way to prefer one polarity. Addressing goes by the *magnitude* of correlations, and composition is
 # linear. So whatever atoms draw a bright stroke can draw a dark one, with their weights negated. Dimming the input
-# only dims the output. No amount of training changes that:
+# only dims the output. That is exact for $-x$, whatever the training, and the figure shows much the same for
+# dark-on-light digits, $1 - x$.
 
 # %%
 images = domains["printed"].test.floats()[:8]
@@ -322,8 +325,8 @@ print("BoMF(x / 4) == BoMF(x) / 4:", torch.allclose(layer(images / 4), layer(ima
 #
 # The paper reports a mean accuracy of 78.8% on its four targets, against 49.3% for the plain network. To credit a
 # gain to BoMF, we need a **matched control**: the same network without those layers, with the same data, steps *and
-# augmentation*. Lesson 1 showed that RandConv augmentation alone is worth tens of points, so we compare both with it
-# and without.
+# augmentation*. We compare both without augmentation and with RandConv, lesson 1's random filtering of the training
+# images.
 #
 # **Predict.** Rank the four models on the targets.
 
@@ -336,34 +339,39 @@ for augmentation in ("none", "randconv"):
 plots.accuracy_bars(scores, "One seed, short runs")
 
 # %% [markdown]
-# One short run proves little. dglab ships the same comparison at 1,500 steps, with three seeds, a third
-# augmentation, and OMP addressing too. Compare lines that have the same augmentation.
+# One short run proves little. dglab ships the same comparison at 1,500 steps, with three seeds, and with
+# OMP addressing too. Compare lines that have the same augmentation.
 
 # %%
 study = load_results("augmentation")
 study["mean of targets"] = study[["optical", "blended", "printed"]].mean(axis=1)
 study["model"] = ("MetaCNN, " + study["addressing"].str.upper()).fillna("plain")
+study = study.sort_values(["augmentation", "recipe", "model"])
 table = study.set_index(study["augmentation"] + ": " + study["model"])
 plots.seed_spread(table[["optical", "blended", "printed", "mean of targets"]], "Classroom networks, trained on mnist")
 
 # %% [markdown]
-# Nor is it only the small preset. These are the shipped models with Table 1's exact layers and the paper's learning
-# rates, on a shortened schedule, scored on the real benchmarks:
+# MetaCNN trails in every pairing. Is that only the small preset's fault? These are the shipped models with Table 1's
+# exact layers and the paper's learning rates, on a shortened schedule, scored on the real benchmarks:
 
 # %%
 for name in ("erm", "metacnn"):
     record = dglab.load_run(name)
     real = ", ".join(f"{domain} {score['accuracy']:.1%}" for domain, score in record.metrics["digits"].items())
     print(f"{name:8} after {record.settings.recipe.steps} steps: {real}")
-print("Published for MetaCNN (Wan et al., Table 2): svhn 66.5%, mnist_m 88.3%, usps 89.6%")
+print("Published in the paper's Table 2, for the plain network: svhn 27.8%, mnist_m 52.7%, usps 76.9%")
+print("and for MetaCNN:                                         svhn 66.5%, mnist_m 88.3%, usps 89.6%")
 
 # %% [markdown]
+# At full size, with one seed, MetaCNN gains two points on SVHN and MNIST-M, and loses twenty on USPS.
+#
 # **What we find.** The atoms come out as the paper shows them. The gain in accuracy does not. At equal augmentation,
-# our MetaCNN is no better than the plain network on the targets, and with ISTA it is clearly worse. Augmentation
-# moves the score up much more than the layer does.
+# our MetaCNN is *worse* than the plain network on the mean of the targets, with either kind of addressing. What
+# does raise the score is the augmentation.
 #
 # This doesn't show that the paper is wrong. We found neither its code nor its supplement, we had to choose details
-# that it leaves open, and our runs are shorter than its 37,500 steps. It does show that the method *as we read it*
+# that it leaves open, and our runs are shorter than its 37,500 steps. On two targets even our plain network falls
+# short of the published one. It does show that the method *as we read it*
 # doesn't produce the published gain at this scale.
 #
 # ## What you learned

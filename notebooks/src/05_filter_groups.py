@@ -92,7 +92,8 @@ dglab.check(mix_maps)
 #
 # <details><summary>Hint</summary>
 #
-# Broadcast and sum again, or name the axes in `torch.einsum("nsk,skchw->...", weights, filters)`.
+# Broadcast and sum again, or name the axes in `torch.einsum("nsk,skchw->?????", weights, filters)`, and fill in the
+# five of the output.
 #
 # </details>
 
@@ -156,10 +157,10 @@ dglab.check(in_domain_weights)
 #
 # A test image has no domain label, so something must choose its weights. That is the **generator**: one convolution,
 # one dense layer and a softmax over the groups, $W = G(x)$ (Eq. 3). In the **cross-domain** stage we rehearse the
-# test: we classify a mixed batch with the generator's weights (Eq. 4).
+# test: we classify a mixed batch with the generator's weights. Its cross-entropy is $\mathcal L_\text{cross}$ (Eq. 4).
 #
 # The generator learns from that loss, and from two more. The **prior** loss tells it to recognise the sources, by
-# putting weight on the own group, $d(x)$, of each image (Eq. 5):
+# putting weight on each image's own group, $d(x)$, which is its source plus 1 (Eq. 5):
 #
 # $$\mathcal L_\text{prior} = -\operatorname{mean}_{x, k} \; \log W_{d(x), k}.$$
 #
@@ -212,10 +213,11 @@ dglab.check(entropy_loss)
 # The generator minimises $\mathcal L_\text{cross} + \alpha \mathcal L_\text{prior} + \beta \mathcal L_\text{entropy}$
 # (Eq. 7). The paper writes sums where we take means; $\alpha$ and $\beta$ only have a meaning once that is settled.
 # Here is the whole algorithm, apart from one more term that is lesson 6's subject. The network is tiny: four
-# filters, then each map's mean, then a linear layer.
+# filters, then each map's largest value, then a linear layer. The library's prior and entropy losses take $\log W$,
+# since $W$ itself can round to zero.
 
 # %%
-network = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2))
+network = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(4, 2))
 model = dglab.add_filter_groups(network, n_domains=3)  # has a .network and a .generator
 for_network, for_generator = (torch.optim.Adam(part.parameters(), 0.01) for part in (model.network, model.generator))
 sources = [bars[name].train for name in ("red", "green", "blue")]
@@ -250,7 +252,7 @@ for name, score in dglab.evaluate(model, bars).items():
 
 # %% [markdown]
 # The generator has never seen `orange`, and it lends it the red group. That is the mechanism. Now let us test it
-# against controls, with five seeds each.
+# against controls, with five seeds each. (These recipes average each map instead of taking its largest value.)
 #
 # **Predict.** Rank these on `orange`: four shared filters; sixteen shared filters (as many as all four groups
 # together); groups with no generator, simply averaged; and DSFG.
@@ -273,9 +275,9 @@ for label, settings in contenders.items():
 plots.seed_spread(pd.DataFrame(results), "Bars, five seeds each", xlabel="accuracy (%)")
 
 # %% [markdown]
-# Groups win, and only together with the generator. But look at the wider plain network: it masters the sources too,
-# since a filter's bias and its ReLU can switch it on for one tint and off for the others. Given enough filters, a
-# network can do its own routing. Keep that in mind as we turn to digits.
+# Groups win, and only together with the generator. But look at the plain networks. Even four filters beat the 75%
+# vote on the sources, and sixteen master them, since a filter's bias and its ReLU can switch it on for one tint and
+# off for the others. Given enough filters, a network can do its own routing. Keep that in mind as we turn to digits.
 #
 # ## Digits
 #
@@ -289,15 +291,14 @@ run = dglab.train("dsfg", domains, target="blended", steps=scaled(400), watch=ex
 # %% [markdown]
 # The paper's **Figure 5** shows each group's feature maps for one image. Here is ours.
 #
-# **Predict.** The groups started as copies of each other. How different are they now? Choose "minus their mean" to
-# see only the differences.
+# **Predict.** The groups started as copies of each other. How different are they now?
 
 # %%
 explorers.group_filters(run, domains)
 
 # %% [markdown]
-# They are variations on a theme. They have to be: the next layer is shared, so filter $k$ must mean roughly the same
-# in every group.
+# They are variations on a theme; choose "minus their mean" to see only the differences. They have to be: the next
+# layer is shared, so filter $k$ must mean roughly the same in every group.
 #
 # Now take the generator's place. Can you find a mix that beats it on `blended`? What happens to `printed` if you
 # give it only the `optical` group? (You are peeking at the target, which the generator could not.)
@@ -325,7 +326,7 @@ explorers.weight_heatmap(runs, domains)
 # %% [markdown]
 # `blended` leans on `printed`. The prior trains the generator to tell the sources apart, and colour is the easiest
 # way to do so; it has no reason to notice handwriting. (In the paper, MNIST-M leans on MNIST instead.) The shared
-# group gets little, and at $\alpha = 50$ nothing at all: the prior never rewards it.
+# group gets little, and at $\alpha = 50$ next to nothing: the prior never rewards it.
 #
 # Draw a digit, and watch its weights. Then change the ink, and the pen. Does the generator go by shape or by style?
 
@@ -338,7 +339,8 @@ explorers.draw_a_digit(dglab.load_model("dsfg"))
 # An older idea is to make the sources *indistinguishable*. DANN (Ganin et al., 2016) trains a critic to name the
 # source from the last layer's features, and trains the network to fool it. The DSFG paper's **Figure 1** is a sketch
 # that sets this against its own aim: let the sources stay apart, and place the target among them. Here is that
-# figure from real models, for the classes 1 and 2. t-SNE keeps near points near; long distances in it mean little.
+# figure from real models, for the classes 1 and 2. t-SNE draws each image's features as a point in the plane. It
+# keeps near points near; long distances in it mean little.
 
 # %%
 from sklearn.manifold import TSNE
@@ -358,10 +360,11 @@ for title, name in {"Baseline": "baseline", "DANN": "dann", "DSFG": "dsfg"}.item
 plots.embeddings(points, names, labels, target="blended")
 
 # %% [markdown]
-# The real pictures differ less than the paper's sketch does. In all three, each source keeps clusters of its own, and
-# much of the target lies between them. Pictures like these suggest; only scores decide.
+# The real pictures differ less than the paper's sketch does. In all three, DANN included, `optical` keeps clusters of
+# its own, and the target lies among `mnist` and `printed`. Pictures like these suggest; only scores decide.
 #
-# **Predict.** On the bars, groups were worth some 30 points. How many are they worth here?
+# **Predict.** On the bars, groups were worth some 30 points over the same number of shared filters. How many are they
+# worth here?
 
 # %%
 plots.accuracy_bars(

@@ -12,7 +12,8 @@
 # **You need** the chain rule and `torch.autograd.grad`. From lesson 5: DSFG (Yuan et al., *Learning to Weight Filter
 # Groups for Robust Classification*) mixes groups of filters by weights $W$ from a *generator*. Its *cross-domain* loss
 # uses those weights. Its *in-domain* loss uses fixed ones: half on a shared group, and half on the image's own
-# source's. Allow 90 minutes.
+# source's. The generator also has a *prior* loss, with weight $\alpha$, which favours the own source's group, and an
+# *entropy* loss, with weight $\beta$, which favours an even spread. Allow 90 minutes.
 
 # %%
 import pandas as pd
@@ -52,6 +53,12 @@ explorers.look_ahead_surface()
 #
 # **Predict.** What happens to the meta gradient as $\delta$ goes to 0? And if the judge's optimum is $(2, 2)$?
 #
+# <details><summary>Answer</summary>
+#
+# It goes to 0, since $\delta$ is a factor in step 3. For $(2, 2)$ it is 0 at $w = \tfrac12$, by symmetry.
+#
+# </details>
+#
 # ### Exercise 1: by hand
 #
 # Write steps 1 to 4 for any numbers, without autograd. $\theta$ starts at zero.
@@ -80,8 +87,8 @@ dglab.check(slope_by_hand)
 # A gradient is itself the result of a computation, so autograd can differentiate it, if we ask it to keep that
 # computation's graph.
 #
-# **Predict.** The next cell runs with and without `create_graph`. Without it, will we get an error, or a wrong
-# number? As in DSFG, the meta loss is only one of the terms that $w$ descends; here the other is $w^2$, with slope 1.
+# **Predict.** The next cell runs with and without `create_graph`. What will `w.grad` be in each case, if there is no
+# error? As in DSFG, the meta loss is only one of the terms that $w$ descends; here the other is $w^2$, with slope 1.
 
 # %%
 a, b, goal = torch.tensor([[4.0, 0.0], [0.0, 4.0], [3.0, 1.0]])
@@ -151,7 +158,7 @@ dglab.check(look_ahead)
 # %% [markdown]
 # ## What the meta loss asks for
 #
-# For a small step, a Taylor expansion gives
+# For a small step, a Taylor expansion gives, with both gradients taken with respect to $\theta$,
 #
 # $$\mathcal L_\text{judge}(\theta - \delta\, \nabla \mathcal L_\text{train})
 # \;\approx\; \mathcal L_\text{judge}(\theta)
@@ -198,7 +205,8 @@ dglab.check(alignment)
 # $$(\mathcal F^+, \theta_Y^+) = (\mathcal F, \theta_Y)
 # \; - \; \delta\, \nabla \mathcal L_\text{cross}(\mathcal F, \theta_Y, W).$$
 #
-# The generator, and nothing else, then steps down the judge's verdict plus lesson 5's three terms. This is Eq. 10:
+# The generator, and nothing else, then steps down the judge's verdict plus lesson 5's three terms, at a learning rate
+# $\lambda$. This is Eq. 10:
 #
 # $$\theta_G \leftarrow \theta_G - \lambda \, \nabla_{\theta_G} \Big[
 # \underbrace{\mathcal L_\text{in}(\mathcal F^+, \theta_Y^+)}_\text{the meta loss} +
@@ -209,8 +217,8 @@ dglab.check(alignment)
 #
 # ### Exercise 5: the meta loss
 #
-# `loss(theta, weights)` classifies a batch. With the `generated` weights it is the cross-domain loss, and with the
-# `in_domain` weights it is the in-domain loss. Return the first term of Eq. 10.
+# `loss(theta, weights)` classifies a batch, and `theta` is a single tensor. With the `generated` weights it is the
+# cross-domain loss, and with the `in_domain` weights it is the in-domain loss. Return the first term of Eq. 10.
 #
 # <details><summary>Hint</summary>
 #
@@ -231,7 +239,8 @@ dglab.check(meta_loss)
 
 # %% [markdown]
 # A real network keeps its parameters inside its modules. `functional_call` runs it with other ones, and leaves its
-# own untouched. Here is the meta loss of a trained DSFG, checked against finite differences in float64:
+# own untouched. The library's `look_ahead` takes a dict of them. Here is the meta loss of a trained DSFG, checked
+# against finite differences in float64:
 
 # %%
 domains = dglab.load_domains("bundled")
@@ -274,7 +283,8 @@ plots.image_rows(rows, "In a source, the dot is at the upper left if the label i
 # delighted. The in-domain loss, whose weights are fixed, gains nothing from filters that are trained to pass on
 # signals, so the judge should object.
 #
-# **Predict.** With a weak prior, $\alpha = 0.03$, what does DSFG score on `orange` without the meta loss, and with it?
+# **Predict.** Rank these on `orange`: a plain network; DSFG with a weak prior, $\alpha = 0.03$, without the meta loss
+# and with it; and DSFG with a strong prior, $\alpha = 1$.
 
 # %%
 contenders = {
@@ -292,11 +302,15 @@ for label, settings in contenders.items():
 plots.seed_spread(pd.DataFrame(results), "Marked bars, five seeds each", xlabel="accuracy (%)")
 
 # %% [markdown]
-# Without the meta loss, the generator cheats: perfect on the sources, and near chance on the target. With it, the
-# mean on the target is clearly higher, though seeds differ a lot. Twenty seeds, shipped with dglab, say the same:
+# With a weak prior and no meta loss, the generator cheats: perfect on the sources, and near chance on the target.
+# With the meta loss, some seeds escape and some don't, so the mean rises, about to the plain network's. Five seeds
+# give only a rough figure. Here are twenty, shipped with dglab:
 
 # %%
-study = load_results("marked_bars").query("alpha == 0.03").pivot(index="seed", columns="stages", values="orange")
+twenty = load_results("marked_bars")
+print((100 * twenty.groupby(["recipe", "alpha", "stages"], dropna=False)["orange"].mean()).round().to_string(), "\n")
+
+study = twenty.query("alpha == 0.03").pivot(index="seed", columns="stages", values="orange")
 gain = 100 * (study["full"] - study["no_meta"])
 print(f"The meta loss gains {gain.mean():.0f} ± {gain.sem():.0f} points (mean ± standard error, {len(gain)} seeds).")
 
@@ -313,9 +327,9 @@ print(f"The meta loss gains {gain.mean():.0f} ± {gain.sem():.0f} points (mean �
 run = dglab.train("dsfg", domains, target="blended", steps=scaled(400), watch=explorers.LiveCurve())
 
 # %% [markdown]
-# **Predict.** The paper has $\alpha = 50$, $\beta = 0.002$ and $\delta = 0.01$. How does the meta term's gradient
-# compare with the largest of the others: about equal, a tenth, or less? Then look for settings at which it has a say.
-# Try several batches, since they differ widely.
+# **Predict.** The paper has $\alpha = 50$ and $\beta = 0.002$, and its learning rate implies $\delta = 0.01$. How
+# does the meta term's gradient compare with the largest of the others: about equal, a tenth, or less? Then look for
+# settings at which it has a say. Try several batches, since they differ widely.
 
 # %%
 explorers.gradient_sizes(
@@ -323,11 +337,12 @@ explorers.gradient_sizes(
 )
 
 # %% [markdown]
-# At the paper's settings the prior drowns it. Remember the three factors: $\delta$ is small, and the judge's gradient
-# is small too, because the in-domain stage has just been minimising that very loss.
+# At the paper's settings the prior, multiplied by 50, drowns every other term. The meta term gets a say only with a
+# weak prior and a long step. Recall its three factors: one is the judge's gradient, and the in-domain stage works all
+# the time to make that one small.
 #
-# What $\alpha$ and $\beta$ do is easier to predict. If they alone decided, the prior would put everything on the
-# image's own group, and the entropy would spread it evenly. What counts is their ratio.
+# Now for $\alpha$ and $\beta$. The prior alone would put everything on the image's own group, and the entropy alone
+# would spread it evenly. When both are large enough to drown the other terms, what counts is their ratio.
 #
 # **Predict.** Is there a setting at which the shared group gets *more* than another source's group? The explorer
 # replays 15 shipped runs.
@@ -337,15 +352,16 @@ grid = load_results("dsfg_search").query("look_ahead == 0.1 and reduction == 'me
 explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 
 # %% [markdown]
-# Neither term can tell the shared group from another source's, so only the classification losses can favour it, and
-# they are heard only when $\alpha$ and $\beta$ are both small. At the paper's ratio of 25,000 to 1, the shared group
-# starves. The weights change completely over this grid, and the target's accuracy changes by a few points.
+# Not on this grid. Neither term can tell the shared group from another source's, so the best that $\beta$ can do for
+# it is an even share. At the paper's ratio of 25,000 to 1, the shared group starves. The weights change completely
+# over this grid, and the target's accuracy changes by a few points.
 #
 # ## What does it buy?
 #
 # Here is the full comparison, shipped with dglab: each domain in turn is the target, with three seeds. All methods
-# have the same network, images and number of updates. MLDG (Li et al., 2018) is another use of the look-ahead: it
-# steps on two sources, and lets the third be the judge.
+# have the same network, images and number of updates. `baseline_fconv` has groups but no generator, and averages
+# them. MLDG (Li et al., 2018) is another use of the look-ahead: it steps on two sources, and lets the third be the
+# judge.
 #
 # **Predict.** Which will be larger: the gap between DSFG with and without the meta loss, or the gap between seeds?
 

@@ -32,7 +32,7 @@ def test_each_typical_mistake_gets_its_own_hint(name, seed):
         ("soft_threshold", lambda codes, threshold: None, "`return` missing"),
         ("soft_threshold", lambda codes, threshold: codes.T, "expected shape (5, 8) on the test input, got (8, 5)"),
         ("soft_threshold", lambda codes, threshold: codes.zero_(), "changed one of its arguments"),
-        ("soft_threshold", lambda codes, threshold: codes + 1, "the shape is right, but a value is"),
+        ("soft_threshold", lambda codes, threshold: codes + 1, "a value is"),
         ("soft_threshold", lambda codes: codes, "TypeError"),
         ("soft_threshold", lambda codes, threshold: "text", "TypeError"),
         ("accuracy", lambda logits, labels: (logits.argmax(0) == labels).float().mean(), "over the classes"),

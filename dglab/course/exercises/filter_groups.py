@@ -48,6 +48,9 @@ def mix_filters(filters: Tensor, weights: Tensor) -> Tensor:
         "this is off by one. Group 0 is shared, so source s owns group s + 1.": lambda d, s, k: in_domain_weights(
             d - 1, s, k
         ),
+        "`weights[:, domains + 1]` pairs every image with every domain. Index the images too.": (
+            lambda d, s, k: torch.full((len(d), s, k), 0.5)
+        ),
         "each of the two groups gets a half.": lambda d, s, k: 2 * in_domain_weights(d, s, k),
         "the shared group, group 0, gets a half too.": lambda d, s, k: in_domain_weights(d, s, k).index_fill(
             1, d[2:3], 0
@@ -63,6 +66,9 @@ def in_domain_weights(domains: Tensor, n_groups: int, n_filters: int) -> Tensor:
     {
         "this is off by one. Group 0 is shared, so source s owns group s + 1.": lambda w, d: prior_loss(w, d - 1),
         "the sign is flipped: the loss must fall as the own group's weight rises.": lambda w, d: -prior_loss(w, d),
+        "take the logarithm of each weight first, and then the mean.": (
+            lambda w, d: -w[torch.arange(len(d)), d + 1].mean().log()
+        ),
         "this is the paper's sum. We take the mean, over images and filters.": lambda w, d: 30 * prior_loss(w, d),
         "this sums over the filters. We take the mean over those too.": lambda w, d: 5 * prior_loss(w, d),
         "`weights[:, domains + 1]` pairs every image with every domain. Index the images too.": (

@@ -57,6 +57,10 @@ def reconstruction_loss(codes: Tensor, atoms: Tensor, patches: Tensor) -> Tensor
     lambda: (torch.tensor([0, 3, 9, 45, 120]), 120),
     {
         "alpha_2 keeps growing. It stops at 1.": lambda e, n: (loss_weights(e, n)[0], 0.1 + 0.09 * e),
+        "alpha_1 reaches 0 an epoch early. Divide by `n_epochs`.": lambda e, n: (
+            loss_weights(e, n - 1)[0],
+            loss_weights(e, n)[1],
+        ),
         "alpha_2 starts at 0.1, not at 0.": lambda e, n: (loss_weights(e, n)[0], min(1, e / 10)),
         "alpha_1 runs from 2 to 0: add 1 to the cosine.": lambda e, n: (
             math.cos(math.pi * e / n),
@@ -74,20 +78,28 @@ def loss_weights(epoch: int, n_epochs: int) -> tuple[float, float]:
 
 
 def _support_case() -> tuple[Tensor, int]:
-    support = torch.randint(7, (4, 3))
-    support[0, 2] = 10
+    support = torch.randint(7, (2, 4, 3))
+    support[0, 0, 2] = 10  # one support with an empty slot, and one without
     return support, 10
+
+
+def _on_each(function: Function, supports: Tensor, n_atoms: int) -> tuple[Tensor, ...]:
+    return tuple(function(support, n_atoms) for support in supports)
 
 
 @exercise(
     _support_case,
     {
         "these are the atoms in use. Return the others.": lambda s, n: s[s < n].unique(),
-        "this is a mask. Return the indices where it is true.": lambda s, n: s.flatten().bincount()[:n] == 0,
+        "this is a mask. Return the indices where it is true.": lambda s, n: s.flatten().bincount(minlength=n)[:n] == 0,
+        "the atoms after the last one in use are missed. Give `bincount` a `minlength`.": (
+            lambda s, n: (s.flatten().bincount()[:n] == 0).nonzero()[:, 0]
+        ),
         "this looks at each patch's first slot only.": lambda s, n: dead_atoms(s[:, :1], n),
         "`nonzero` returns a column. Flatten it.": lambda s, n: dead_atoms(s, n)[:, None],
     },
     crashes={"out of bounds": "An empty slot holds the index `n_atoms`.", "1-d": "Flatten the support first."},
+    observe=_on_each,
 )
 def dead_atoms(support: Tensor, n_atoms: int) -> Tensor:
     return (support.flatten().bincount(minlength=n_atoms)[:n_atoms] == 0).nonzero()[:, 0]

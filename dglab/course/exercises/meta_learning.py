@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .base import Function, exercise
 
-NO_GRAPH = "the value is right, but no gradient passes through the step. Use `create_graph=True`, and detach nothing."
+NO_GRAPH = "the value is right, but no gradient passes through the step. Use `create_graph=True`."
 
 
 @exercise(
@@ -28,6 +28,9 @@ def slope_by_hand(w: float, step_size: float, a: Tensor, b: Tensor, goal: Tensor
     lambda: (lambda x: x**3 - 2 * x**2, 1 + torch.rand(()).item(), 0.25),
     {
         "the two points are `2 * eps` apart.": lambda f, x, eps: 2 * finite_difference(f, x, eps),
+        "`/ 2 * eps` multiplies by eps. Put brackets around `2 * eps`.": lambda f, x, eps: (
+            finite_difference(f, x, eps) * eps**2
+        ),
         "this difference is one-sided. The central one is far more accurate.": lambda f, x, eps: (
             (f(x + eps) - f(x)) / eps
         ),
