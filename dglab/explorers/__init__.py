@@ -1,4 +1,4 @@
-"""Widgets for notebooks, each a thin shell around a plot. `explorer.figure` is the figure that is showing."""
+"""Widgets for notebooks, each a thin shell around a plot. `explorer.figure` is its picture as a figure."""
 
 from .atoms import atlas, composition
 from .base import Explorer

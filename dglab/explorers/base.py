@@ -1,7 +1,9 @@
 """The shell that every explorer shares: some controls, and one picture that is redrawn when they move."""
 
+import gc
 import html
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import ipywidgets as widgets
@@ -53,10 +55,17 @@ class Explorer:
                     control.value = value
                     yield name, value
 
-    def _redraw(self) -> None:
+    @property
+    def figure(self) -> Figure:
+        """A new figure for the controls as they stand, to change or to save."""
         with torch.no_grad():
-            self.figure = self.draw(**{name: control.value for name, control in self.controls.items()})
-        self.picture.value = self.figure.png()
+            return self.draw(**{name: control.value for name, control in self.controls.items()})
+
+    def _redraw(self) -> None:
+        with _short_lived_objects():
+            figure = self.figure
+            self.picture.value, self.alt = figure.png(), figure.alt
+            del figure
         self.error, self.message.value = None, ""
 
     def _on_change(self, _: object) -> None:
@@ -72,7 +81,24 @@ class Explorer:
     def _ipython_display_(self) -> None:
         """Jupyter shows the widget. GitHub and exports, which can't, show the picture."""
         view = {"model_id": self.widget.model_id, "version_major": 2, "version_minor": 0}
-        show_png(bytes(self.picture.value), self.figure.alt, {"application/vnd.jupyter.widget-view+json": view})
+        show_png(bytes(self.picture.value), self.alt, {"application/vnd.jupyter.widget-view+json": view})
+
+
+@contextmanager
+def _short_lived_objects() -> Iterator[None]:
+    """Collect the block's garbage at its end, and not before.
+
+    A figure is thousands of objects. If they live through a collection they count as old, and soon Python
+    searches all old objects, torch's too, which would stall every twentieth redraw for half a second.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
 
 
 def _extremes(control: Any) -> Sequence[Any]:

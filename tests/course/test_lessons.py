@@ -25,10 +25,10 @@ assert len(made) >= 2
 for explorer in made:
     pictures = {name: {bytes(explorer.picture.value)} for name in explorer.controls}
     for name, value in explorer.sweep():
-        assert explorer.error is None, (explorer.figure.alt, name, value, explorer.error)
+        assert explorer.error is None, (explorer.alt, name, value, explorer.error)
         pictures[name].add(bytes(explorer.picture.value))
     idle = [name for name, seen in pictures.items() if len(seen) < 2]
-    assert not idle, (explorer.figure.alt, "these controls change nothing", idle)
+    assert not idle, (explorer.alt, "these controls change nothing", idle)
 """
 
 
