@@ -36,9 +36,10 @@ class Recipe:
     atom_learning_rate: float = 1e-3
     schedule: Schedule = "two_drops"
     optimizer: OptimizerName = "adam"
+    image_size: int = 32  # that named data, folders and archives are resized to
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch_size"):
+        for name in ("steps", "batch_size", "image_size"):
             if not isinstance(value := getattr(self, name), int) or value < 1:
                 raise DglabError(f"{name} must be a positive integer, got {value!r}.")
         if not (hasattr(self.network, "build") and hasattr(self.method, "build")):

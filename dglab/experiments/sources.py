@@ -14,7 +14,7 @@ from .randomness import seeded
 
 
 def choose_sources(
-    data: str | Mapping[str, Domain], source: str | Sequence[str] | None, target: str | None
+    data: str | Mapping[str, Domain], source: str | Sequence[str] | None, target: str | None, size: int = 32
 ) -> list[Domain]:
     """The named sources, or else every domain but `target` that has training images."""
     names = [source] if isinstance(source, str) else list(source or [])
@@ -32,7 +32,7 @@ def choose_sources(
             raise unknown_name("domain", name, known)
 
     if isinstance(data, str):  # the target's files are not even opened
-        data = load_domains(data, only=names or [name for name in known if name != target])
+        data = load_domains(data, size=size, only=names or [name for name in known if name != target])
     if not names:
         data = Domains(domain for name, domain in data.items() if name != target)
         names = [name for name, domain in data.items() if domain.n_train]

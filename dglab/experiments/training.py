@@ -57,7 +57,7 @@ def train(
     recipe, device = get_recipe(recipe, **changes), pick_device(device)
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise DglabError(f"seed must be a whole number from 0 to {2**32 - 1}, got {seed!r}.")
-    sources = choose_sources(data, source, target)
+    sources = choose_sources(data, source, target, recipe.image_size)
     recipe.method.check(recipe, len(sources))
     names, (height, width) = tuple(domain.name for domain in sources), sources[0].images.shape[2:]
     settings = RunSettings(recipe, seed, names, tuple(sources[0].classes), (height, width), digest(sources))
