@@ -21,11 +21,7 @@ class FConv(nn.Module):
         if not isinstance(n_domains, int) or n_domains < 1:
             raise ValueError(f"n_domains must be a positive integer, got {n_domains!r}.")
         self.n_groups = n_domains + 1
-        self.in_channels, self.out_channels, self.kernel_size = (
-            conv.in_channels,
-            conv.out_channels,
-            conv.kernel_size,
-        )
+        self.in_channels, self.out_channels, self.kernel_size = conv.in_channels, conv.out_channels, conv.kernel_size
         self.stride, self.dilation, self.channel_groups = conv.stride, conv.dilation, conv.groups
         self.padding = tuple(conv._reversed_padding_repeated_twice)  # (left, right, top, bottom), for "same" too
         self.padding_mode = "constant" if conv.padding_mode == "zeros" else conv.padding_mode
@@ -85,7 +81,7 @@ class FConv(nn.Module):
 
     def _as_products(self, images: Tensor, filters: Tensor, biases: Tensor | None) -> Tensor:
         """Each image with its own filters, as a batched product of its patches with them."""
-        patches = images
+        patches = images.contiguous()
         for axis, size, step, gap in zip((2, 3), self.kernel_size, self.stride, self.dilation, strict=True):
             patches = patches.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
         n, _, height, width, _, _ = patches.shape

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.func import functional_call
 
+from .lean import LeanConvolutions
 from .losses import Reduction, entropy_loss, in_domain_weights, prior_loss
 from .network import GroupedNet
 
@@ -29,23 +30,25 @@ def generator_losses(
 ) -> dict[str, Tensor]:
     """The terms of Eq. 10, unweighted: "cross_domain", "prior", "entropy" and, given a `step_size`, "meta".
 
-    The network runs on copies of its buffers, so BatchNorm's statistics stay as they are.
+    Their gradients reach the generator alone. The network runs on copies of its buffers, so BatchNorm's
+    statistics stay as they are.
     """
 
     def classify(parameters: dict[str, Tensor], weights: Tensor) -> Tensor:
         buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
         return F.cross_entropy(functional_call(model, parameters | buffers, (images, weights)), labels)
 
-    parameters: dict[str, Tensor] = {
-        name: p for name, p in model.network.named_parameters(prefix="network") if p.requires_grad
-    }
+    named = model.network.named_parameters(prefix="network")
+    parameters = {name: p.detach().requires_grad_() for name, p in named if p.requires_grad}
     log_weights = model.generator.log_weights(images)
+    with LeanConvolutions(parameters.values()):
+        cross_domain = classify(parameters, log_weights.exp())
     losses = {
-        "cross_domain": classify(parameters, log_weights.exp()),
+        "cross_domain": cross_domain,
         "prior": prior_loss(log_weights, domains, reduction),
         "entropy": entropy_loss(log_weights, reduction),
     }
     if step_size is not None:
-        ahead = look_ahead(losses["cross_domain"], parameters, step_size)
+        ahead = look_ahead(cross_domain, parameters, step_size)
         losses["meta"] = classify(ahead, in_domain_weights(domains, model.n_groups, model.n_filters).to(images.dtype))
     return losses
