@@ -26,6 +26,7 @@ from dglab.bomf import BoMF, Windows, collect_reconstruction_losses
 from dglab.models import input_of
 
 PLAIN = "plain PyTorch ISTA, forward and backward"
+MATCHED = "dglab ISTA, forward, with atoms enough for the lasso's error"
 
 
 def forward(layer: BoMF, features: Tensor) -> Tensor:
@@ -76,6 +77,14 @@ def run_peers(patches: Tensor, atoms: Tensor, support: float) -> dict[str, dict[
     return json.loads(result.stdout)
 
 
+def at_most_error(error: float, layer: BoMF, features: Tensor, energy: float) -> dict[str, float]:
+    """Raise `n_active` until the layer composes with at most this error."""
+    while (reached := float(forward(layer, features)) / energy) > error:
+        layer = layer.variant(n_active=layer.settings.n_active + 1)
+    seconds = median_seconds({"": partial(forward, layer, features)}, 15)[""]
+    return {"seconds": seconds, "error": reached, "support": layer.settings.n_active}
+
+
 def compare(title: str, ista: BoMF, features: Tensor) -> None:
     omp, reference = ista.variant(addressing="omp"), ista.variant()
     reference.implementation = "reference"
@@ -99,11 +108,12 @@ def compare(title: str, ista: BoMF, features: Tensor) -> None:
         name: {"seconds": seconds[name], "error": float(call()) / energy, "support": support}
         for name, call in (ours | slow).items()
     }
-    rows[PLAIN]["support"], rows["dglab OMP, forward"]["support"] = (
-        8,
-        float(omp.count_uses(features).sum()) / len(patches),
-    )
+    rows[PLAIN]["support"] = 8
+    rows["dglab OMP, forward"]["support"] = float(omp.count_uses(features).sum()) / len(patches)
     rows |= run_peers(patches, atoms, support)
+    if "spams.lasso" in rows and rows["spams.lasso"]["error"] < rows["dglab ISTA, forward"]["error"]:
+        rows[MATCHED] = at_most_error(rows["spams.lasso"]["error"], ista, features, energy)
+        seconds[MATCHED] = rows[MATCHED]["seconds"]
     print_table(
         f"{title}: {len(patches):,} patches",
         ["", "Time", "Error", "Atoms per patch"],
@@ -115,8 +125,9 @@ def compare(title: str, ista: BoMF, features: Tensor) -> None:
     )
     omp_name, ista_name, both_name = ours
     print()
-    for peer, own in [("spams.omp", omp_name), ("spams.lasso", ista_name), *((name, both_name) for name in slow)]:
-        if peer in rows:
+    pairs = [("spams.omp", omp_name), ("spams.lasso", ista_name), ("spams.lasso", MATCHED)]
+    for peer, own in pairs + [(name, both_name) for name in slow]:
+        if peer in rows and own in rows:
             print(f"- {own}: {rows[peer]['seconds'] / seconds[own]:.1f} times faster than {peer}")
     for own in (omp_name, ista_name):
         print(f"- {own}: {seconds[own] / seconds['floor']:.1f} times the floor")
@@ -131,9 +142,8 @@ def grow(shape: tuple[int, ...], settings: dict[str, Any], device: torch.device,
     with watch_memory() as samples:
         both_passes(layer, features)
     extra = torch.cuda.max_memory_allocated() - held if device.type == "cuda" else max(samples) - samples[0]
-    seconds = median_seconds({"": partial(both_passes, layer, features)}, 3 if "implementation" not in settings else 1)[
-        ""
-    ]
+    repeats = 1 if "implementation" in settings else 3
+    seconds = median_seconds({"": partial(both_passes, layer, features)}, repeats)[""]
     n = shape[0] * len(Windows(shape[1:], layer.settings.window, layer.settings.stride).origins)
     return [
         f"{n:,}",

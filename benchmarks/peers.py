@@ -50,18 +50,23 @@ def main(path: str, threads: int) -> None:
     if find_spec("spams"):
         import spams
 
-        def lasso(signals: np.ndarray, penalty: float) -> Any:
-            return spams.lasso(np.asfortranarray(signals.T), atoms.T, lambda1=penalty, numThreads=threads).T
+        def lasso(signals: np.ndarray, penalty: float, **options: int) -> Any:
+            return spams.lasso(np.asfortranarray(signals.T), atoms.T, lambda1=penalty, numThreads=threads, **options).T
+
+        def refitted(sparse_codes: Any) -> dict[str, float]:
+            codes = sparse_codes.toarray()
+            for code, patch in zip(codes, sample, strict=True):
+                code[code != 0] = np.linalg.lstsq(atoms[code != 0].T, patch)[0]
+            return row(float("nan"), codes, sample)
 
         rows["spams.omp"] = row(*timed(lambda: spams.omp(patches.T, atoms.T, L=8, numThreads=threads).T, 5), patches)
         if rows["spams.omp"]["support"] < support / 2:
             sys.exit(BAD_CODE)
         penalty = penalty_for(support, lambda t: lasso(sample, t) != 0, len(sample), float(abs(sample @ atoms.T).max()))
         rows["spams.lasso"] = row(*timed(lambda: lasso(patches, penalty), 3), patches)
-        codes = lasso(sample, penalty).toarray()
-        for code, patch in zip(codes, sample, strict=True):
-            code[code != 0] = np.linalg.lstsq(atoms[code != 0].T, patch)[0]
-        rows["spams.lasso, refitted"] = row(float("nan"), codes, sample)
+        rows["spams.lasso, refitted"] = refitted(lasso(sample, penalty))
+        rows["spams.lasso, 8 atoms for every patch"] = row(*timed(lambda: lasso(patches, 1e-6, L=8), 3), patches)
+        rows["spams.lasso, 8 atoms for every patch, refitted"] = refitted(lasso(sample, 1e-6, L=8))
         algorithms = {"omp": {"n_nonzero_coefs": 8}, "lasso_lars": {"alpha": penalty}}
     else:
         algorithms = {"omp": {"n_nonzero_coefs": 8}}

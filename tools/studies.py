@@ -63,7 +63,7 @@ STUDIES = {
     "dsfg_comparison": leave_one_out(
         [{"recipe": recipe} for recipe in ("baseline", "dann", "mldg", "baseline_fconv")]
         + [dsfg(0.1, 0.002, 0.0), dsfg(0.1, 0.002, 0.1), dsfg(50.0, 0.002, 0.01)],
-        seeds=(1, 2),  # not the search's
+        seeds=(1, 2, 3),  # not the search's
         steps=300,
     ),
     "marked_bars": [

@@ -2,7 +2,8 @@
 
 The reference makes a pass over memory for each line of PyTorch. The kernel takes a block of patches
 through every step while the block is in the processor's nearest cache, and visits only the few non-zero
-entries of each code. `kernel` holds the passes, `steps` their parts, and `simd` the vector type.
+entries of each code. `kernel` holds the passes, `steps` their parts, `pursuit` OMP, and `simd` the
+vector type.
 """
 
 from .launch import backward, forward

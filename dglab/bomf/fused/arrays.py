@@ -12,6 +12,7 @@ from ..windows import Windows
 from .simd import LANES
 
 Array = np.ndarray
+TOGETHER = 2  # patches that OMP works on in turn
 
 
 class Layer(NamedTuple):
@@ -42,6 +43,9 @@ class Block(NamedTuple):
     correlations: Array  # (patch, atom)
     stepped: Array  # (patch, atom)
     scores: Array  # (patch, atom)
+    directions: Array  # OMP's: (TOGETHER, slot + 2, atom)
+    inverse_lengths: Array  # of the directions, squared: (TOGETHER, slot)
+    parts: Array  # of an atom along the directions: (slot + 2,)
     support: Array  # (slot + 1, patch)
     best_scores: Array  # (slot + 1, patch)
     targets: Array  # (slot, patch)
@@ -84,6 +88,9 @@ def make_block(layer: Layer) -> Block:
         correlations=zeros(LANES, n_atoms),
         stepped=zeros(LANES, n_atoms),
         scores=zeros(LANES, n_atoms),
+        directions=zeros(TOGETHER * (n_slots + 2), n_atoms).reshape(TOGETHER, n_slots + 2, -1),
+        inverse_lengths=zeros(TOGETHER, n_slots),
+        parts=zeros(1, n_slots + 2)[0],
         support=np.zeros((n_slots + 1, LANES), np.uint32),
         best_scores=zeros(n_slots + 1, LANES),
         targets=zeros(n_slots, LANES),

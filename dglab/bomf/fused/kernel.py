@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from .arrays import Array, Block, Layer
+from .pursuit import omp
 from .simd import LANES, load, repeat, store, total
 from .steps import (
     challenge,
@@ -16,7 +17,6 @@ from .steps import (
     score,
     solve,
     step,
-    strike,
     take_best,
     unfold,
 )
@@ -26,16 +26,18 @@ entry_point = njit(_nrt=False, error_model="numpy", nogil=True, cache=True)
 
 
 @step
-def admit(layer: Layer, block: Block, slot: int) -> None:
-    """Extend each patch's least-squares system by the atom in `slot`."""
-    for p in range(LANES):
-        block.targets[slot, p] = block.correlations[p, block.support[slot, p]]
-    factorize(layer, block, slot)
+def least_squares(layer: Layer, block: Block) -> None:
+    """Eq. 2: the coefficients of each patch on its support."""
+    for slot in range(layer.n_active):
+        for p in range(LANES):
+            block.targets[slot, p] = block.correlations[p, block.support[slot, p]]
+        factorize(layer, block, slot)
+    solve(layer, block)
 
 
 @step
 def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None:
-    """`addressing.ista`, then Eq. 2. Its codes are kept times c, so that `feedback = gram / c - I`."""
+    """`addressing.ista`. Its codes are kept times c, so that `feedback = gram / c - I`."""
     n = layer.n_active
     for iteration in range(n_iterations):
         score(layer, block, feedback, n if iteration else 0)
@@ -50,20 +52,6 @@ def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None
                 block.coefficients[slot, p] = np.copysign(excess / layer.boost[0, atom], block.stepped[p, atom])
                 if not excess > 0:
                     block.support[slot, p] = layer.empty
-    for slot in range(n):
-        admit(layer, block, slot)
-    solve(layer, block, n)
-
-
-@step
-def omp(layer: Layer, block: Block) -> None:
-    """`addressing.omp`, whose last refit is Eq. 2."""
-    for slot in range(layer.n_active):
-        score(layer, block, layer.gram, slot)
-        strike(block, slot)
-        take_best(layer, block, slot)
-        admit(layer, block, slot)
-        solve(layer, block, slot + 1)
 
 
 @entry_point
@@ -90,6 +78,7 @@ def forward(
             ista(layer, block, feedback, n_iterations)
         else:
             omp(layer, block)
+        least_squares(layer, block)
         compose(layer, block)
         fold(layer, block, count, summed)
 

@@ -8,7 +8,7 @@ from .arrays import Array, Block, Layer
 from .simd import LANES, if_greater, lane_numbers, largest, load, repeat, sqrt, store, total
 
 # The kernel allocates nothing, so it can do without numba's reference counts, which threads would fight over.
-step = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+step = njit(_nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 @step
@@ -97,17 +97,25 @@ def strike(block: Block, n_slots: int) -> None:
 
 
 @step
+def best_atom(layer: Layer, values: Array, weights: Array | None, p: int) -> tuple[np.uint32, np.float32]:
+    """Row `p`'s best atom and score, by `values` or else by `|values| * weights`. The zero atom if all are 0."""
+    best, where, atoms = repeat(0), repeat(0), lane_numbers()
+    for atom in range(0, values.shape[1], LANES):
+        scores = load(values, p, atom)
+        if weights is not None:
+            scores = abs(scores) * load(weights, p, atom)
+        where = if_greater(scores, best, atoms, where)
+        best = if_greater(scores, best, scores, best)
+        atoms += LANES
+    top = largest(best)
+    return np.uint32(largest(if_greater(top, best, 0, where)) if top > 0 else layer.empty), top
+
+
+@step
 def take_best(layer: Layer, block: Block, slot: int) -> None:
     """Put each patch's best-scoring atom in `slot`, and strike it from the scores."""
     for p in range(LANES):
-        best, where, atoms = repeat(0), repeat(0), lane_numbers()
-        for atom in range(0, block.scores.shape[1], LANES):
-            scores = load(block.scores, p, atom)
-            where = if_greater(scores, best, atoms, where)
-            best = if_greater(scores, best, scores, best)
-            atoms += LANES
-        top = largest(best)
-        winner = np.uint32(largest(if_greater(top, best, 0, where)) if top > 0 else layer.empty)
+        winner, top = best_atom(layer, block.scores, None, p)
         block.support[slot, p], block.best_scores[slot, p] = winner, top
         block.scores[p, winner] = 0
 
@@ -154,17 +162,17 @@ def factorize(layer: Layer, block: Block, i: int) -> None:
 
 
 @step
-def solve(layer: Layer, block: Block, n_slots: int) -> None:
+def solve(layer: Layer, block: Block) -> None:
     """Eq. 2: solve `L L' coefficients = targets`, by substitution down and then up."""
     factor, x, n = block.cholesky, block.coefficients, layer.n_active
-    for i in range(n_slots):
+    for i in range(n):
         value = load(block.targets, i, 0)
         for j in range(i):
             value -= load(factor, i * n + j, 0) * load(x, j, 0)
         store(x, i, 0, value * load(factor, i * n + i, 0))
-    for i in range(n_slots - 1, -1, -1):
+    for i in range(n - 1, -1, -1):
         value = load(x, i, 0)
-        for j in range(i + 1, n_slots):
+        for j in range(i + 1, n):
             value -= load(factor, j * n + i, 0) * load(x, j, 0)
         store(x, i, 0, value * load(factor, i * n + i, 0))
 
@@ -189,5 +197,5 @@ def project(layer: Layer, block: Block, vectors: Array) -> None:
             for d in range(0, layer.atoms.shape[1], LANES):
                 products += load(vectors, p, d) * load(layer.atoms, block.support[slot, p], d)
             block.targets[slot, p] = total(products)
-    solve(layer, block, layer.n_active)
+    solve(layer, block)
     compose(layer, block)
