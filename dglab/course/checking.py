@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dglab.errors import unknown_name
-from dglab.experiments.randomness import seeded_initialisation
+from dglab.experiments.randomness import globally_seeded
 
 from .exercises import EXERCISES
 from .exercises.base import NO_RETURN, Exercise, Misuse
@@ -66,7 +66,7 @@ def judge(exercise: Exercise, answer: Callable[..., Any], first_seed: int = 0) -
 
 def _outcome(exercise: Exercise, function: Callable[..., Any], seed: int) -> list[Tensor]:
     """What `function` returns on the inputs for `seed`, as a list of tensors."""
-    with seeded_initialisation(seed), torch.enable_grad():
+    with globally_seeded(seed), torch.enable_grad():
         inputs = exercise.inputs()
         before = [value.clone() if isinstance(value, Tensor) else None for value in inputs]
         result = exercise.observe(function, *inputs)

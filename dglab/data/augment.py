@@ -1,11 +1,7 @@
-"""Augmentations that invent new domains by random filtering.
-
-Random numbers come from a CPU generator that the caller owns, so a seed means the same on every device.
-Only a filter's few numbers are copied over: the images stay where they are.
-"""
+"""Augmentations, by name. Several are joined by `+`, and applied in that order: "crop_flip+randconv"."""
 
 import math
-from typing import Literal, get_args
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -13,20 +9,36 @@ from torch import Generator, Tensor
 
 from dglab.errors import unknown_name
 
-Augmentation = Literal["none", "randconv", "pro_randconv"]
-AUGMENTATIONS: tuple[str, ...] = get_args(Augmentation)
+from . import restyle
+from .draws import Draws
+
+Augmentation = str
 
 
-def augment(name: Augmentation, images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+def augment(names: Augmentation, images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
     """The batch to train on. Pro-RandConv trains on the clean images too, so it doubles the batch."""
-    match name:
-        case "none":
-            return images, labels
-        case "randconv":
-            return rand_conv(images, generator), labels
-        case "pro_randconv":
-            return torch.cat([images, pro_rand_conv(images, generator)]), labels.repeat(2)
-    raise unknown_name("augmentation", name, AUGMENTATIONS)
+    for name in parse_augmentation(names):
+        changed = _FUNCTIONS[name](images, generator)
+        images, labels = (torch.cat([images, changed]), labels.repeat(2)) if name == "pro_randconv" else (changed, labels)
+    return images, labels
+
+
+def parse_augmentation(names: Augmentation) -> list[str]:
+    parts = [name.strip() for name in str(names).split("+")]
+    for name in parts:
+        if name not in AUGMENTATIONS:
+            raise unknown_name("augmentation", name, AUGMENTATIONS)
+    return [name for name in parts if name != "none"]
+
+
+def crop_flip(images: Tensor, generator: Generator) -> Tensor:
+    """The usual one for photographs: a random crop of 80 to 100% a side, mirrored half of the time."""
+    draw = Draws(images, generator)
+    side, mirror = draw.each(0.8, 1, ()), draw.each(-1, 1, ())
+    x, y = ((1 - side) * draw.each(-1, 1, ()) for _ in range(2))
+    affine = torch.stack([side.copysign(mirror), 0 * side, x, 0 * side, side, y], dim=1).view(-1, 2, 3)
+    grid = F.affine_grid(affine, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def rand_conv(images: Tensor, generator: Generator) -> Tensor:
@@ -34,10 +46,11 @@ def rand_conv(images: Tensor, generator: Generator) -> Tensor:
 
     A small filter changes colour and texture and leaves shape alone. The result may leave [0, 1].
     """
-    size = 1 + 2 * _integer(0, 3, generator)
-    weight = _gaussian((3, 3, size, size), 1 / math.sqrt(3 * size**2), generator, images)
+    draw = Draws(images, generator)
+    size = 1 + 2 * draw.integer(0, 3)
+    weight = draw.gaussian((3, 3, size, size), 1 / math.sqrt(3 * size**2))
     centred = 2 * images - 1
-    mixed = torch.lerp(centred, F.conv2d(centred, weight, padding=size // 2), _uniform(0, 1, generator))
+    mixed = torch.lerp(centred, F.conv2d(centred, weight, padding=size // 2), draw.number(0, 1))
     return (mixed + 1) / 2
 
 
@@ -46,14 +59,14 @@ def pro_rand_conv(images: Tensor, generator: Generator) -> Tensor:
 
     The block is a 3x3 convolution with jittered taps, standardisation, a random contrast, and tanh.
     """
-    taps = torch.arange(-1, 2, device=images.device) ** 2
-    window = torch.exp(-(taps[:, None] + taps) / (2 * _uniform(0.01, 1, generator) ** 2))
-    weight = window * _gaussian((3, 3, 3, 3), 1 / math.sqrt(27), generator, images)
-    offsets = _gaussian((3, 3, *images.shape[2:], 2), _uniform(0.01, 0.2, generator), generator, images)
-    gain, bias = _gaussian((2, 3, 1, 1), 0.5, generator, images)
+    draw, taps = Draws(images, generator), torch.arange(-1, 2, device=images.device) ** 2
+    window = torch.exp(-(taps[:, None] + taps) / (2 * draw.number(0.01, 1) ** 2))
+    weight = window * draw.gaussian((3, 3, 3, 3), 1 / math.sqrt(27))
+    offsets = draw.gaussian((3, 3, *images.shape[2:], 2), draw.number(0.01, 0.2))
+    gain, bias = draw.gaussian((2, 3, 1, 1), 0.5)
 
     centred = 2 * images - 1
-    for _ in range(_integer(1, 10, generator)):
+    for _ in range(draw.integer(1, 10)):
         filtered = jittered_conv(centred, weight, offsets)
         centred = torch.tanh(gain * F.instance_norm(filtered) + bias)
     return (centred + 1) / 2
@@ -73,13 +86,10 @@ def jittered_conv(images: Tensor, weight: Tensor, offsets: Tensor) -> Tensor:
     return (weight.flatten(1) @ sampled.view(n, -1, height * width)).view(n, -1, height, width)
 
 
-def _integer(low: int, high: int, generator: Generator) -> int:
-    return int(torch.randint(low, high + 1, (), generator=generator))
-
-
-def _uniform(low: float, high: float, generator: Generator) -> float:
-    return low + (high - low) * float(torch.rand((), generator=generator))
-
-
-def _gaussian(shape: tuple[int, ...], deviation: float, generator: Generator, like: Tensor) -> Tensor:
-    return (deviation * torch.randn(shape, generator=generator)).to(like, non_blocking=True)
+_FUNCTIONS: dict[str, Callable[[Tensor, Generator], Tensor]] = {
+    "randconv": rand_conv,
+    "pro_randconv": pro_rand_conv,
+    "crop_flip": crop_flip,
+    **{f.__name__: f for f in (restyle.warp, restyle.pen, restyle.neighbours, restyle.paint, restyle.texture, restyle.camera)},
+}
+AUGMENTATIONS = ("none", *_FUNCTIONS)

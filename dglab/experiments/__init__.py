@@ -1,8 +1,9 @@
 """Recipes, the training loop, runs on disk, and evaluation."""
 
+from .cookbook import RECIPES, get_recipe
 from .devices import pick_device
 from .evaluation import accuracy, evaluate, group_names, group_weights, predict
-from .recipes import RECIPES, Recipe, get_recipe
+from .recipes import Recipe
 from .results import load_results
 from .runs import Run, load_model, load_run, shipped_runs
 from .training import train

@@ -13,8 +13,10 @@ def seeded(*keys: int) -> torch.Generator:
 
 
 @contextmanager
-def seeded_initialisation(seed: int) -> Iterator[None]:
-    """Modules draw their first weights from torch's global generator. Seed it for a while, then restore it."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+def globally_seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """First weights and dropout come from torch's global generators. Seed them for a while, then restore them."""
+    gpus = [device.index or 0] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(seed)
         yield

@@ -15,7 +15,7 @@ import dglab
 from dglab.errors import DglabError, unknown_name
 from dglab.paths import DATA
 
-from .randomness import seeded_initialisation
+from .randomness import globally_seeded
 from .recipes import Recipe
 from .storage import load_tensors, save_tensors, under_prefix, write_atomically
 
@@ -43,10 +43,10 @@ class RunSettings:
     def digest(self) -> str:
         return hashlib.sha256(TypeAdapter(RunSettings).dump_json(self)).hexdigest()
 
-    def build_model(self) -> nn.Module:
+    def build_model(self, pretrained: bool = False) -> nn.Module:
         """The untrained network. Its weights come from the seed, and torch's global generator is left alone."""
-        with seeded_initialisation(self.seed):
-            model: Any = self.recipe.network.build(len(self.classes), len(self.sources))
+        with globally_seeded(self.seed):
+            model: Any = self.recipe.network.build(len(self.classes), len(self.sources), pretrained)
         model.classes, model.sources, model.image_size = self.classes, self.sources, self.image_size
         return model
 

@@ -16,10 +16,11 @@ from dglab.data import Domain, augment
 from dglab.errors import DglabError
 
 from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
+from .cookbook import get_recipe
 from .devices import pick_device
 from .evaluation import accuracy, predict
-from .randomness import seeded, seeded_initialisation
-from .recipes import Recipe, get_recipe
+from .randomness import seeded, globally_seeded
+from .recipes import Recipe
 from .runs import CHECKPOINT, SNAPSHOTS, Run, RunSettings, describe_environment
 from .sources import Sampler, choose_sources, digest
 from .storage import save_tensors
@@ -40,6 +41,7 @@ def train(
     device: str | torch.device | None = None,
     overwrite: bool = False,
     watch: Callable[[Run], None] | None = None,
+    monitor: Mapping[str, Domain] | None = None,
     progress: bool = True,
     **changes: Any,
 ) -> Run:
@@ -51,6 +53,7 @@ def train(
         out: the run's folder. By default it is under `runs/`, and named after the settings.
         overwrite: start afresh, even if `out` holds a run.
         watch: called with the run after each validation; `explorers.LiveCurve()` draws it.
+        monitor: domains to score at each validation. The history gets "oracle/NAME", which selection ignores.
         progress: whether to show a progress bar.
         changes: to the recipe's fields, such as `steps=500` or `augmentation="randconv"`.
     """
@@ -61,7 +64,7 @@ def train(
     recipe.method.check(recipe, len(sources))
     names, (height, width) = tuple(domain.name for domain in sources), sources[0].images.shape[2:]
     settings = RunSettings(recipe, seed, names, tuple(sources[0].classes), (height, width), digest(sources))
-    model = settings.build_model().to(device)
+    model = settings.build_model(pretrained=True).to(device)
     predict(model, sources[0].images[:1])  # images that don't fit the network fail here, before a folder is made
 
     folder = Path("runs", f"{recipe.name}-{settings.digest()[:8]}") if out is None else Path(out).expanduser()
@@ -72,13 +75,13 @@ def train(
         watch(run)
     else:
         run.environment = describe_environment(device)
-        _fit(run, model, sources, watch, progress)
+        _fit(run, model, sources, monitor or {}, watch, progress)
     return run
 
 
-def _fit(run: Run, model: nn.Module, sources: list[Domain], watch: Callable[[Run], None], progress: bool) -> None:
+def _fit(run: Run, model: nn.Module, sources: list[Domain], monitor: Mapping[str, Domain], watch: Callable[[Run], None], progress: bool) -> None:
     recipe, seed, device = run.settings.recipe, run.settings.seed, next(model.parameters()).device
-    with seeded_initialisation(seed + 1):
+    with globally_seeded(seed + 1):
         method = recipe.method.build(model, recipe, len(sources))
     samplers = [Sampler(domain, recipe.batch_size, (seed, n), device) for n, domain in enumerate(sources)]
     state = Checkpoint(model, method)
@@ -104,7 +107,9 @@ def _fit(run: Run, model: nn.Module, sources: list[Domain], watch: Callable[[Run
             for group, rate in rates:
                 group["lr"] = rate * recipe.learning_rate_factor(done)
             batches = [augment(recipe.augmentation, *sampler.batch(state.step), generator) for sampler in samplers]
-            for name, value in method.update(batches, done, generator).items():
+            with globally_seeded(generator.initial_seed() + 1, device):
+                logged = method.update(batches, done, generator)
+            for name, value in logged.items():
                 state.loss_sums[name] = state.loss_sums.get(name, 0) + value.detach()
             state.step += 1
             bar.update()
@@ -115,6 +120,7 @@ def _fit(run: Run, model: nn.Module, sources: list[Domain], watch: Callable[[Run
                 _check_finite(state, recipe)
             if state.step in validation_steps:
                 run.best_step = _validate(state, sources)
+                state.history[-1] |= {f"oracle/{name}": accuracy(model, domain) for name, domain in monitor.items()}
                 bar.set_postfix_str(f"validation {state.history[-1]['validation_accuracy']:.1%}")
                 watch(run)
             if must_save or interrupted.is_set():

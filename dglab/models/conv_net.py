@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dglab.errors import DglabError
 
 from .convert import add_filter_groups
-from .inputs import check_images
+from .inputs import prepared
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class ConvNetSettings:
         if not self.channels or min(*self.channels, self.first_kernel, self.pooled_size) < 1:
             raise DglabError(f"A network needs at least one convolution and positive sizes, got {self}.")
 
-    def build(self, n_classes: int, n_domains: int = 1) -> nn.Module:
+    def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> nn.Module:
         network = ConvNet(self, n_classes)
         return add_filter_groups(network, n_domains) if self.filter_groups else network
 
@@ -44,8 +43,7 @@ class ConvNet(nn.Module):
 
     def embed(self, images: Tensor) -> Tensor:
         """What the classifier sees: (image, feature)."""
-        check_images(images, 2 ** len(self.settings.channels))
-        features = self.blocks((2 * images - 1).contiguous(memory_format=torch.channels_last))
+        features = self.blocks(2 * prepared(images, 2 ** len(self.settings.channels)) - 1)
         if features.shape[2:] != (self.settings.pooled_size,) * 2:
             features = F.adaptive_avg_pool2d(features, self.settings.pooled_size)
         return features.flatten(1)

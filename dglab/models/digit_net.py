@@ -3,17 +3,15 @@
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, get_args
 
-import torch
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF, BoMFSettings
-from dglab.errors import DglabError
+from dglab.errors import DglabError, unknown_name
 
-from .inputs import check_images
-
-MIN_SIZE = 16  # two 5x5 convolutions and two poolings leave one pixel of this
+from .front_ends import FRONT_ENDS, FrontEnd
+from .inputs import prepared
 
 
 @dataclass(frozen=True)
@@ -23,11 +21,14 @@ class DigitNetSettings:
     channels: tuple[int, ...] = (64, 128)
     hidden: tuple[int, ...] = (1024, 1024)
     bomf: tuple[BoMFSettings, ...] = ()
+    front_end: FrontEnd = "none"
     kind: Literal["digit_net"] = "digit_net"
 
     def __post_init__(self) -> None:
         if len(self.channels) < 2 or min(*self.channels, *self.hidden) < 1:
             raise DglabError(f"Need 2 or more blocks and positive widths, got {self.channels} and {self.hidden}.")
+        if self.front_end not in get_args(FrontEnd):
+            raise unknown_name("front_end", self.front_end, get_args(FrontEnd))
         if len(self.bomf) > len(self.channels):
             raise DglabError(f"{len(self.bomf)} BoMF layers don't fit in {len(self.channels)} blocks.")
 
@@ -35,7 +36,7 @@ class DigitNetSettings:
         """The matched control: this network without its BoMF layers."""
         return replace(self, bomf=())
 
-    def build(self, n_classes: int, n_domains: int = 1) -> "DigitNet":
+    def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> "DigitNet":
         return DigitNet(self, n_classes)
 
 
@@ -64,6 +65,8 @@ class DigitNet(nn.Module):
     def __init__(self, settings: DigitNetSettings = TABLE_1, n_classes: int = 10) -> None:
         super().__init__()
         layers: OrderedDict[str, nn.Module] = OrderedDict()
+        if settings.front_end != "none":
+            layers["front_end"] = FRONT_ENDS[settings.front_end]()
         for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels)), start=1):
             if block <= len(settings.bomf):
                 layers[f"bomf{block}"] = BoMF(**vars(settings.bomf[block - 1]))
@@ -72,6 +75,7 @@ class DigitNet(nn.Module):
                 layers[f"pool{block}"] = nn.MaxPool2d(2)
             layers[f"relu{block}"] = nn.ReLU()  # it commutes with max-pooling, and costs a quarter after it
         self.features = nn.Sequential(layers)
+        self.min_size = 16 if len(settings.bomf) < 3 else 24  # leaves one pixel, or a 3x3 window, after two blocks
 
         widths = (settings.channels[-1] * 5 * 5, *settings.hidden)
         hidden = [layer for n_in, n_out in pairwise(widths) for layer in (nn.Linear(n_in, n_out), nn.ReLU())]
@@ -79,8 +83,7 @@ class DigitNet(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
-        check_images(images, MIN_SIZE)
-        features = self.features(images.contiguous(memory_format=torch.channels_last))  # a third faster
+        features = self.features(prepared(images, self.min_size))
         if features.shape[2:] != (5, 5):  # images of another size than 32
             features = nn.functional.adaptive_avg_pool2d(features, 5)
         return self.classifier(features.flatten(1))

@@ -9,7 +9,6 @@ from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
 from dglab.errors import DglabError
-from dglab.models import ConvNetSettings
 
 if TYPE_CHECKING:
     from ..recipes import Recipe
@@ -73,8 +72,11 @@ def check_multi_source(recipe: "Recipe", n_sources: int, filter_groups: bool) ->
         raise DglabError(
             f"With {n_sources} sources, batch_size must be at least {n_sources + 1}, got {recipe.batch_size}."
         )
-    if not isinstance(recipe.network, ConvNetSettings) or recipe.network.filter_groups != filter_groups:
-        raise DglabError(f"{recipe.name} needs a network of ConvNetSettings(filter_groups={filter_groups}).")
+    if getattr(recipe.network, "filter_groups", None) != filter_groups or getattr(recipe.network, "bomf", ()):
+        raise DglabError(
+            f"{recipe.name} needs a network of ConvNetSettings(filter_groups={filter_groups}), "
+            "or the same of BackboneSettings, without BoMF."
+        )
 
 
 def check_non_negative(settings: object, *names: str) -> None:

@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 
 from dglab.bomf import BoMF, collect_reconstruction_losses
 from dglab.data import rand_conv
+from dglab.errors import DglabError
 from dglab.models import bomf_layers
 
 from .base import Batch, Method, check_non_negative, descend, make_optimizer, pool
@@ -28,10 +29,13 @@ class SupervisedSettings:
     """`consistency` weighs RandConv's loss for predictions that differ between views; 0 is plain ERM."""
 
     consistency: float = 0.0
+    label_smoothing: float = 0.0
     kind: Literal["supervised"] = "supervised"
 
     def __post_init__(self) -> None:
-        check_non_negative(self, "consistency")
+        check_non_negative(self, "consistency", "label_smoothing")
+        if self.label_smoothing >= 1:
+            raise DglabError(f"label_smoothing must be below 1, got {self.label_smoothing}.")
 
     def check(self, recipe: "Recipe", n_sources: int) -> None:
         """Any network and any number of sources will do."""
@@ -57,7 +61,7 @@ class Supervised(Method):
         images, labels = pool(batches)
         with collect_reconstruction_losses() as reconstruction:
             logits = self.model(images)
-        loss = F.cross_entropy(logits, labels)
+        loss = F.cross_entropy(logits, labels, label_smoothing=self.settings.label_smoothing)
         logged = {"classification": loss}
         if self.settings.consistency:
             views = [logits] + [self.model(rand_conv(images, generator)) for _ in range(2)]

@@ -1,0 +1,154 @@
+"""The named recipes, and `get_recipe`, which varies them."""
+
+from dataclasses import replace
+from typing import Any
+
+from dglab.errors import DglabError, unknown_name
+from dglab.models import CLASSROOM, TABLE_1, BackboneSettings, ConvNetSettings, metacnn
+
+from .methods import BaselineSettings, DannSettings, DsfgSettings, MldgSettings, SupervisedSettings
+from .recipes import Recipe
+
+_RANDCONV = Recipe("randconv", steps=10_000, learning_rate=1e-4, schedule="constant")
+_CLASSROOM = Recipe(
+    "metacnn_classroom", CLASSROOM, steps=1500, learning_rate=2e-3, atom_learning_rate=1e-2, schedule="cosine"
+)
+_BASELINE = Recipe(
+    "baseline",
+    ConvNetSettings(),
+    BaselineSettings(),
+    steps=600,
+    batch_size=48,
+    learning_rate=2e-3,
+    schedule="cosine",
+)
+_DSFG = replace(_BASELINE, name="dsfg", network=ConvNetSettings(filter_groups=True), method=DsfgSettings())
+_PAPER_DSFG = DsfgSettings(alpha=50.0, beta=0.002, look_ahead=0.01)
+_BARS_NETWORK = ConvNetSettings(channels=(4,), first_kernel=3, pooled_size=1, filter_groups=True)
+_BARS = Recipe(
+    "dsfg_bars",
+    _BARS_NETWORK,
+    DsfgSettings(alpha=1.0, beta=0.0, look_ahead=0.1),
+    steps=100,
+    batch_size=16,
+    learning_rate=0.01,
+    schedule="constant",
+)
+_ROBUST = Recipe(
+    "robust",
+    replace(TABLE_1.plain(), front_end="standardised"),
+    SupervisedSettings(label_smoothing=0.1),
+    augmentation="warp+pen+neighbours+paint+texture+camera",
+    steps=8000,
+    batch_size=128,
+    learning_rate=1e-3,
+    schedule="cosine",
+)
+
+# The MetaCNN paper's recipes for CIFAR-10 (120 epochs) and for PACS's photos (30 epochs, with a drop after 24).
+_FIRST, _SECOND = TABLE_1.bomf
+_WIDE = Recipe(
+    "metacnn_wide_resnet",
+    BackboneSettings("wide_resnet_16_4", bomf=TABLE_1.bomf),
+    steps=187_500,
+    learning_rate=1e-4,
+)
+_ALEXNET = Recipe(
+    "metacnn_alexnet",
+    BackboneSettings("alexnet", "torchvision", bomf=(replace(_FIRST, window=(3, 17, 17), stride=(1, 4, 4)), _SECOND)),
+    steps=1565,
+    learning_rate=3.5e-4,
+    atom_learning_rate=0.01,
+    schedule="late_drop",
+    image_size=224,
+)
+# Ours, for photographs on a laptop.
+_RESNET18 = BackboneSettings("resnet18", "timm/resnet18.a1_in1k")
+_SMALL_BOMF = replace(_FIRST, window=(3, 5, 5)), replace(_SECOND, stride=(4, 1, 1))
+_FINE_TUNE = Recipe(
+    "erm_resnet18",
+    _RESNET18,
+    augmentation="crop_flip",
+    steps=300,
+    learning_rate=5e-4,
+    atom_learning_rate=0.01,
+    schedule="cosine",
+    image_size=64,
+)
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe("erm"),
+        replace(_RANDCONV, method=SupervisedSettings(consistency=10.0), augmentation="randconv"),
+        replace(_RANDCONV, name="pro_randconv", augmentation="pro_randconv"),
+        Recipe("metacnn", TABLE_1),
+        *(Recipe(f"metacnn_{n_bomf}", metacnn(n_bomf)) for n_bomf in (1, 3, 4)),
+        _CLASSROOM,
+        replace(_CLASSROOM, name="erm_classroom", network=CLASSROOM.plain()),
+        _DSFG,
+        replace(_DSFG, name="dsfg_no_meta", method=DsfgSettings(stages="no_meta")),
+        replace(_DSFG, name="baseline_fconv", method=DsfgSettings(stages="in_domain")),
+        replace(_DSFG, name="dsfg_paper", method=_PAPER_DSFG, optimizer="sgd", schedule="one_drop", steps=10_000),
+        _BASELINE,
+        replace(_BASELINE, name="dann", method=DannSettings()),
+        replace(_BASELINE, name="mldg", method=MldgSettings()),
+        _BARS,
+        replace(
+            _BARS, name="baseline_bars", network=replace(_BARS_NETWORK, filter_groups=False), method=BaselineSettings()
+        ),
+        _ROBUST,
+        _WIDE,
+        replace(_WIDE, name="erm_wide_resnet", network=replace(_WIDE.network, bomf=())),
+        _ALEXNET,
+        replace(_ALEXNET, name="erm_alexnet", network=replace(_ALEXNET.network, bomf=())),
+        _FINE_TUNE,
+        replace(_FINE_TUNE, name="metacnn_resnet18", network=replace(_RESNET18, bomf=_SMALL_BOMF)),
+        replace(_FINE_TUNE, name="baseline_resnet18", method=BaselineSettings(), steps=100),
+        replace(
+            _FINE_TUNE,
+            name="dsfg_resnet18",
+            network=replace(_RESNET18, filter_groups=True),
+            method=DsfgSettings(),
+            steps=100,
+        ),
+    )
+}
+
+
+def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
+    """A named recipe with some settings changed: its own, its method's, its network's or its BoMF layers'.
+
+    >>> get_recipe("metacnn", augmentation="randconv", addressing="omp")  # in every BoMF layer
+    >>> get_recipe("metacnn", **{"bomf1.n_atoms": 50})  # in the first alone
+    >>> get_recipe("dsfg", alpha=1.0, steps=200)
+    """
+    if not isinstance(recipe, Recipe):
+        if recipe not in RECIPES:
+            raise unknown_name("recipe", recipe, RECIPES)
+        recipe = RECIPES[recipe]
+    changes = {name: tuple(value) if isinstance(value, list) else value for name, value in changes.items()}
+
+    def changed(settings: Any, prefix: str = "") -> Any:
+        return replace(settings, **{name: changes[key] for name in vars(settings) if (key := prefix + name) in changes})
+
+    recipe = changed(recipe)
+    for name in changes:
+        if name not in (known := setting_names(recipe)):
+            raise unknown_name(f"setting of {recipe.name},", name, known)
+    try:
+        network = changed(recipe.network)
+        if layers := getattr(network, "bomf", ()):
+            layers = tuple(changed(changed(layer), f"bomf{n}.") for n, layer in enumerate(layers, start=1))
+            network = replace(network, bomf=layers)
+    except (ValueError, TypeError) as error:
+        raise DglabError(str(error)) from error
+    return replace(recipe, network=network, method=changed(recipe.method))
+
+
+def setting_names(recipe: Recipe) -> list[str]:
+    """The keywords that `get_recipe` takes for this recipe."""
+    layers = getattr(recipe.network, "bomf", ())
+    names = [name for settings in (recipe, recipe.method, recipe.network, *layers[:1]) for name in vars(settings)]
+    names += [f"bomf{number}.{name}" for number, layer in enumerate(layers, start=1) for name in vars(layer)]
+    return [name for name in names if name not in ("kind", "bomf")]

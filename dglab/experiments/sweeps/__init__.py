@@ -1,0 +1,8 @@
+"""Many runs in one call: `jobs` says what they are, `studies` names the papers' tables, and `running` trains them."""
+
+from .jobs import Job, grid
+from .running import plan, sweep
+from .studies import STUDIES, get_study
+from .tables import read_records, summarise, tidy
+
+__all__ = ["STUDIES", "Job", "get_study", "grid", "plan", "read_records", "summarise", "sweep", "tidy"]

@@ -1,0 +1,97 @@
+"""`sweep`: print the plan, run what is not finished, and write the tables."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dglab.errors import DglabError
+
+from ..devices import pick_device
+from ..storage import write_atomically
+from .jobs import Job
+from .measuring import FORMAT_VERSION, RUNS, Task
+from .studies import get_study
+from .tables import MANIFEST, describe, read_records, tidy, write_tables
+from .workers import in_processes, on_cluster
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def sweep(
+    jobs: str | Sequence[Job],
+    out: str | Path,
+    *,
+    device: str | None = None,
+    workers: int = 1,
+    slurm: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> "pd.DataFrame":
+    """Run a study, by name, or the jobs of a `grid`. Return a row for each run and domain.
+
+    The same call again goes on where the last one stopped, and tries failed runs again. If any run fails, the
+    others still run and the tables are written; then an error lists the failures.
+
+    Args:
+        out: the sweep's folder. It gets `results.csv`, `summary.csv`, and the runs under `runs/`.
+        workers: above 1, that many processes share the cores and the GPU.
+        slurm: submit to Slurm, with these options of submitit's, such as `{"slurm_partition": "gpu"}`.
+        progress: whether to show each run's progress bar, with one worker.
+    """
+    out, jobs = Path(out).expanduser().absolute(), get_study(jobs) if isinstance(jobs, str) else jobs
+    if not isinstance(workers, int) or workers < 1:
+        raise DglabError(f"workers must be a positive integer, got {workers!r}.")
+    if slurm is None:
+        pick_device(device)
+    if not (out / MANIFEST).exists() and (out.is_file() or any(out.glob("[!.]*"))):
+        raise DglabError(f"{out} exists, is not empty and is not a sweep. Choose another folder.")
+    print(plan(jobs, out), flush=True)
+    (out / RUNS).mkdir(parents=True, exist_ok=True)
+    manifest = {"format_version": FORMAT_VERSION, "runs": [job.name for job in jobs]}
+    write_atomically(out / MANIFEST, json.dumps(manifest, indent=1).encode())
+
+    tasks = [Task(job, out, device, progress and workers == 1 and slurm is None) for job in jobs]
+    tasks, failures = [task for task in tasks if not task.finished], []
+    if tasks and slurm is not None:
+        outcomes = on_cluster(tasks, out / "slurm", slurm)
+    else:
+        outcomes = in_processes(tasks, workers) if workers > 1 else ((task, task()) for task in tasks)
+    for count, (task, failure) in enumerate(outcomes, start=1):
+        print(f"{count} of {len(tasks)}: {task.job.name} {'failed' if failure else 'finished'}", flush=True)
+        failures += [failure] if failure else []
+        write_tables(out)
+    write_tables(out)
+    if records := read_records(out):
+        print(f"\n{describe(records)}", flush=True)
+    if failures:
+        causes = "".join(f"\n- {count} × {cause}" for cause, count in Counter(failures).items())
+        raise DglabError(f"{len(failures)} of {len(jobs)} runs failed. Repeat the sweep to try them again.{causes}")
+    return tidy(records)
+
+
+def plan(jobs: Sequence[Job], out: str | Path) -> str:
+    """What a sweep would do, as a table with a line for each label."""
+    import pandas as pd
+
+    if not jobs:
+        raise DglabError("A sweep needs at least one job.")
+    rows = pd.DataFrame(
+        {
+            "label": job.label,
+            "recipe": job.recipe,
+            "data": Path(job.data).name,
+            "steps": job.full_recipe().steps,
+            "domains": f"without {job.target}" if job.target else f"from {' + '.join(job.source)}",
+            "seed": job.seed,
+            "finished": Task(job, Path(out).expanduser()).finished,
+        }
+        for job in jobs
+    )
+    counts = {"seeds": ("seed", "nunique"), "runs": ("seed", "size"), "finished": ("finished", "sum")}
+    table = rows.groupby(["label", "recipe", "data", "steps"], sort=False, as_index=False).agg(**counts)
+    return (
+        f"Plan: {len(rows)} runs in {out}, of which {rows['finished'].sum()} are finished. "
+        f"Training {', '.join(rows['domains'].unique())}.\n{table.to_string(index=False)}"
+    )

@@ -1,0 +1,100 @@
+"""A sweep's records as tables."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dglab.errors import DglabError
+
+from ..storage import write_atomically
+from .measuring import FORMAT_VERSION, RESULT, RUNS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Record = Mapping[str, Any]
+MANIFEST = "sweep.json"
+MEAN = "mean of targets"
+_OF_A_RUN = ["label", "recipe", "data", "seed", "best_step", "validation", "selection", "hardware", "name"]
+
+
+def read_records(folder: str | Path) -> list[Record]:
+    """The record of each finished run in the folder's latest plan, in the plan's order."""
+    folder = Path(folder).expanduser()
+    if not (folder / MANIFEST).is_file():
+        raise DglabError(f"{folder} is not a sweep: a sweep is a folder that holds {MANIFEST}.")
+    paths = (folder / RUNS / name / RESULT for name in _read(folder / MANIFEST)["runs"])
+    return [_read(path) for path in paths if path.exists()]
+
+
+def _read(path: Path) -> Record:
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DglabError(f"{path} is damaged ({error}). Delete it, and repeat the sweep.") from error
+    if version > FORMAT_VERSION:
+        raise DglabError(f"{path} has format {version}, and this dglab reads up to {FORMAT_VERSION}. Upgrade dglab.")
+    return content
+
+
+def tidy(records: Iterable[Record]) -> "pd.DataFrame":
+    """A row for each run and domain. `role` says whether the run trained on that domain."""
+    import pandas as pd
+
+    rows = [
+        {key: record[key] for key in _OF_A_RUN}
+        | {"sources": " + ".join(record["n_train"]), "steps": record["settings"]["steps"], "domain": domain}
+        | {"role": "source" if domain in record["n_train"] else "target" if _aimed_at(record, domain) else "other"}
+        | score
+        for record in records
+        for domain, score in record["scores"].items()
+    ]
+    first = ["label", "sources", "seed", "domain", "role", "accuracy", "n", "published_n", "steps"]
+    return pd.DataFrame(rows, columns=list(dict.fromkeys(first + _OF_A_RUN))).astype({"published_n": "Int64"})
+
+
+def _aimed_at(record: Record, domain: str) -> bool:
+    return record["target"] in (None, domain)
+
+
+def summarise(rows: "pd.DataFrame") -> "pd.DataFrame":
+    """From `tidy`'s rows: each label's mean and standard deviation over seeds, on each target and on their mean.
+
+    Only seeds that have every target count toward the mean of the targets.
+    """
+    import pandas as pd
+
+    targets = rows[rows["role"] == "target"]
+    by_seed = targets.groupby(["label", "seed"], sort=False, as_index=False).agg(
+        accuracy=("accuracy", "mean"), n=("n", "sum"), n_targets=("domain", "nunique")
+    )
+    whole = by_seed[by_seed["n_targets"] == targets["domain"].nunique()].assign(domain=MEAN)
+    both = pd.concat([targets, whole] if targets["domain"].nunique() > 1 and len(whole) else [targets])
+    return both.groupby(["label", "domain"], sort=False, as_index=False).agg(
+        mean=("accuracy", "mean"), std=("accuracy", "std"), seeds=("seed", "nunique"), n=("n", "first")
+    )
+
+
+def as_grid(summary: "pd.DataFrame") -> "pd.DataFrame":
+    """`summarise`'s rows as text such as "71.2 ± 0.8", with a row for each label and a column for each target."""
+    cells = [f"{100 * r.mean:.1f}" + (f" ± {100 * r.std:.1f}" if r.seeds > 1 else "") for r in summary.itertuples()]
+    table = summary.assign(cell=cells).pivot(index="label", columns="domain", values="cell")
+    return table.loc[summary["label"].unique(), summary["domain"].unique()].fillna("").rename_axis(None).rename_axis(None, axis=1)
+
+
+def describe(records: Iterable[Record]) -> str:
+    table = as_grid(summarise(tidy(records)))
+    return f"Accuracy on the targets (%), as mean ± standard deviation over seeds:\n{table.to_string()}"
+
+
+def write_tables(folder: Path) -> None:
+    rows = tidy(read_records(folder))
+    for name, table in (("results.csv", rows), ("summary.csv", summarise(rows))):
+        write_atomically(folder / name, table.map(as_cell).to_csv(index=False).encode("utf-8-sig"))
+
+
+def as_cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

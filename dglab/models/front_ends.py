@@ -1,0 +1,43 @@
+"""Fixed first layers that throw away part of an image's style. Each maps (image, 3, height, width) to the same."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+FrontEnd = Literal["none", "grey", "standardised", "edges"]
+
+
+class Grey(nn.Module):
+    """The mean of the channels. It is the control for any claim that a layer helps by removing colour."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.mean(dim=1, keepdim=True).expand_as(images)
+
+
+class Standardised(nn.Module):
+    """Remove each channel's mean, and give the image unit variance: no brightness, colour cast or contrast."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        centred = images - images.mean(dim=(2, 3), keepdim=True)
+        return centred * (centred.square().mean(dim=(1, 2, 3), keepdim=True) + 1e-5).rsqrt()
+
+
+class Edges(nn.Module):
+    """Each pixel's edge strength and direction, the same for light-on-dark and dark-on-light.
+
+    Products of two gradients lose their sign. Summed over the colours they are the structure tensor, and we
+    return its three entries, scaled by the image's mean edge strength.
+    """
+
+    def forward(self, images: Tensor) -> Tensor:
+        padded = F.pad(images, (1, 1, 1, 1), mode="replicate")
+        dx, dy = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2], padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
+        xx, yy, xy = ((a * b).sum(dim=1, keepdim=True) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
+        strength = (xx + yy + 1e-8).sqrt()
+        edges = torch.cat([xx + yy, xx - yy, 2 * xy], dim=1) / strength
+        return edges / (2 * strength.mean(dim=(2, 3), keepdim=True) + 1e-3)
+
+
+FRONT_ENDS = {"grey": Grey, "standardised": Standardised, "edges": Edges}
