@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dglab.bomf import BoMF as BoMF
     from dglab.course import check as check
     from dglab.data import Domain as Domain
+    from dglab.data import audit as audit
     from dglab.data import load_domains as load_domains
     from dglab.dsfg import FConv as FConv
     from dglab.errors import DglabError as DglabError
@@ -28,6 +29,7 @@ _HOMES = {
     "FConv": "dsfg",
     "Recipe": "experiments",
     "add_filter_groups": "models",
+    "audit": "data",
     "check": "course",
     "evaluate": "experiments",
     "get_recipe": "experiments",

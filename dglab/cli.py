@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[str, Option(help="bundled or digits; or the toy problems bars and marked_bars.")]
+Data = Annotated[str, Option(help="bundled, digits, cifar10c, pacs or vlcs; or your own folder, zip or CSV manifest.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default CUDA where present, else the CPU.")]
 
 
@@ -79,6 +79,16 @@ def evaluate(
     for name, score in scores.items():
         partial = f"  (the published test set has {score['published_n']})" if "published_n" in score else ""
         print(f"{name:<12}{score['accuracy']:>9.1%}{score['n']:>9}{partial}")
+
+
+@app.command()
+def audit(
+    data: Annotated[str, Argument(help="A folder of domains, a zip of one, a CSV manifest, or a name such as pacs.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Count the images by domain and class, and find missing classes, unreadable files and duplicates."""
+    found = dglab.audit(data)
+    print(json.dumps(found.to_dict(), indent=2) if as_json else found)
 
 
 @app.command()
