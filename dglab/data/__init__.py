@@ -1,18 +1,24 @@
-"""Domains of labelled images: the bundled ones, the benchmarks, and ways to distort them."""
+"""Domains of labelled images: the bundled ones, the benchmarks, your own, and ways to distort them."""
 
+from .auditing import Audit, audit
 from .augment import AUGMENTATIONS, Augmentation, augment, pro_rand_conv, rand_conv
 from .domain import Domain, Domains, to_float
-from .load import load_domains
+from .load import Data, DataWarning, domain_names, load_domains
 from .shifts import Shift, dark_background, shuffle_tiles
 
 __all__ = [
     "AUGMENTATIONS",
+    "Audit",
     "Augmentation",
+    "Data",
+    "DataWarning",
     "Domain",
     "Domains",
     "Shift",
+    "audit",
     "augment",
     "dark_background",
+    "domain_names",
     "load_domains",
     "pro_rand_conv",
     "rand_conv",

@@ -13,8 +13,8 @@ from dglab.errors import DglabError
 
 from . import readers
 from .domain import DIGIT_CLASSES, Domain, as_images
-from .download import RemoteFile, fetch, find_on_hub
-from .readers import Labelled
+from .download import RemoteFile, fetch, find_on_hub, obtain, require
+from .readers import Labelled, read_checked
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,7 @@ class Part:
     files: tuple[RemoteFile, ...]
 
     def read(self, folder: Path, download: bool) -> Labelled:
-        for file in self.files:
-            if not (folder / file.name).exists():
-                remedy = f"Get {file.urls[0]} and save it, unopened, as {folder / file.name}."
-                _obtain(file.name, remedy, download, lambda file=file: fetch(file, folder))  # type: ignore[misc]
-        return _read(self.reader, *(folder / file.name for file in self.files))
+        return read_checked(self.reader, *(require(file, folder, download) for file in self.files))
 
 
 @dataclass(frozen=True)
@@ -43,19 +39,19 @@ class MnistMPart:
     def read(self, folder: Path, download: bool) -> Labelled:
         archive, table = folder / "mnist_m.tar.gz", folder / f"{self.part}.parquet"
         if archive.exists():
-            return _read(lambda path: readers.read_mnist_m_archive(path, self.part), archive)
+            return read_checked(lambda path: readers.read_mnist_m_archive(path, self.part), archive)
         if not table.exists():
             remedy = (
                 f"Save the {self.part} file of https://huggingface.co/datasets/{self.dataset} as {table}, "
                 f"or the authors' archive as {archive}."
             )
-            _obtain(
+            obtain(
                 table.name,
                 remedy,
                 download,
                 lambda: fetch(find_on_hub(self.dataset, self.part, self.endpoint), folder),
             )
-        return _read(readers.read_parquet, table)
+        return read_checked(readers.read_parquet, table)
 
 
 @dataclass(frozen=True)
@@ -140,23 +136,3 @@ def load_digits_domain(name: str, root: Path, size: int, download: bool, test_on
         data_set.published_n_test,
         note=note,
     )
-
-
-def _obtain(name: str, remedy: str, download: bool, get: Callable[[], None]) -> None:
-    if not download:
-        raise DglabError(f"{name} is missing. {remedy}")
-    try:
-        get()
-    except DglabError as error:
-        raise DglabError(f"{name} could not be downloaded: {error}. {remedy}") from error
-
-
-def _read(reader: Callable[..., Labelled], *paths: Path) -> Labelled:
-    try:
-        pixels, labels = reader(*paths)
-        if pixels.dtype != "uint8" or len(pixels) != len(labels) or not len(labels):
-            raise ValueError(f"it holds {len(pixels)} images of {pixels.dtype} and {len(labels)} labels")
-    except Exception as error:  # each format's library has errors of its own for a damaged file
-        names = " or ".join(map(str, paths))
-        raise DglabError(f"{names} is damaged ({type(error).__name__}: {error}). Replace it.") from error
-    return pixels, labels

@@ -1,6 +1,6 @@
 """A domain is a set of labelled images from one distribution, with fixed splits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dglab.errors import DglabError, UnknownName, unknown_name
+
+from .names import name_key
 
 DIGIT_CLASSES = tuple("0123456789")
 
@@ -26,6 +28,9 @@ class Domain:
     n_validation: int = 0
     published_n_test: int | None = None  # to tell a partial copy of a benchmark from a whole one
     note: str = field(default="", kw_only=True)  # why a split is empty, and how to get it
+    files: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's, within its folder or zip
+    fingerprints: Tensor | None = field(default=None, kw_only=True)  # int64 (image,), equal for duplicates
+    scored_whole: bool = field(default=False, kw_only=True)  # as a target: see `scored_for`
 
     def __post_init__(self) -> None:
         images, labels = self.images, self.labels
@@ -49,6 +54,9 @@ class Domain:
                 f"{self.name}: can't take {self.n_train} training and {self.n_validation} validation images "
                 f"from {len(images)}."
             )
+        for name, values in (("files", self.files), ("fingerprints", self.fingerprints)):
+            if values is not None and len(values) != len(images):
+                raise DglabError(f"{self.name}: there are {len(images)} images and {len(values)} {name}.")
 
     def __len__(self) -> int:
         return len(self.images)
@@ -79,6 +87,32 @@ class Domain:
         """The images as models take them: float32 in [0, 1]."""
         return to_float(self.images)
 
+    def scored_for(self, model: object) -> "Domain":
+        """The images that `model` is scored on.
+
+        Digits and CIFAR have test splits, which every model is scored on. In PACS, VLCS and your own data, a domain
+        that is not among `model.sources` counts whole, and a source by its test split, or failing that, validation.
+        """
+        if not self.scored_whole:
+            return self.test
+        if name_key(self.name) not in map(name_key, getattr(model, "sources", ())):
+            return self
+        return self.test if len(self.test) else self.validation
+
+    def labels_for(self, model: object) -> Tensor:
+        """The labels as indices into `model.classes`, matched by name. A class that the model lacks is -1."""
+        return self._labels_among(getattr(model, "classes", self.classes))
+
+    def with_classes(self, classes: Sequence[str]) -> "Domain":
+        """The same images under another class list, which must name every class that has images."""
+        return replace(self, labels=self._labels_among(classes), classes=tuple(classes))
+
+    def _labels_among(self, classes: Sequence[str]) -> Tensor:
+        exact = {name: number for number, name in enumerate(classes)}
+        loose = {name_key(name): number for name, number in exact.items()}
+        numbers = [exact.get(name, loose.get(name_key(name), -1)) for name in self.classes]
+        return torch.tensor(numbers, dtype=torch.int64)[self.labels]
+
     def _part(self, start: int, stop: int) -> "Domain":
         """Images `start` to `stop`, each still in the split that it came from."""
         end_of_train, end_of_validation = (
@@ -90,15 +124,25 @@ class Domain:
             labels=self.labels[start:stop],
             n_train=end_of_train - start,
             n_validation=end_of_validation - end_of_train,
+            files=None if self.files is None else self.files[start:stop],
+            fingerprints=None if self.fingerprints is None else self.fingerprints[start:stop],
         )
 
 
 class Domains(dict[str, Domain]):
-    """Domains by name. `missing` says of each one that couldn't be read why, and how to get it."""
+    """Domains by name, and what went wrong in reading them.
+
+    Attributes:
+        missing: of each domain that couldn't be read, why, and how to get it.
+        skipped: of each file that was left out, why.
+        spellings: of each class that was written in several ways, those ways.
+    """
 
     def __init__(self, domains: Iterable[Domain] = (), missing: Mapping[str, str] | None = None) -> None:
         super().__init__((domain.name, domain) for domain in domains)
         self.missing = dict(missing or {})
+        self.skipped: dict[str, str] = {}
+        self.spellings: dict[str, list[str]] = {}
 
     def __missing__(self, name: str) -> NoReturn:
         if name in self.missing:
@@ -108,7 +152,7 @@ class Domains(dict[str, Domain]):
 
 def to_float(images: Tensor) -> Tensor:
     """uint8 images as float32 in [0, 1]."""
-    return images.float() / 255
+    return images.to(torch.float32, memory_format=torch.contiguous_format) / 255
 
 
 def as_images(pixels: np.ndarray, size: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Downloads, with checksums, mirrors and a progress bar."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,25 @@ def fetch(file: RemoteFile, folder: Path) -> None:
         except ValueError:
             failures.append(f"{url} sent something else than the file (wrong checksum)")
     raise DglabError("; ".join(failures))
+
+
+def require(file: RemoteFile, folder: Path, download: bool, otherwise: str = "") -> Path:
+    """The path of `file` in `folder`. If it isn't there, download it, or say how to get it, and then `otherwise`."""
+    path = folder / file.name
+    if not path.exists():
+        remedy = f"Get {file.urls[0]} and save it, unopened, as {path}. {otherwise}".strip()
+        obtain(file.name, remedy, download, lambda: fetch(file, folder))
+    return path
+
+
+def obtain(name: str, remedy: str, download: bool, get: Callable[[], None]) -> None:
+    """Call `get` if downloads are allowed. Either way, a failure ends with `remedy`."""
+    if not download:
+        raise DglabError(f"{name} is missing. {remedy}")
+    try:
+        get()
+    except DglabError as error:
+        raise DglabError(f"{name} could not be downloaded: {error}. {remedy}") from error
 
 
 def find_on_hub(dataset: str, part: str, endpoint: str | None = None) -> RemoteFile:

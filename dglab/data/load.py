@@ -2,21 +2,42 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from dglab.errors import DglabError, unknown_name
 
 from .bars import BARS, bars
 from .bundled import BUNDLED
+from .cifar import CIFAR10C, STAND_INS, load_cifar10c, load_stand_ins
 from .digits import DIGITS, load_digits_domain
-from .domain import Domains
+from .domain import Domain, Domains
+from .memory import InMemory, from_memory
+from .names import some
+from .own import entries_by_domain, list_path, read_listing
+from .photos import PACS, VLCS, load_pacs, load_vlcs
 
-DOMAIN_NAMES = {"bundled": tuple(BUNDLED), "digits": tuple(DIGITS), "bars": tuple(BARS), "marked_bars": tuple(BARS)}
+Data = str | Path | InMemory
+
+DOMAIN_NAMES = {
+    "bundled": tuple(BUNDLED),
+    "digits": tuple(DIGITS),
+    "cifar10c": CIFAR10C,
+    "cifar10_corrupted": STAND_INS,
+    "pacs": tuple(PACS),
+    "vlcs": tuple(VLCS),
+    "bars": tuple(BARS),
+    "marked_bars": tuple(BARS),
+}
 SIZES = range(8, 257)
 
 
-class MissingDomainWarning(UserWarning):
+class DataWarning(UserWarning):
+    """The data was read, and something in it needs a look. `dglab.audit` has the details."""
+
+
+class MissingDomainWarning(DataWarning):
     """One domain could not be read. The others were."""
 
 
@@ -28,46 +49,122 @@ def data_root() -> Path:
 
 
 def load_domains(
-    data: str = "bundled",
+    data: Data = "bundled",
     *,
     size: int = 32,
     only: Sequence[str] | None = None,
     test_only: bool = False,
     download: bool | None = None,
 ) -> Domains:
-    """Load "bundled" or "digits", as RGB images of `size` by `size` pixels.
-
-    "bars" and "marked_bars" are toy problems, always 8x8.
+    """Load domains as RGB images of `size` by `size` pixels.
 
     Args:
+        data: "bundled", "digits", "cifar10c", "cifar10_corrupted", "pacs" or "vlcs"; the toy problems "bars" and
+            "marked_bars", which are always 8x8; the path of a folder, a zip or a CSV manifest; or a dict that gives
+            each name a `Domain` or a pair `(images, labels)`. A folder called `pacs` is `./pacs`, or `Path("pacs")`.
         only: the domains to load; all by default.
-        test_only: leave out the training and validation splits, and don't download them.
+        test_only: leave out the images that no model is scored on, and don't download them.
         download: whether to fetch missing files. By default, only if `DGLAB_DATA` is not set.
 
-    A domain that can't be read is left out, with a warning that says how to get it.
+    A domain or a file that can't be read is left out, with a warning that says why.
     """
-    if data not in DOMAIN_NAMES:
-        raise unknown_name("data", data, DOMAIN_NAMES)
+    domains = read_domains(data, size, only, test_only, download)
+    for message in _grouped(domains.missing):
+        warnings.warn(message, MissingDomainWarning, stacklevel=2)
+    if domains.skipped:
+        causes = some((f"{file}: {why}" for file, why in domains.skipped.items()), separator="; ")
+        warnings.warn(f"Some files were left out. {causes}. `dglab audit` lists all.", DataWarning, stacklevel=2)
+    gaps = {name: absent_classes(domain) for name, domain in domains.items() if domain.scored_whole}
+    if lacks := [f"{name} has no images of {some(classes)}" for name, classes in gaps.items() if classes]:
+        warnings.warn(f"{some(lacks, separator='; ')}.", DataWarning, stacklevel=2)
+    domains.missing = {name: _grouped({name: why})[0] for name, why in domains.missing.items()}
+    return domains
+
+
+def read_domains(
+    data: Data, size: int = 32, only: Sequence[str] | None = None, test_only: bool = False, download: bool | None = None
+) -> Domains:
+    """`load_domains` without the warnings."""
     if not isinstance(size, int) or size not in SIZES:
         raise DglabError(f"size must be a whole number from {SIZES[0]} to {SIZES[-1]} pixels, got {size!r}.")
-    names = DOMAIN_NAMES[data] if only is None else [only] if isinstance(only, str) else only
-    for name in names:
-        if name not in DOMAIN_NAMES[data]:
-            raise unknown_name(f"domain of {data},", name, DOMAIN_NAMES[data])
+    if isinstance(data, Mapping):
+        domains = from_memory(data, _chosen(only, data, "domain"), size)
+    elif isinstance(data, str) and data in DOMAIN_NAMES:
+        download = not os.environ.get("DGLAB_DATA") if download is None else download
+        domains = _read_named(data, _chosen(only, DOMAIN_NAMES[data], f"domain of {data},"), size, download, test_only)
+    else:
+        listing = list_path(_as_path(data))
+        domains = read_listing(listing, _chosen(only, entries_by_domain(listing), "domain"), size)
+    if not domains:
+        raise DglabError("\n".join(_grouped(domains.missing)) or "No domain was given.")
+    if test_only:
+        domains.update({name: domain.test for name, domain in domains.items() if not domain.scored_whole})
+    return domains
 
-    if data != "digits":
-        made = (BUNDLED[name](size) if data == "bundled" else bars(name, data == "marked_bars") for name in names)
-        return Domains(domain.test if test_only else domain for domain in made)
 
-    download = not os.environ.get("DGLAB_DATA") if download is None else download
-    found, missing = [], {}
+def domain_names(data: Data) -> tuple[str, ...]:
+    """The names of the domains, found without decoding or downloading anything."""
+    if isinstance(data, Mapping):
+        return (*data, *getattr(data, "missing", ()))
+    if isinstance(data, str) and data in DOMAIN_NAMES:
+        return DOMAIN_NAMES[data]
+    return tuple(entries_by_domain(list_path(_as_path(data))))
+
+
+def absent_classes(domain: Domain) -> list[str]:
+    present = set(domain.labels.unique().tolist())
+    return [name for number, name in enumerate(domain.classes) if number not in present]
+
+
+def _read_named(data: str, names: list[str], size: int, download: bool, test_only: bool) -> Domains:
+    if data == "bundled":
+        return Domains(BUNDLED[name](size) for name in names)
+    if data in ("bars", "marked_bars"):
+        return Domains(bars(name, data == "marked_bars") for name in names)
+    if data == "pacs":
+        return load_pacs(names, data_root(), size, download)
+    if data == "vlcs":
+        return load_vlcs(names, data_root(), size)
+    if data == "cifar10c":
+        return load_cifar10c(names, data_root(), size, download, test_only)
+    if data == "cifar10_corrupted":
+        return load_stand_ins(names, data_root(), size, download, test_only)
+    domains = Domains()
     for name in names:
         try:
-            found.append(load_digits_domain(name, data_root(), size, download, test_only))
+            domains[name] = load_digits_domain(name, data_root(), size, download, test_only)
         except DglabError as error:
-            missing[name] = f"The domain {name} is not available: {error}"
-    if not found:
-        raise DglabError("\n".join(missing.values()) or "`only` names no domain.")
-    for reason in missing.values():
-        warnings.warn(reason, MissingDomainWarning, stacklevel=2)
-    return Domains(found, missing)
+            domains.missing[name] = str(error)
+    return domains
+
+
+def _as_path(data: object) -> Path:
+    if not isinstance(data, str | os.PathLike):
+        raise DglabError(f"data must be a name, a path or a dict of domains, got {type(data).__name__}.")
+    path = Path(data).expanduser()
+    if data == "" or (data == path.stem and not path.exists()):  # a bare word
+        raise DglabError(f"{unknown_name('data', data, DOMAIN_NAMES)} Or give the path of a folder, a zip or a CSV.")
+    return path
+
+
+def _chosen(only: Sequence[str] | None, known: Collection[str], kind: str) -> list[str]:
+    if bad := [name for name in known if not isinstance(name, str)]:
+        raise DglabError(f"A domain's name must be text, got {bad[0]!r}.")
+    names = list(known if only is None else [only] if isinstance(only, str) else only)
+    for name in names:
+        if name not in known:
+            raise unknown_name(kind, name, known)
+    return names
+
+
+def _grouped(missing: Mapping[str, str]) -> list[str]:
+    """A message for each cause. One absent file can account for 95 domains."""
+    by_cause = defaultdict(list)
+    for name, why in missing.items():
+        by_cause[why].append(name)
+    return [
+        f"The domain {names[0]} is not available: {why}"
+        if len(names) == 1
+        else f"The domains {some(names)} are not available: {why}"
+        for why, names in by_cause.items()
+    ]

@@ -1,15 +1,37 @@
-"""Readers for the digit benchmarks' file formats. Each returns uint8 pixels and integer labels."""
+"""Readers for the benchmarks' file formats. Each returns uint8 pixels and integer labels."""
 
 import gzip
 import io
 import struct
 import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image
 
+from dglab.errors import DglabError
+
 Labelled = tuple[np.ndarray, np.ndarray]  # (image, height, width[, 3]) and (image,)
+
+
+@contextmanager
+def blaming(*paths: Path) -> Iterator[None]:
+    """Report any failure in the block as damage to one of `paths`."""
+    try:
+        yield
+    except Exception as error:  # each format's library has errors of its own for a damaged file
+        names = " or ".join(map(str, paths))
+        raise DglabError(f"{names} is damaged ({type(error).__name__}: {error}). Replace it.") from error
+
+
+def read_checked(reader: Callable[..., Labelled], *paths: Path) -> Labelled:
+    with blaming(*paths):
+        pixels, labels = reader(*paths)
+        if pixels.dtype != "uint8" or len(pixels) != len(labels) or not len(labels):
+            raise ValueError(f"it holds {len(pixels)} images of {pixels.dtype} and {len(labels)} labels")
+    return pixels, labels
 
 
 def read_mnist(images: Path, labels: Path) -> Labelled:
@@ -59,6 +81,21 @@ def read_parquet(path: Path) -> Labelled:
 
     table = pd.read_parquet(path)
     return np.stack([_decode(image["bytes"]) for image in table["image"]]), table["label"].to_numpy()
+
+
+def read_cifar(path: Path, prefix: str) -> Labelled:
+    """The batches whose names start with `prefix`. A record is a label, then the red, green and blue planes."""
+    batches = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if PurePosixPath(member.name).name.startswith(prefix) and (file := archive.extractfile(member)):
+                batches[member.name] = np.frombuffer(file.read(), np.uint8).reshape(-1, 1 + 3 * 32 * 32)
+    if not batches:
+        raise ValueError(f"it has no {prefix} file")
+    records = np.concatenate([batches[name] for name in sorted(batches)])
+    if records[:, 0].max() > 9:
+        raise ValueError("it has labels above 9")
+    return records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), records[:, 0].astype(np.int64)
 
 
 def _decode(content: bytes) -> np.ndarray:

@@ -1,18 +1,20 @@
 """Predictions and scores."""
 
-from collections.abc import Mapping
+import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from dglab.data import Domain, load_domains, to_float
+from dglab.data import Data, DataWarning, Domain, to_float
+from dglab.data.names import some
 from dglab.dsfg import GroupedNet
 from dglab.errors import DglabError
 
 from .devices import pick_device
 from .runs import Run, load_run
+from .sources import as_domains
 
 
 @torch.no_grad()
@@ -40,32 +42,59 @@ def group_names(model: GroupedNet) -> list[str]:
 
 def accuracy(model: nn.Module, domain: Domain) -> float:
     """The share of all `domain`'s images that are classified correctly. Classes are matched by name."""
-    classes = getattr(model, "classes", domain.classes)
-    if unknown := [name for name in domain.classes if name not in classes]:
+    if unknown := _unknown_classes(model, domain):
         raise DglabError(f"{domain.name} has classes that the model was not trained on: {', '.join(unknown)}.")
-    if not len(domain):
-        raise DglabError(f"This split of {domain.name} has no images. {domain.note}")
-    labels = torch.tensor([classes.index(name) for name in domain.classes])[domain.labels]
-    return int((predict(model, domain.images).argmax(dim=1) == labels).sum()) / len(domain)
+    return _share_correct(model, domain)
 
 
 def evaluate(
-    model: nn.Module | Run | str | Path,
-    data: str | Mapping[str, Domain] = "bundled",
-    device: str | torch.device | None = None,
+    model: nn.Module | Run | str | Path, data: Data = "bundled", device: str | torch.device | None = None
 ) -> dict[str, dict[str, Any]]:
-    """Score a model on each domain's test split: `{domain: {"accuracy": 0..1, "n": images}}`.
+    """Score a model on each domain's `scored_for(model)`: `{domain: {"accuracy": 0..1, "n": images}}`.
 
-    A score also has "published_n" if the test split at hand is not the size of the published one.
+    A score may also have:
+        "split": "all", "test" or "validation", where that depends on the model.
+        "published_n": the size of the published test set, if the copy at hand differs.
+        "unknown_classes": those that the model was not trained on. Their images count as errors.
+
     A run, or its name, is loaded onto `device`; a network is scored where it is.
     """
     if not isinstance(model, nn.Module):
         model = (model if isinstance(model, Run) else load_run(model)).model(pick_device(device))
-    if isinstance(data, str):
-        data = load_domains(data, size=getattr(model, "image_size", (32, 32))[0], test_only=True)
-    scores: dict[str, dict[str, Any]] = {}
-    for name, domain in data.items():
-        scores[name] = {"accuracy": accuracy(model, domain.test), "n": len(domain.test)}
-        if domain.published_n_test not in (None, len(domain.test)):
-            scores[name]["published_n"] = domain.published_n_test
-    return scores
+    domains = as_domains(data, getattr(model, "image_size", (32, 32))[0], test_only=True)
+    if domains and all(len(domain) and domain.labels_for(model).max() < 0 for domain in domains.values()):
+        theirs, ours = some(next(iter(domains.values())).classes), some(getattr(model, "classes", ()))
+        raise DglabError(f"The data has only classes that the model was not trained on: {theirs}. It knows {ours}.")
+    return {name: _score(model, domain) for name, domain in domains.items()}
+
+
+def _score(model: nn.Module, domain: Domain) -> dict[str, Any]:
+    scored = domain.scored_for(model)
+    score: dict[str, Any] = {"accuracy": _share_correct(model, scored), "n": len(scored)}
+    if domain.scored_whole:
+        score["split"] = "all" if scored is domain else "validation" if scored.n_validation else "test"
+    if domain.published_n_test not in (None, len(domain if domain.scored_whole else scored)):
+        score["published_n"] = domain.published_n_test
+    if unknown := _unknown_classes(model, scored):
+        score["unknown_classes"] = unknown
+        _warn(f"{domain.name} has classes that the model was not trained on, which count as errors: {some(unknown)}.")
+    size = tuple(domain.images.shape[2:])
+    if size != (trained := tuple(getattr(model, "image_size", size))):
+        _warn(
+            f"{domain.name} has images of {size} pixels, and the model was trained on {trained}. Load it with `size`."
+        )
+    return score
+
+
+def _share_correct(model: nn.Module, domain: Domain) -> float:
+    if not len(domain):
+        raise DglabError(f"This split of {domain.name} has no images. {domain.note}")
+    return int((predict(model, domain.images).argmax(dim=1) == domain.labels_for(model)).sum()) / len(domain)
+
+
+def _unknown_classes(model: nn.Module, domain: Domain) -> list[str]:
+    return [domain.classes[label] for label in domain.labels[domain.labels_for(model) < 0].unique().tolist()]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=4)

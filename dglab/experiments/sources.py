@@ -1,21 +1,25 @@
 """Choosing the source domains, and drawing batches from them."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import torch
 
-from dglab.data import Domain, Domains, load_domains, to_float
-from dglab.data.load import DOMAIN_NAMES
+from dglab.data import Data, DataWarning, Domain, cifar, domain_names, load_domains, to_float
+from dglab.data.load import absent_classes
+from dglab.data.memory import fingerprints_of
+from dglab.data.names import some
 from dglab.errors import DglabError, unknown_name
 
 from .methods import Batch
 from .randomness import seeded
 
+MAX_BYTES_ON_DEVICE = 2**29  # of one source. A larger one stays where it is, and its batches are copied over.
 
-def choose_sources(
-    data: str | Mapping[str, Domain], source: str | Sequence[str] | None, target: str | None, size: int = 32
-) -> list[Domain]:
+
+def choose_sources(data: Data, source: str | Sequence[str] | None, target: str | None, size: int = 32) -> list[Domain]:
     """The named sources, or else every domain but `target` that has training images."""
     names = [source] if isinstance(source, str) else list(source or [])
     if not names and target is None:
@@ -24,30 +28,69 @@ def choose_sources(
         raise DglabError(f"The target {target} is also a source. A target must stay unseen in training.")
     if len(set(names)) < len(names):
         raise DglabError(f"A source is named twice in {names}.")
-    if isinstance(data, str) and data not in DOMAIN_NAMES:
-        raise unknown_name("data", data, DOMAIN_NAMES)
-    known = DOMAIN_NAMES[data] if isinstance(data, str) else [*data, *getattr(data, "missing", ())]
+    known = domain_names(data)
     for name in [*names, *([] if target is None else [target])]:
         if name not in known:
             raise unknown_name("domain", name, known)
 
-    if isinstance(data, str):  # the target's files are not even opened
-        data = load_domains(data, size=size, only=names or [name for name in known if name != target])
-    if not names:
-        data = Domains(domain for name, domain in data.items() if name != target)
-        names = [name for name, domain in data.items() if domain.n_train]
-        if not names:
-            raise DglabError(f"No domain but the target {target} has training images.")
-        for name in data.keys() - names:
-            print(f"{name} is left out, since it has no training images. {data[name].note}")
-
-    sources = [data[name] for name in names]
+    if data in ("cifar10c", "cifar10_corrupted"):  # where a benchmark fixes the splits, targets are not even opened
+        domains = as_domains(data, size, only=names or [cifar.SOURCE])
+    elif data in ("bundled", "digits", "bars", "marked_bars"):
+        domains = as_domains(data, size, only=names or [name for name in known if name != target])
+    else:  # elsewhere they are read, only to look for leaks
+        domains = as_domains(data, size)
+    sources = [domains[name] for name in names or _trainable(domains, target)]
     for domain in sources:
         if not (domain.n_train and domain.n_validation):
             raise DglabError(f"{domain.name} can't be a source without training and validation images. {domain.note}")
         if domain.classes != sources[0].classes or domain.images.shape[2:] != sources[0].images.shape[2:]:
             raise DglabError(f"Sources must share their classes and image size, got {sources[0]} and {domain}.")
-    return sources
+    _warn_of_leaks(sources, [domain for name, domain in domains.items() if domain.scored_whole or name == target])
+    return _without_unseen_classes(sources) if sources[0].scored_whole else sources
+
+
+def as_domains(
+    data: Data, size: int, only: Sequence[str] | None = None, test_only: bool = False
+) -> Mapping[str, Domain]:
+    """`Domain` objects as they are, and anything else loaded at `size`."""
+    if isinstance(data, Mapping) and all(isinstance(domain, Domain) for domain in data.values()):
+        return cast(Mapping[str, Domain], data)
+    return load_domains(data, size=size, only=only, test_only=test_only)
+
+
+def _trainable(domains: Mapping[str, Domain], target: str | None) -> list[str]:
+    others = {name: domain for name, domain in domains.items() if name != target}
+    names = [name for name, domain in others.items() if domain.n_train]
+    if not names:
+        raise DglabError(f"No domain but the target {target} has training images.")
+    for note in dict.fromkeys(domain.note for domain in others.values() if not domain.n_train):
+        idle = [name for name, domain in others.items() if not domain.n_train and domain.note == note]
+        print(f"{some(idle)} {'is' if len(idle) == 1 else 'are'} left out, for want of training images. {note}")
+    return names
+
+
+def _warn_of_leaks(sources: list[Domain], scored: list[Domain]) -> None:
+    """Warn of images that training sees and that the run will be scored on."""
+    seen = {n for d in sources for n in fingerprints_of(d.first(d.n_train + d.n_validation))} if scored else set()
+    for domain in scored:
+        images = domain if domain.scored_whole and domain not in sources else domain.test
+        if leaked := [image for image, number in enumerate(fingerprints_of(images)) if number in seen]:
+            example = f", such as {images.files[leaked[0]]}" if images.files else ""
+            warnings.warn(
+                f"Leak: training sees {len(leaked):,} of the {len(images):,} images that {domain.name} is scored on"
+                f"{example}. Its score will be too high. `dglab audit` lists the copies.",
+                DataWarning,
+                stacklevel=4,
+            )
+
+
+def _without_unseen_classes(sources: list[Domain]) -> list[Domain]:
+    """A class that only the target has gets no output, or the target would have a say in the network."""
+    unseen = set.intersection(*(set(absent_classes(domain)) for domain in sources))
+    classes = [name for name in sources[0].classes if name not in unseen]
+    if len(classes) < 2:
+        raise DglabError(f"Training takes at least two classes, and the sources have only {classes[0]}.")
+    return [domain.with_classes(classes) for domain in sources]
 
 
 def digest(sources: Sequence[Domain]) -> str:
@@ -60,16 +103,19 @@ def digest(sources: Sequence[Domain]) -> str:
 
 
 class Sampler:
-    """Batches of one domain's training split, which is kept on the device and reshuffled each epoch."""
+    """Batches of one domain's training split, reshuffled each epoch. A split smaller than a batch is repeated."""
 
     def __init__(self, domain: Domain, batch_size: int, keys: tuple[int, ...], device: torch.device) -> None:
-        self.images, self.labels = domain.train.images.to(device), domain.train.labels.to(device)
-        self.batch_size, self.keys, self.epoch = min(batch_size, domain.n_train), keys, -1
+        train = domain.train
+        home = device if train.images.nbytes <= MAX_BYTES_ON_DEVICE else train.images.device
+        self.images, self.labels = train.images.to(home), train.labels.to(home)
+        self.batch_size, self.keys, self.device, self.epoch = batch_size, keys, device, -1
 
     def batch(self, step: int) -> Batch:
-        epoch, position = divmod(step, len(self.images) // self.batch_size)
+        epoch, position = divmod(step, max(len(self.images) // self.batch_size, 1))
         if epoch != self.epoch:
             order = torch.randperm(len(self.images), generator=seeded(*self.keys, epoch))
+            order = order.repeat(-(-self.batch_size // len(order)))
             self.epoch, self.order = epoch, order.to(self.images.device, non_blocking=True)
         chosen = self.order[position * self.batch_size : (position + 1) * self.batch_size]
-        return to_float(self.images[chosen]), self.labels[chosen]
+        return to_float(self.images[chosen].to(self.device)), self.labels[chosen].to(self.device)

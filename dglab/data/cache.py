@@ -1,0 +1,88 @@
+"""Decoded images on disk, mapped into memory, so that data may be larger than RAM and is decoded once.
+
+An entry's *slot* says what it is, such as one domain of one folder at one size. Its *version* says what it was made
+from. Writing a new version removes the slot's older ones.
+"""
+
+import errno
+import hashlib
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dglab.errors import DglabError
+
+FORMAT = 1  # raise it when the same files would be decoded or split differently
+
+
+def cache_root() -> Path:
+    """`DGLAB_CACHE`, or else a folder in the user's cache. It is safe to delete."""
+    import pooch
+
+    return Path(os.environ.get("DGLAB_CACHE") or pooch.os_cache("dglab") / "decoded").expanduser()
+
+
+def cache_path(slot: object, version: Iterable[object]) -> Path:
+    """Where an entry's pixels belong. Other files of the entry differ in their suffix."""
+    return cache_root() / f"{_digest([slot])}-{_digest(version)}.pixels"
+
+
+def _digest(values: Iterable[object]) -> str:
+    sha = hashlib.sha256(str(FORMAT).encode())
+    for value in values:
+        sha.update(ascii(value).encode())
+    return sha.hexdigest()[:20]
+
+
+@contextmanager
+def room_for(n_bytes: int) -> Iterator[None]:
+    """Refuse at once if the cache can't take `n_bytes` more, and explain any failure to write in the block."""
+    try:
+        cache_root().mkdir(parents=True, exist_ok=True)
+        if n_bytes > (free := shutil.disk_usage(cache_root()).free):
+            raise OSError(f"{n_bytes / 1e9:,.1f} GB are needed and {free / 1e9:,.1f} GB are free")
+        yield
+    except OSError as error:
+        raise DglabError(
+            f"The decoded images can't be written to {cache_root()}: {error}. Set DGLAB_CACHE to another folder."
+        ) from error
+
+
+def write(path: Path, pieces: Iterable[bytes]) -> None:
+    """The file appears whole or not at all, so other processes may read and write the cache meanwhile."""
+    temporary = path.with_name(f"{uuid.uuid4().hex}.partial")
+    try:
+        with temporary.open("wb") as file:
+            file.writelines(pieces)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    for other in path.parent.glob(f"{path.name.partition('-')[0]}-*"):
+        if other.stem != path.stem:
+            with suppress(OSError):  # Windows keeps a file that is still mapped
+                other.unlink()
+
+
+def holds(path: Path, shape: tuple[int, ...]) -> bool:
+    return path.is_file() and path.stat().st_size == math.prod(shape)
+
+
+def map_pixels(path: Path, shape: tuple[int, ...], offset: int = 0) -> Tensor:
+    """A uint8 tensor that is read from `path` as it is used. Changing the tensor never changes the file."""
+    if not math.prod(shape):
+        return torch.zeros(shape, dtype=torch.uint8)
+    try:
+        return torch.from_numpy(np.memmap(path, np.uint8, "c", offset, shape))
+    except OSError as error:
+        if error.errno != errno.ENOMEM:
+            raise
+    # The system won't promise room to change a file that is larger than RAM. PyTorch warns that this is read-only.
+    return torch.from_numpy(np.memmap(path, np.uint8, "r", offset, shape))

@@ -1,0 +1,50 @@
+"""What a folder, a zip and a manifest have in common: a list of labelled files, and a way to read them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from dglab.errors import DglabError
+
+MAX_FILE_BYTES = 10**9
+
+
+class Entry(NamedTuple):
+    file: str
+    domain: str
+    label: str
+    split: str = ""  # "train", "validation" or "test", if the user gave one
+
+
+@dataclass
+class Listing:
+    origin: Path
+    entries: list[Entry]
+    read: Callable[[str], bytes]  # a file's content; called from several threads
+    stamp: Callable[[str], object]  # something cheap that changes when a file does
+    skipped: dict[str, str] = field(default_factory=dict)  # file -> why it has no entry
+
+
+def on_disk(origin: Path, folder: Path, entries: list[Entry], skipped: dict[str, str]) -> Listing:
+    """A listing of ordinary files, whose names start from `folder`."""
+
+    def read(file: str) -> bytes:
+        if not (path := folder / file).is_file():
+            raise DglabError("there is no such file")
+        check_file_size(path.stat().st_size)
+        return path.read_bytes()
+
+    def stamp(file: str) -> object:
+        try:
+            status = (folder / file).stat()
+        except (OSError, ValueError):
+            return None  # `read` will say why
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    return Listing(origin, entries, read, stamp, skipped)
+
+
+def check_file_size(n_bytes: int) -> None:
+    if n_bytes > MAX_FILE_BYTES:
+        raise DglabError(f"it has {n_bytes:,} bytes, more than the limit of {MAX_FILE_BYTES:,} for one image")
