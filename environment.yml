@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - anywidget>=0.9.21
+  - filelock>=3.13
   - huggingface_hub>=0.30
   - ipython>=7.34
   - ipywidgets>=7.7.1

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from dglab.experiments import load_model as load_model
     from dglab.experiments import load_run as load_run
     from dglab.experiments import train as train
+    from dglab.experiments.sweeps import grid as grid
+    from dglab.experiments.sweeps import sweep as sweep
     from dglab.models import add_filter_groups as add_filter_groups
 
 # Importing torch takes seconds, so each name is imported when it is first used.
@@ -33,9 +35,11 @@ _HOMES = {
     "check": "course",
     "evaluate": "experiments",
     "get_recipe": "experiments",
+    "grid": "experiments.sweeps",
     "load_domains": "data",
     "load_model": "experiments",
     "load_run": "experiments",
+    "sweep": "experiments.sweeps",
     "train": "experiments",
 }
 __all__ = list(_HOMES)

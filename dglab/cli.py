@@ -21,6 +21,9 @@ app = typer.Typer(
 )
 
 Data = Annotated[str, Option(help="bundled, digits, cifar10c, pacs or vlcs; or your own folder, zip or CSV manifest.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting, such as addressing=omp.")
+]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default CUDA where present, else the CPU.")]
 
 
@@ -44,17 +47,14 @@ def train(
     target: Annotated[str | None, Option(help="A domain to leave out; the others are the sources.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder. By default a new one under runs/.")] = None,
     steps: Annotated[int | None, Option(help="The recipe's schedules stretch to fit.")] = None,
-    augmentation: Annotated[str | None, Option(help="none, randconv or pro_randconv.")] = None,
-    changes: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting, such as addressing=omp.")
-    ] = None,
+    augmentation: Annotated[str | None, Option(help="Such as randconv, or crop_flip+pro_randconv.")] = None,
+    changes: Changes = None,
     seed: int = 0,
     device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")] = False,
 ) -> None:
     """Train a recipe. Repeat the command to resume an interrupted run."""
-    given = {name: value for name, value in (("steps", steps), ("augmentation", augmentation)) if value is not None}
-    changed = dglab.get_recipe(recipe, **dict(map(_setting, changes or [])) | given)
+    changed = dglab.get_recipe(recipe, **_settings(changes, steps=steps, augmentation=augmentation))
     run = dglab.train(
         changed, data, source=source, target=target, out=out, seed=seed, device=device, overwrite=overwrite
     )
@@ -75,10 +75,53 @@ def evaluate(
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    print(f"{'domain':<12}{'accuracy':>9}{'images':>9}")
+    width = max(12, *(len(name) + 1 for name in scores))
+    print(f"{'domain':<{width}}{'accuracy':>9}{'images':>9}")
     for name, score in scores.items():
         partial = f"  (the published test set has {score['published_n']})" if "published_n" in score else ""
-        print(f"{name:<12}{score['accuracy']:>9.1%}{score['n']:>9}{partial}")
+        print(f"{name:<{width}}{score['accuracy']:>9.1%}{score['n']:>9}{partial}")
+
+
+@app.command()
+def sweep(
+    study: Annotated[str | None, Argument(help="A named study, such as metacnn_table2. Or give --recipe.")] = None,
+    scale: Annotated[str, Option(help="Of a study: reduced or paper.")] = "reduced",
+    recipe: Annotated[list[str] | None, Option(help="A recipe of your own grid. Repeat it for several.")] = None,
+    data: Annotated[str | None, Option(help="As for train; bundled by default.")] = None,
+    source: Annotated[list[str] | None, Option(help="A domain that every run trains on. May be repeated.")] = None,
+    target: Annotated[list[str] | None, Option(help="A domain to leave out. By default each in turn.")] = None,
+    seed: Annotated[list[int] | None, Option(help="May be repeated. By default 0, 1 and 2.")] = None,
+    steps: Annotated[int | None, Option(help="For every recipe.")] = None,
+    changes: Changes = None,
+    out: Annotated[Path | None, Option(help="The sweep's folder. By default under sweeps/.")] = None,
+    device: Device = None,
+    workers: Annotated[int, Option(help="Runs at a time on this machine.")] = 1,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm.")] = False,
+    slurm_option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="For submitit, such as slurm_partition=gpu.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the plan.")] = False,
+) -> None:
+    """Run a named study, or a grid of recipes, targets and seeds. Repeat the command to go on."""
+    from dglab.experiments import sweeps
+
+    if study and any((recipe, data, source, target, seed, steps, changes)):
+        raise DglabError("A named study fixes its recipes, data, seeds and settings. For your own grid, leave it out.")
+    if study:
+        jobs = sweeps.get_study(study, scale)
+    elif recipe:
+        changed = _settings(changes, steps=steps)
+        jobs = sweeps.grid(recipe, data or "bundled", source=source, targets=target, seeds=seed or (0, 1, 2), **changed)
+    else:
+        raise DglabError(f"Give --recipe, or a study: {', '.join(sweeps.STUDIES)}.")
+    out = out or Path("sweeps", f"{study}-{scale}" if study else Path(jobs[0].data).stem)
+    if dry_run:
+        print(sweeps.plan(jobs, out))
+        return
+    sweeps.sweep(
+        jobs, out, device=device, workers=workers, slurm=_settings(slurm_option) if slurm or slurm_option else None
+    )
+    print(f"The tables are {out / 'results.csv'} and {out / 'summary.csv'}.")
 
 
 @app.command()
@@ -99,10 +142,14 @@ def doctor() -> None:
     raise typer.Exit(0 if doctor() else 1)
 
 
+def _settings(texts: list[str] | None, **options: Any) -> dict[str, Any]:
+    return dict(map(_setting, texts or [])) | {name: value for name, value in options.items() if value is not None}
+
+
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise DglabError(f"--set takes NAME=VALUE, got {text!r}.")
+        raise DglabError(f"A setting is written NAME=VALUE, got {text!r}.")
     try:
         return name, json.loads(value)
     except json.JSONDecodeError:

@@ -21,6 +21,17 @@ from dglab.paths import NOTEBOOKS
 
 SOLUTION = re.compile(r"^( *)# BEGIN SOLUTION\n(.*?)\n *# END SOLUTION$", re.MULTILINE | re.DOTALL)
 BLANK = r"\1raise NotImplementedError  # replace this line with your code"
+SET_UP = """\
+# Only for Colab and other hosted notebooks: upload dglab's wheel, or paste the git address that your course gave you.
+GIT_ADDRESS = ""
+
+import glob, importlib.util, subprocess, sys
+
+if importlib.util.find_spec("dglab") is None:
+    wheel = [f"git+{GIT_ADDRESS}"] if GIT_ADDRESS else glob.glob("dglab-*.whl")[:1]
+    assert wheel, "dglab is not installed. Upload its .whl file, or fill in GIT_ADDRESS, and run this cell again."
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *wheel], check=True)
+    importlib.invalidate_caches()"""
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
@@ -33,6 +44,7 @@ def make_notebook(lesson: str, solved: bool) -> NotebookNode:
     if lesson not in lessons():
         raise unknown_name("lesson", lesson, lessons())
     notebook = jupytext.read(NOTEBOOKS / "src" / f"{lesson}.py", fmt="py:percent")
+    notebook.cells.insert(1, nbformat.v4.new_code_cell(SET_UP))
     seen: list[str] = []
     for cell in notebook.cells:
         text = cell.source

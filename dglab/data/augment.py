@@ -19,7 +19,9 @@ def augment(names: Augmentation, images: Tensor, labels: Tensor, generator: Gene
     """The batch to train on. Pro-RandConv trains on the clean images too, so it doubles the batch."""
     for name in parse_augmentation(names):
         changed = _FUNCTIONS[name](images, generator)
-        images, labels = (torch.cat([images, changed]), labels.repeat(2)) if name == "pro_randconv" else (changed, labels)
+        images, labels = (
+            (torch.cat([images, changed]), labels.repeat(2)) if name == "pro_randconv" else (changed, labels)
+        )
     return images, labels
 
 
@@ -90,6 +92,9 @@ _FUNCTIONS: dict[str, Callable[[Tensor, Generator], Tensor]] = {
     "randconv": rand_conv,
     "pro_randconv": pro_rand_conv,
     "crop_flip": crop_flip,
-    **{f.__name__: f for f in (restyle.warp, restyle.pen, restyle.neighbours, restyle.paint, restyle.texture, restyle.camera)},
+    **{
+        f.__name__: f
+        for f in (restyle.warp, restyle.pen, restyle.neighbours, restyle.texture, restyle.paint, restyle.camera)
+    },
 }
 AUGMENTATIONS = ("none", *_FUNCTIONS)

@@ -47,6 +47,15 @@ def neighbours(images: Tensor, generator: Generator) -> Tensor:
     return ink.maximum(border * draw.each(0.3, 1) * draw.chance(0.3))
 
 
+def texture(images: Tensor, generator: Generator) -> Tensor:
+    """Lay a third of the images on coloured blotches, which the digit inverts."""
+    draw = Draws(images, generator)
+    clouds = sum(draw.each(0, 1) ** 2 * (_clouds(draw, 1, n) + 0.4 * _clouds(draw, 3, n)) for n in (3, 6, 14))
+    patches = (4 * _clouds(draw, 1, 4)).tanh() * draw.each(-0.8, 0.8, (3, 1, 1)) * draw.chance(0.5)
+    background = (draw.each(-1.5, 1.5) + draw.each(-0.8, 0.8, (3, 1, 1)) + clouds + patches).sigmoid()
+    return (background - images).abs().where(draw.chance(1 / 3), images)
+
+
 def paint(images: Tensor, generator: Generator) -> Tensor:
     """Give ink and background random colours, uneven light, and sometimes a shadow."""
     draw = Draws(images, generator)
@@ -55,18 +64,6 @@ def paint(images: Tensor, generator: Generator) -> Tensor:
     ink = images + (1 - images) * shadow * draw.each(-0.6, 0.4) * draw.chance(0.3)
     ink = ink + draw.each(0, 0.25) * _clouds(draw, 1, 3)
     return torch.lerp(dark, light, ink.where(draw.chance(0.5), 1 - ink)).clamp(0, 1)
-
-
-def texture(images: Tensor, generator: Generator) -> Tensor:
-    """Lay a third of the images on coloured blotches, which the digit inverts."""
-    draw = Draws(images, generator)
-    ink = (images - images.median(dim=3, keepdim=True).values.median(dim=2, keepdim=True).values).abs()
-    ink = ink.mean(dim=1, keepdim=True)
-    ink = ink / (ink.amax(dim=(2, 3), keepdim=True) + 1e-6)
-    clouds = sum(draw.each(0, 1) ** 2 * (_clouds(draw, 1, n) + 0.4 * _clouds(draw, 3, n)) for n in (3, 6, 14))
-    patches = (4 * _clouds(draw, 1, 4)).tanh() * draw.each(-0.8, 0.8, (3, 1, 1)) * draw.chance(0.5)
-    background = (draw.each(-1.5, 1.5) + draw.each(-0.8, 0.8, (3, 1, 1)) + clouds + patches).sigmoid()
-    return (background - ink).abs().where(draw.chance(1 / 3), images)
 
 
 def camera(images: Tensor, generator: Generator) -> Tensor:

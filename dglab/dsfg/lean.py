@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 from torch.overrides import TorchFunctionMode
 
 
@@ -44,6 +45,6 @@ class _Convolve(torch.autograd.Function):
             unreached = [(size + 2 * pad - gap * (kernel - 1) - 1) % step for size, kernel, step, pad, gap in axes]
             grad_images = F.conv_transpose2d(grad, filters, None, stride, padding, unreached, groups, dilation)
         if torch.is_grad_enabled():
-            grad_filters = torch.nn.grad.conv2d_weight(images, filters.shape, grad, *ctx.geometry)
+            grad_filters = conv2d_weight(images, filters.shape, grad, *ctx.geometry)
             grad_biases = grad.sum(dim=(0, 2, 3)) if ctx.needs_input_grad[2] else None
         return grad_images, grad_filters, grad_biases, None, None, None, None

@@ -4,7 +4,7 @@ from .cookbook import RECIPES, get_recipe
 from .devices import pick_device
 from .evaluation import accuracy, evaluate, group_names, group_weights, predict
 from .recipes import Recipe
-from .results import load_results
+from .results import load_records, load_results
 from .runs import Run, load_model, load_run, shipped_runs
 from .training import train
 
@@ -18,6 +18,7 @@ __all__ = [
     "group_names",
     "group_weights",
     "load_model",
+    "load_records",
     "load_results",
     "load_run",
     "pick_device",

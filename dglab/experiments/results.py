@@ -1,6 +1,7 @@
-"""Measured results that ship with dglab, for comparisons too long to run in class."""
+"""Measured results that ship with dglab, for comparisons too long to run in class. See data/README.md."""
 
-from typing import TYPE_CHECKING
+import json
+from typing import TYPE_CHECKING, Any
 
 from dglab.errors import unknown_name
 from dglab.paths import DATA
@@ -11,11 +12,22 @@ if TYPE_CHECKING:
 RESULTS = DATA / "results"
 
 
+def recorded_studies() -> list[str]:
+    return sorted(path.stem for path in RESULTS.glob("*.jsonl"))
+
+
+def load_records(study: str) -> list[dict[str, Any]]:
+    """Each run's record, as a sweep writes it. `sweeps.tidy` and `sweeps.summarise` make tables of them."""
+    if study not in recorded_studies():
+        raise unknown_name("study", study, recorded_studies())
+    return [json.loads(line) for line in (RESULTS / f"{study}.jsonl").read_bytes().splitlines()]
+
+
 def load_results(study: str) -> "pd.DataFrame":
-    """A row per run, with its settings and its accuracy on each domain's test split. See data/README.md."""
+    """A row per run: its record, with a column for each changed setting and for the accuracy on each domain."""
     import pandas as pd
 
-    studies = sorted(path.stem for path in RESULTS.glob("*.jsonl"))
-    if study not in studies:
-        raise unknown_name("study", study, studies)
-    return pd.read_json(RESULTS / f"{study}.jsonl", lines=True, precise_float=True)
+    return pd.DataFrame(
+        record | record["changes"] | {domain: score["accuracy"] for domain, score in record["scores"].items()}
+        for record in load_records(study)
+    )

@@ -41,7 +41,8 @@ class RunSettings:
     data_digest: str  # of the sources' training and validation splits
 
     def digest(self) -> str:
-        return hashlib.sha256(TypeAdapter(RunSettings).dump_json(self)).hexdigest()
+        """Defaults are left out, so that a setting added in a later release renames no folder."""
+        return hashlib.sha256(TypeAdapter(RunSettings).dump_json(self, exclude_defaults=True)).hexdigest()
 
     def build_model(self, pretrained: bool = False) -> nn.Module:
         """The untrained network. Its weights come from the seed, and torch's global generator is left alone."""

@@ -19,7 +19,7 @@ from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
 from .cookbook import get_recipe
 from .devices import pick_device
 from .evaluation import accuracy, predict
-from .randomness import seeded, globally_seeded
+from .randomness import globally_seeded, seeded
 from .recipes import Recipe
 from .runs import CHECKPOINT, SNAPSHOTS, Run, RunSettings, describe_environment
 from .sources import Sampler, choose_sources, digest
@@ -79,7 +79,14 @@ def train(
     return run
 
 
-def _fit(run: Run, model: nn.Module, sources: list[Domain], monitor: Mapping[str, Domain], watch: Callable[[Run], None], progress: bool) -> None:
+def _fit(
+    run: Run,
+    model: nn.Module,
+    sources: list[Domain],
+    monitor: Mapping[str, Domain],
+    watch: Callable[[Run], None],
+    progress: bool,
+) -> None:
     recipe, seed, device = run.settings.recipe, run.settings.seed, next(model.parameters()).device
     with globally_seeded(seed + 1):
         method = recipe.method.build(model, recipe, len(sources))

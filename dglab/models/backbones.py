@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -86,6 +86,7 @@ def _parts(architecture: Architecture, weights: str | None) -> tuple[nn.Module, 
         return *wide_resnet_16_4(), WIDTHS[-1]
     from torchvision.models import get_model  # takes a second to import
 
+    layers: list[Any]
     network = get_model(architecture)
     if weights:
         load_pretrained(network, architecture, weights)

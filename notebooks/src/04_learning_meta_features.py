@@ -345,9 +345,7 @@ plots.accuracy_bars(scores, "One seed, short runs")
 # %%
 study = load_results("augmentation")
 study["mean of targets"] = study[["optical", "blended", "printed"]].mean(axis=1)
-study["model"] = ("MetaCNN, " + study["addressing"].str.upper()).fillna("plain")
-study = study.sort_values(["augmentation", "recipe", "model"])
-table = study.set_index(study["augmentation"] + ": " + study["model"])
+table = study.set_index("label")
 plots.seed_spread(table[["optical", "blended", "printed", "mean of targets"]], "Classroom networks, trained on mnist")
 
 # %% [markdown]
@@ -371,8 +369,8 @@ print("and for MetaCNN:                                         svhn 66.5%, mnis
 #
 # This doesn't show that the paper is wrong. We found neither its code nor its supplement, we had to choose details
 # that it leaves open, and our runs are shorter than its 37,500 steps. On two targets even our plain network falls
-# short of the published one. It does show that the method *as we read it*
-# doesn't produce the published gain at this scale.
+# short of the published one. It does show that the method *as we read it* doesn't produce the published gain at this
+# scale. Lesson 7 takes the question further.
 #
 # ## What you learned
 #

@@ -308,7 +308,7 @@ plots.seed_spread(pd.DataFrame(results), "Marked bars, five seeds each", xlabel=
 
 # %%
 twenty = load_results("marked_bars")
-print((100 * twenty.groupby(["recipe", "alpha", "stages"], dropna=False)["orange"].mean()).round().to_string(), "\n")
+print((100 * twenty.groupby("label", sort=False)["orange"].mean()).round().to_string(), "\n")
 
 study = twenty.query("alpha == 0.03").pivot(index="seed", columns="stages", values="orange")
 gain = 100 * (study["full"] - study["no_meta"])
@@ -316,7 +316,7 @@ print(f"The meta loss gains {gain.mean():.0f} ± {gain.sem():.0f} points (mean �
 
 # %% [markdown]
 # Be careful about what this shows. We *built* this problem for the meta loss, and searched for its settings on other
-# seeds: a step 300 times the paper's, and a short run. In longer runs, or without the dot, we found no reliable gain.
+# seeds: a step 300 times the paper's, and a short run. The gain fades in longer runs, and without the dot we found none.
 # And a stronger prior stops the cheating better, at no cost. The mechanism is real. Does it matter on digits?
 #
 # ## How hard does it pull?
@@ -368,9 +368,8 @@ explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 # %%
 study = load_results("dsfg_comparison")
 study["accuracy"] = [row[row["target"]] for _, row in study.iterrows()]
-study["method"] = study["recipe"].where(study["alpha"] != 50, "dsfg, α = 50")
-table = study.pivot(index=["method", "seed"], columns="target", values="accuracy")[list(domains)].droplevel("seed")
-table = table.loc[["baseline", "dann", "mldg", "baseline_fconv", "dsfg_no_meta", "dsfg", "dsfg, α = 50"]]
+table = study.pivot(index=["label", "seed"], columns="target", values="accuracy")[list(domains)].droplevel("seed")
+table = table.loc[study["label"].unique()]
 plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Accuracy on the domain that was left out")
 
 # %% [markdown]

@@ -33,7 +33,8 @@ def after_update(number, action):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_trains_saves_and_loads(name, train, small, device):
-    run = train(name, target="printed", steps=2, batch_size=4, device=device)
+    scratch = {"weights": None} if hasattr(RECIPES[name].network, "weights") else {}
+    run = train(name, target="printed", steps=2, batch_size=4, device=device, **scratch)
     assert sorted(contents(run.folder)) in (
         ["run.json", "weights.safetensors"],
         ["run.json", "snapshots.safetensors", "weights.safetensors"],
@@ -172,7 +173,7 @@ def test_mistakes_are_named_and_leave_nothing_behind(options, message, train):
     assert not list(Path().iterdir())
 
 
-def test_images_too_small_for_the_network_are_refused_before_a_folder_is_made(train):
-    with pytest.raises(DglabError, match="at least 16 pixels"):
-        train(data="bars", source="red")
+def test_a_window_too_large_for_the_images_is_refused_before_a_folder_is_made(train):
+    with pytest.raises(ValueError, match="window"):
+        train("metacnn_classroom", **{"bomf1.window": (3, 40, 40)})
     assert not list(Path().iterdir())

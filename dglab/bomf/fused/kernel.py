@@ -12,6 +12,7 @@ from .steps import (
     correlate,
     factorize,
     fold,
+    is_blank,
     locate,
     project,
     score,
@@ -73,6 +74,9 @@ def forward(
         count = min(LANES, stop - first)
         locate(layer, block, first, count)
         unfold(layer, block, features, block.patches)
+        if is_blank(block):  # common after a ReLU
+            supports[first : first + count] = layer.empty
+            continue
         correlate(layer, block)
         if n_iterations:
             ista(layer, block, feedback, n_iterations)

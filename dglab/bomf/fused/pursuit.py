@@ -25,8 +25,9 @@ def omp(layer: Layer, block: Block) -> None:
             for p in range(TOGETHER):
                 atom = best_atom(layer, block.stepped, block.scores, p)[0]
                 block.support[slot, first + p], block.scores[p, atom] = atom, 0
-            for p in range(TOGETHER if slot + 1 < layer.n_active else 0):
-                deflate(layer, block, p, slot, block.support[slot, first + p])
+            for p in range(TOGETHER):
+                if slot + 1 < layer.n_active and block.support[slot, first + p] != layer.empty:
+                    deflate(layer, block, p, slot, block.support[slot, first + p])
 
 
 @step

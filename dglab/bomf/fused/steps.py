@@ -32,6 +32,15 @@ def unfold(layer: Layer, block: Block, flat: Array, patches: Array) -> None:
 
 
 @step
+def is_blank(block: Block) -> bool:
+    sums = repeat(0)
+    for p in range(LANES):
+        for d in range(0, block.patches.shape[1], LANES):
+            sums += abs(load(block.patches, p, d))
+    return total(sums) == 0
+
+
+@step
 def fold(layer: Layer, block: Block, count: int, flat: Array) -> None:
     for p in range(count):
         origin = block.origins[p]

@@ -4,10 +4,12 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from dglab.data import load_domains
 from dglab.data.load import DOMAIN_NAMES
@@ -39,8 +41,8 @@ class Job:
     @property
     def name(self) -> str:
         """Of the run's folder. Its hash covers all that decides the result, and not where the data lies."""
-        data = {"data": self.fingerprint or self.data, "changes": asdict(self.full_recipe())}
-        sha = hashlib.sha256(json.dumps(asdict(self) | data, sort_keys=True).encode()).hexdigest()
+        parts = replace(self, data=self.fingerprint or self.data, changes={}), self.full_recipe()
+        sha = hashlib.sha256(TypeAdapter(tuple[Job, Recipe]).dump_json(parts, exclude_defaults=True)).hexdigest()
         words = re.findall(r"[a-z0-9_]+", f"{self.label} {self.target or ''}".lower())
         return f"{'-'.join(words)[:60]}-seed{self.seed}-{sha[:8]}"
 
@@ -71,8 +73,10 @@ def grid(
         if not any(name in job.changes for job in jobs):
             raise unknown_name("setting", name, setting_names(jobs[0].full_recipe()))
 
-    known, fingerprint = DOMAIN_NAMES.get(str(data)), ""
+    known, fingerprint = DOMAIN_NAMES.get(data) if isinstance(data, str) else None, ""
     if known is None:  # the user's own
+        if not isinstance(data, str | Path):
+            raise DglabError(f"A sweep's data must be a name or a path, got {type(data).__name__}.")
         domains = load_domains(data, size=jobs[0].full_recipe().image_size)
         known, data = tuple(domains), Path(data).expanduser().absolute()
         fingerprint = digest([*domains.values(), *(replace(d.test, n_train=len(d.test)) for d in domains.values())])
@@ -102,7 +106,9 @@ def _job(label: str, variant: Mapping[str, Any], shared: Mapping[str, Any]) -> J
     try:
         job = Job(label, variant["recipe"], "", changes=json.loads(json.dumps(changes)))
     except TypeError as error:
-        raise DglabError(f"A sweep's settings must be numbers, text or lists, so that they can be saved: {error}") from error
+        raise DglabError(
+            f"A sweep's settings must be numbers, text or lists, so that they can be saved: {error}"
+        ) from error
     job.full_recipe()
     return job
 

@@ -64,10 +64,10 @@ class Task:
     def _measure(self) -> dict[str, Any]:
         job, recipe, started = self.job, self.job.full_recipe(), time.monotonic()
         domains = _domains(job.data, recipe.image_size, job.scored, job.fingerprint)
-        if job.target:
-            domains[job.target]  # a target that is missing fails now, not after the training
+        if job.target in domains.missing:
+            raise DglabError(domains.missing[job.target])
         targets = [job.target] if job.target else [name for name in domains if name not in job.source]
-        monitor = {name: domains[name].test.first(job.n_monitored) for name in targets if job.n_monitored}
+        monitor = {name: domains[name].scored_for(None).first(job.n_monitored) for name in targets if job.n_monitored}
         options: dict[str, Any] = {"source": job.source, "target": job.target, "seed": job.seed, "monitor": monitor}
         run = train(recipe, domains, **options, out=self.folder, device=self.device, progress=self.progress)
         model = run.model(pick_device(self.device))
@@ -89,7 +89,8 @@ class Task:
             kept = ["step", "validation_accuracy", *(f"oracle/{name}" for name in monitor)]
             record["history"] = {key: [round(row[key], 4) for row in run.history] for key in kept}
         if isinstance(model, GroupedNet) and job.target:
-            record["target_weights"] = _rounded(group_weights(model, domains[job.target].test.images).mean(dim=0))
+            images = domains[job.target].scored_for(model).images
+            record["target_weights"] = _rounded(group_weights(model, images).mean(dim=0))
             record["source_weights"] = {step: _rounded(w) for step, w in run.snapshots("group_weights").items()}
         return record
 

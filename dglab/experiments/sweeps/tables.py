@@ -52,7 +52,8 @@ def tidy(records: Iterable[Record]) -> "pd.DataFrame":
         for domain, score in record["scores"].items()
     ]
     first = ["label", "sources", "seed", "domain", "role", "accuracy", "n", "published_n", "steps"]
-    return pd.DataFrame(rows, columns=list(dict.fromkeys(first + _OF_A_RUN))).astype({"published_n": "Int64"})
+    table = pd.DataFrame(rows, columns=list(dict.fromkeys(first + _OF_A_RUN)))
+    return table.astype({"accuracy": float, "published_n": "Int64"})
 
 
 def _aimed_at(record: Record, domain: str) -> bool:
@@ -81,7 +82,12 @@ def as_grid(summary: "pd.DataFrame") -> "pd.DataFrame":
     """`summarise`'s rows as text such as "71.2 ± 0.8", with a row for each label and a column for each target."""
     cells = [f"{100 * r.mean:.1f}" + (f" ± {100 * r.std:.1f}" if r.seeds > 1 else "") for r in summary.itertuples()]
     table = summary.assign(cell=cells).pivot(index="label", columns="domain", values="cell")
-    return table.loc[summary["label"].unique(), summary["domain"].unique()].fillna("").rename_axis(None).rename_axis(None, axis=1)
+    return (
+        table.loc[summary["label"].unique(), summary["domain"].unique()]
+        .fillna("")
+        .rename_axis(None)
+        .rename_axis(None, axis=1)
+    )
 
 
 def describe(records: Iterable[Record]) -> str:

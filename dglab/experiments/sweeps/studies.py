@@ -1,0 +1,235 @@
+"""Named studies: each table of the two papers, and our own comparisons.
+
+A paper's study has two scales. "paper" follows its protocol as far as it is stated, and needs a GPU. "reduced" is
+what two CPU cores can finish. docs/studies.md lists the differences.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from dglab.data import cifar
+from dglab.errors import unknown_name
+
+from ..cookbook import RECIPES
+from .jobs import Job, Variants, grid
+
+SCALES = ("reduced", "paper")
+STUDIES: dict[str, Callable[[bool], list[Job]]] = {}
+
+
+def get_study(name: str, scale: str = "reduced") -> list[Job]:
+    """The jobs of a named study. Our own studies have one scale."""
+    if name not in STUDIES:
+        raise unknown_name("study", name, STUDIES)
+    if scale not in SCALES:
+        raise unknown_name("scale", scale, SCALES)
+    return STUDIES[name](scale == "paper")
+
+
+def study(function: Callable[[bool], list[Job]]) -> Callable[[bool], list[Job]]:
+    STUDIES[function.__name__] = function
+    return function
+
+
+# MetaCNN
+
+_SHORT: dict[str, Any] = {"steps": 1500, "learning_rate": 5e-4, "atom_learning_rate": 0.01, "schedule": "cosine"}
+_SHORT |= {"bomf2.stride": (4, 1, 1)}
+
+
+def _from_mnist(variants: Variants, paper: bool, seeds: tuple[int, ...] = (0, 1, 2), **reduced: Any) -> list[Job]:
+    changes = {} if paper else _SHORT | reduced
+    return grid(variants, "digits", source="mnist", seeds=(0, 1, 2) if paper else seeds, **changes)
+
+
+@study
+def metacnn_table2(paper: bool) -> list[Job]:
+    """Single-source Digits: with and without BoMF at equal augmentation, and a greyscale control."""
+    variants: dict[str, dict[str, Any]] = {}
+    for augmentation in ("none", "randconv", "pro_randconv"):
+        variants[f"plain, {augmentation}"] = {"recipe": "erm", "augmentation": augmentation}
+        variants[f"MetaCNN, {augmentation}"] = {"recipe": "metacnn", "augmentation": augmentation}
+    variants["greyscale, none"] = {"recipe": "erm", "augmentation": "none", "front_end": "grey"}
+    return [replace(job, n_monitored=300) for job in _from_mnist(variants, paper)]
+
+
+@study
+def metacnn_exact(paper: bool) -> list[Job]:
+    """Table 1's exact network and the paper's learning rates, beside its plain control."""
+    variants = {"plain": {"recipe": "erm"}, "MetaCNN": {"recipe": "metacnn"}}
+    return grid(variants, "digits", source="mnist", seeds=(0,), steps=37_500 if paper else 20_000)
+
+
+@study
+def metacnn_table3(paper: bool) -> list[Job]:
+    """CIFAR-10 to its corruptions at severity 5. The reduced scale uses the stand-in corruptions."""
+    variants = {"plain": {"recipe": "erm_wide_resnet"}, "MetaCNN": {"recipe": "metacnn_wide_resnet"}}
+    data, names = ("cifar10c", cifar.CIFAR10C) if paper else ("cifar10_corrupted", cifar.STAND_INS)
+    changes = {} if paper else _SHORT | {"steps": 600, "learning_rate": 1e-3}
+    targets = [name for name in names if name.endswith("_5")]
+    return grid(variants, data, source=cifar.SOURCE, targets=targets, seeds=(0, 1, 2) if paper else (0,), **changes)
+
+
+@study
+def metacnn_table4(paper: bool) -> list[Job]:
+    """PACS, from photographs to the other three domains."""
+    network = "alexnet" if paper else "resnet18"
+    variants = {"plain": {"recipe": f"erm_{network}"}, "MetaCNN": {"recipe": f"metacnn_{network}"}}
+    return grid(variants, "pacs", source="photo")
+
+
+@study
+def metacnn_table5(paper: bool) -> list[Job]:
+    """Addressing: by ISTA, by OMP, or not at all."""
+    return _from_mnist({name: {"recipe": "metacnn", "addressing": name} for name in ("none", "ista", "omp")}, paper)
+
+
+@study
+def metacnn_table6(paper: bool) -> list[Job]:
+    """Depth: one to four BoMF layers."""
+    variants: dict[str, dict[str, Any]] = {}
+    for depth in range(1, 5):
+        strides = {} if paper else {f"bomf{n}.stride": (4, 1, 1) for n in range(3, depth + 1)}
+        variants[f"{depth} BoMF"] = {"recipe": f"metacnn_{depth}".removesuffix("_2"), **strides}
+    return _from_mnist(variants, paper)
+
+
+@study
+def metacnn_figure7(paper: bool) -> list[Job]:
+    """Window, stride and number of atoms, one change at a time. The values are ours."""
+    across = 1 if paper else 4
+    changes: dict[str, dict[str, Any]] = {
+        "unchanged": {},
+        **{f"first window {side}": {"bomf1.window": (3, side, side)} for side in (5, 13)},
+        **{f"first stride {step}": {"bomf1.stride": (1, step, step)} for step in (1, 4)},
+        **{f"first atoms {n}": {"bomf1.n_atoms": n} for n in (50, 200)},
+        **{f"second window {side}": {"bomf2.window": (4, side, side)} for side in (3, 7)},
+        "second stride 2": {"bomf2.stride": (across, 2, 2)},
+        **{f"second atoms {n}": {"bomf2.n_atoms": n} for n in (100, 400)},
+    }
+    return _from_mnist({label: {"recipe": "metacnn", **change} for label, change in changes.items()}, paper, (0,))
+
+
+# DSFG
+
+_PAPER_SGD: dict[str, Any] = {"optimizer": "sgd", "learning_rate": 1e-3, "schedule": "one_drop", "look_ahead": 0.01}
+_DIGITS_ROWS: Variants = {
+    **{name: {"recipe": name} for name in ("baseline", "dann", "mldg", "baseline_fconv", "dsfg_no_meta", "dsfg")},
+    "dsfg, α = 50": {"recipe": "dsfg", "alpha": 50.0, "look_ahead": 0.01},
+}
+
+
+def _on_photos(suffix: str = "", **network: Any) -> dict[str, dict[str, Any]]:
+    return {
+        f"baseline{suffix}": {"recipe": "baseline_resnet18", **network},
+        f"baseline_fconv{suffix}": {"recipe": "dsfg_resnet18", "stages": "in_domain", **network},
+        f"dsfg_no_meta{suffix}": {"recipe": "dsfg_resnet18", "stages": "no_meta", **network},
+        f"dsfg{suffix}": {"recipe": "dsfg_resnet18", **network},
+    }
+
+
+@study
+def dsfg_table1(paper: bool) -> list[Job]:
+    """Digits, leaving each domain out in turn. The reduced scale has USPS in place of SYN."""
+    names = ("mnist", "mnist_m", "svhn", "syn" if paper else "usps")
+    rows = {label: row for label, row in _DIGITS_ROWS.items() if not (paper and "alpha" in row)}
+    changes = _PAPER_SGD | {"alpha": 50.0, "steps": 125_000} if paper else {"steps": 300}
+    return [replace(job, scored=names) for job in grid(rows, "digits", targets=names, **changes)]
+
+
+@study
+def dsfg_table2(paper: bool) -> list[Job]:
+    """VLCS, leaving each domain out in turn."""
+    if not paper:
+        return grid(_on_photos(), "vlcs", seeds=(0,))
+    rows = _on_photos(architecture="alexnet", weights="torchvision")
+    return grid(rows, "vlcs", **_PAPER_SGD, alpha=100.0, beta=0.0005, image_size=224, steps=7500)
+
+
+@study
+def dsfg_table3(paper: bool) -> list[Job]:
+    """PACS, leaving each domain out in turn."""
+    if not paper:
+        return grid({name: row for name, row in _on_photos().items() if name in ("baseline", "dsfg")}, "pacs")
+    rows = _on_photos(weights="torchvision") | _on_photos(", ResNet-50", architecture="resnet50", weights="torchvision")
+    return grid(rows, "pacs", **_PAPER_SGD, alpha=60.0, image_size=224, steps=7000)
+
+
+@study
+def dsfg_table4(paper: bool) -> list[Job]:
+    """PACS, with the paper's five pairs of alpha and beta."""
+    pairs = ((60.0, 0.002), (60.0, 0.0005), (60.0, 0.008), (40.0, 0.002), (80.0, 0.002))
+    rows = {f"α = {a:g}, β = {b:g}": {"recipe": "dsfg_resnet18", "alpha": a, "beta": b} for a, b in pairs}
+    if not paper:
+        return grid(rows, "pacs", seeds=(0,), look_ahead=0.01)
+    return grid(rows, "pacs", **_PAPER_SGD, weights="torchvision", image_size=224, steps=7000)
+
+
+# Our own
+
+
+@study
+def robust(paper: bool) -> list[Job]:
+    """Our best single-source recipe, on the real digits."""
+    return grid("robust", "digits", source="mnist")
+
+
+@study
+def robust_ablation(paper: bool) -> list[Job]:
+    """That recipe with one part left out at a time, on the bundled domains."""
+    parts = RECIPES["robust"].augmentation.split("+")
+    changes: dict[str, dict[str, Any]] = {
+        "all parts": {},
+        **{f"without {part}": {"augmentation": "+".join(p for p in parts if p != part)} for part in parts},
+        "without the front end": {"front_end": "none"},
+        "without label smoothing": {"label_smoothing": 0.0},
+    }
+    rows = {label: {"recipe": "robust", **change} for label, change in changes.items()}
+    return grid(rows, source="mnist", seeds=(0,), steps=2000)
+
+
+@study
+def augmentation(paper: bool) -> list[Job]:
+    """Lesson 4: the classroom networks at equal augmentation, on the bundled domains."""
+    models = {"plain": {"recipe": "erm_classroom"}}
+    models |= {f"MetaCNN, {a.upper()}": {"recipe": "metacnn_classroom", "addressing": a} for a in ("ista", "omp")}
+    rows = {f"{a}: {name}": row | {"augmentation": a} for a in ("none", "randconv") for name, row in models.items()}
+    return grid(rows, source="mnist", steps=1500)
+
+
+@study
+def dsfg_search(paper: bool) -> list[Job]:
+    """The search for DSFG's default settings, on the bundled domains."""
+    settings = [
+        *product((0.0, 0.01, 0.1, 1.0, 50.0), (0.002, 0.1, 1.0), [0.1], ["mean"]),
+        *product((0.0, 0.01), [0.002], (0.0, 0.01, 1.0), ["mean"]),
+        (50.0, 0.002, 0.01, "sum"),
+        (0.01, 0.002, 0.1, "sum"),
+    ]
+    rows: dict[str, dict[str, Any]] = {"baseline": {"recipe": "baseline"}}
+    for alpha, beta, step, reduction in settings:
+        rows[f"α = {alpha:g}, β = {beta:g}, δ = {step:g}, {reduction}"] = {
+            "recipe": "dsfg" if step else "dsfg_no_meta",  # a step of 0 gives no meta gradient
+            **{"alpha": alpha, "beta": beta, "look_ahead": step, "reduction": reduction},
+        }
+    return grid(rows, seeds=(0,), steps=300)
+
+
+@study
+def dsfg_comparison(paper: bool) -> list[Job]:
+    """Lesson 6: DSFG and its baselines on the bundled domains, with other seeds than the search's."""
+    return grid(_DIGITS_ROWS, seeds=(1, 2, 3), steps=300)
+
+
+@study
+def marked_bars(paper: bool) -> list[Job]:
+    """Lesson 6: the toy problem on which the meta step helps."""
+    rows: Variants = {
+        "4 shared filters": {"recipe": "baseline_bars"},
+        "weak prior, no meta": {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "no_meta"},
+        "weak prior, meta": {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "full", "look_ahead": 3.0},
+        "strong prior, no meta": {"recipe": "dsfg_bars", "alpha": 1.0, "stages": "no_meta"},
+    }
+    return grid(rows, "marked_bars", targets="orange", seeds=range(20), steps=48)
