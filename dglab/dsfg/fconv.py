@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-IMAGES_AT_ONCE = 32  # few enough to stay in the cache
+IMAGES_AT_ONCE = 12  # few enough to stay in the cache
 
 
 class FConv(nn.Module):
@@ -64,9 +64,9 @@ class FConv(nn.Module):
         output = None
         for start in range(0, len(images), IMAGES_AT_ONCE):
             part = slice(start, start + IMAGES_AT_ONCE)
-            n, stacked = len(images[part]), images[part].flatten(0, 1)[None]
+            n, stacked = len(images[part]), images[part].permute(2, 3, 0, 1).flatten(2)  # channels last in memory
             convolved = F.conv2d(
-                stacked.contiguous(memory_format=torch.channels_last),
+                stacked[None].permute(0, 3, 1, 2),
                 filters[part].flatten(0, 1),
                 None if biases is None else biases[part].flatten(),
                 stride=self.stride,
