@@ -1,0 +1,60 @@
+"""How the time and memory of reading a folder grow with its number of images."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from timing import print_table, watch_memory
+
+import dglab
+from dglab.data.decoding import N_THREADS
+
+N_DOMAINS, N_CLASSES = 4, 10
+
+
+def write_folder(root: Path, n_images: int) -> None:
+    """JPEGs of 32x32 pixels of noise."""
+    random = np.random.default_rng(0)
+    for number in range(n_images):
+        folder = root / f"domain_{number % N_DOMAINS}" / f"class_{number // N_DOMAINS % N_CLASSES}"
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(folder / f"{number}.jpg")
+
+
+def measure(root: str, size: int) -> None:
+    """Print the seconds of a first and a second read, and the process's memory before and at its peak."""
+    with watch_memory() as resident:
+        for _ in range(2):
+            start = time.perf_counter()
+            dglab.load_domains(root, size=size)
+            print(f"{time.perf_counter() - start:.2f} s")
+    print(f"{resident[0] / 1e6:,.0f} MB\n{max(resident) / 1e6:,.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--size", type=int, default=64)
+    parser.add_argument("--measure", help=argparse.SUPPRESS)  # each folder is read by a fresh process
+    options = parser.parse_args()
+    if options.measure:
+        return measure(options.measure, options.size)
+    rows = []
+    for n_images in options.images:
+        with tempfile.TemporaryDirectory() as folder:
+            write_folder(Path(folder, "images"), n_images)
+            command = [sys.executable, __file__, "--measure", f"{folder}/images", "--size", str(options.size)]
+            environment = os.environ | {"DGLAB_CACHE": f"{folder}/cache", "TQDM_DISABLE": "1"}
+            rows.append([f"{n_images:,}", *subprocess.check_output(command, env=environment, text=True).splitlines()])
+    header = ["Images", "First read", "From the cache", "Memory before", "Peak memory"]
+    print_table(f"Reading a folder at {options.size} pixels, on {N_THREADS} threads", header, rows)
+
+
+if __name__ == "__main__":
+    main()
