@@ -68,7 +68,7 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     device: Device = None,
 ) -> None:
-    """Score a model on each domain's test split."""
+    """Score a model on each domain's test split, or on all of a folder's domain that it never saw."""
     if Path(model, "run.json").is_file():  # on the command line, a run that is right here wins over a shipped one
         model = str(Path(model).absolute())
     scores = dglab.evaluate(model, data, device)

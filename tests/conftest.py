@@ -25,10 +25,11 @@ def device(request):
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own folder and seed, sees no benchmark data, and can reach only this machine."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DGLAB_DATA", str(tmp_path / "no_data"))
+    monkeypatch.setenv("DGLAB_CACHE", str(tmp_path_factory.mktemp("user") / "cache"))
     torch.manual_seed(0)
     lookup = socket.getaddrinfo
 

@@ -2,8 +2,8 @@
 
     python tools/ship.py [NAME ...] [--device cuda]
 
-Training goes to `runs/ship/NAME`, and resumes from there. With DGLAB_DATA set, `erm` and `metacnn` are
-scored on the real digit benchmarks too; nothing is chosen by those scores.
+Training goes to `runs/ship/NAME`, and resumes from there. With DGLAB_DATA set, `erm`, `metacnn` and
+`robust` are scored on the real digit benchmarks too; nothing is chosen by those scores.
 """
 
 import argparse
@@ -22,6 +22,7 @@ PAPER_WEIGHTS = {"alpha": 50.0, "beta": 0.002, "look_ahead": 0.01}
 MODELS: dict[str, dict[str, Any]] = {
     "erm": {"recipe": "erm", "source": "mnist", "steps": 3750},
     "metacnn": {"recipe": "metacnn", "source": "mnist", "steps": 3750},
+    "robust": {"recipe": "robust", "source": "mnist"},
     "erm_classroom": {"recipe": "erm_classroom", "source": "mnist"},
     "metacnn_classroom": {"recipe": "metacnn_classroom", "source": "mnist"},
     "metacnn_classroom_no_addressing": {"recipe": "metacnn_classroom", "source": "mnist", "addressing": "none"},
@@ -38,7 +39,7 @@ def ship(name: str, device: str | None) -> None:
     shutil.rmtree(run.folder, ignore_errors=True)
     run.folder.mkdir(parents=True)
     run.save_weights(weights)
-    benchmarks = ["digits"] if name in ("erm", "metacnn") and os.environ.get("DGLAB_DATA") else []
+    benchmarks = ["digits"] if name in ("erm", "metacnn", "robust") and os.environ.get("DGLAB_DATA") else []
     run.metrics = {data: dglab.evaluate(run, data, device) for data in ["bundled", *benchmarks]}
     run.save()
     print(name, run.metrics)

@@ -316,8 +316,8 @@ print(f"The meta loss gains {gain.mean():.0f} Â± {gain.sem():.0f} points (mean Â
 
 # %% [markdown]
 # Be careful about what this shows. We *built* this problem for the meta loss, and searched for its settings on other
-# seeds: a step 300 times the paper's, and a short run. The gain fades in longer runs, and without the dot we found none.
-# And a stronger prior stops the cheating better, at no cost. The mechanism is real. Does it matter on digits?
+# seeds: a step 300 times the paper's, and a short run. The gain fades in longer runs, and without the dot we found
+# none. And a stronger prior stops the cheating better, at no cost. The mechanism is real. Does it matter on digits?
 #
 # ## How hard does it pull?
 #

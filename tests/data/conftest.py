@@ -1,4 +1,5 @@
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -6,11 +7,9 @@ import pytest
 from PIL import Image
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    """Decoded images go to the test's own folder."""
-    monkeypatch.setenv("DGLAB_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+@pytest.fixture
+def cache():
+    return Path(os.environ["DGLAB_CACHE"])
 
 
 class Files:

@@ -1,0 +1,181 @@
+import json
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import dglab
+from dglab import DglabError
+from dglab.experiments import load_records
+from dglab.experiments.results import recorded_studies
+from dglab.experiments.sweeps import STUDIES, get_study, read_records, summarise
+from dglab.experiments.sweeps.workers import in_processes
+
+
+def bars(recipes=("baseline_bars", "dsfg_bars"), **options):
+    return dglab.grid(recipes, "bars", **{"targets": "orange", "seeds": (0, 1), "steps": 3} | options)
+
+
+def sweep(jobs, out="out", **options):
+    return dglab.sweep(jobs, out, **{"device": "cpu", "progress": False} | options)
+
+
+def stamps():
+    return {path: path.stat().st_mtime_ns for path in Path("out/runs").glob("*/*")}
+
+
+def test_a_sweep_equals_its_runs_and_prints_the_plan_first(capsys):
+    table = sweep(bars(alpha=0.5))
+    assert capsys.readouterr().out.startswith("Plan: 4 runs")
+    alone = dglab.train("dsfg_bars", "bars", target="orange", seed=1, steps=3, alpha=0.5, device="cpu")
+    rows = table.query("label == 'dsfg_bars' and seed == 1").set_index("domain")
+    assert rows[["accuracy", "n"]].to_dict("index") == dglab.evaluate(alone, "bars", "cpu")
+    assert rows["role"].tolist() == ["source", "source", "source", "target"]
+    scores = table.query("label == 'dsfg_bars' and role == 'target'")["accuracy"]
+    summary = pd.read_csv("out/summary.csv").set_index("label").loc["dsfg_bars"]
+    assert [*summary[["mean", "std", "seeds"]]] == pytest.approx([statistics.mean(scores), statistics.stdev(scores), 2])
+    assert len(pd.read_csv("out/results.csv")) == 16
+
+
+def test_finished_runs_are_skipped_and_a_changed_setting_loses_nothing(capsys):
+    sweep(bars(seeds=[0]))
+    before = stamps()
+    assert sweep(bars())["seed"].nunique() == 2
+    assert "4 runs in" in (output := capsys.readouterr().out)
+    assert "of which 2 are finished" in output
+    assert set(sweep(bars(steps=2))["steps"]) == {2}
+    assert before.items() <= stamps().items()
+
+
+def test_a_failed_run_stops_no_other():
+    jobs = bars({"wild": {"recipe": "baseline_bars", "learning_rate": 1e30}, "calm": {"recipe": "baseline_bars"}})
+    with pytest.raises(DglabError, match=r"2 of 4 runs failed.*\n- 2 × Training diverged"):
+        sweep(jobs)
+    assert set(pd.read_csv("out/results.csv")["label"]) == {"calm"}
+    assert len(list(Path("out/failures").iterdir())) == 2
+
+
+@dataclass(frozen=True)
+class Call:
+    """A task that a fresh process can unpickle: it arrives there as `partial(function, argument)`."""
+
+    function: object
+    argument: object
+
+    def __reduce__(self):
+        return partial, (self.function, self.argument)
+
+
+def test_a_dead_worker_takes_only_its_task():
+    outcomes = [failure for _, failure in in_processes([Call(os._exit, 9), Call(time.sleep, 0)], 1)]
+    assert outcomes == ["its process died, perhaps for lack of memory", None]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+def test_a_killed_sweep_goes_on_to_the_same_result():
+    line = "-m dglab sweep --recipe dsfg_bars --data bars --target orange --steps 10 --device cpu --out out"
+    with subprocess.Popen([sys.executable, *line.split()], stdout=subprocess.PIPE) as process:
+        next(line for line in process.stdout if line.startswith(b"1 of 3"))
+        process.send_signal(signal.SIGKILL)
+    assert len(read_records("out")) < 3
+    jobs = bars("dsfg_bars", seeds=(0, 1, 2), steps=10)
+    pd.testing.assert_frame_equal(sweep(jobs), sweep(jobs, "whole"))
+
+
+def test_submitits_local_executor():
+    assert len(sweep(bars("baseline_bars", seeds=[0]), slurm={"cluster": "local"})) == 4
+    assert list(Path("out/slurm").glob("*_result.pkl"))
+
+
+@pytest.mark.skipif(not os.environ.get("DGLAB_TEST_SLURM"), reason="opt-in: see tools/one_node_slurm.sh")
+def test_a_real_slurm():
+    table = sweep(bars(seeds=[0]), slurm={"cpus_per_task": 1})
+    assert table["label"].nunique() == 2
+    assert "#SBATCH --array=0-1" in next(Path("out/slurm").glob("*_submission.sh")).read_text()
+
+
+def test_monitoring_the_target_changes_no_weight(small):
+    options = {"source": "mnist", "steps": 50, "batch_size": 4, "device": "cpu"}
+    blind = dglab.train("erm_classroom", small, out="blind", **options)
+    seeing = dglab.train("erm_classroom", small, out="seeing", monitor={"printed": small["printed"].test}, **options)
+    assert seeing.weights_sha256 == blind.weights_sha256
+    (kept,) = (row for row in seeing.history if row["step"] == seeing.best_step)
+    assert kept["oracle/printed"] == dglab.evaluate(blind, small, "cpu")["printed"]["accuracy"]
+
+
+def test_own_folders_keep_names_as_text_and_notice_changes(small):
+    for name, domain in {"=1+1": small["mnist"], "café": small["printed"]}.items():
+        for number, image in enumerate(domain.images[:24]):
+            (folder := Path("mine", name, str(number % 2))).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / f"{number}.png")
+    jobs = dglab.grid("erm_classroom", "mine", seeds=[0], steps=1)
+    assert sweep(jobs).query("role == 'target'")["n"].tolist() == [24, 24]
+    assert set(pd.read_csv("out/results.csv")["domain"]) == {"'=1+1", "café"}
+    shutil.move("mine", "moved")
+    assert [job.name for job in dglab.grid("erm_classroom", "moved", seeds=[0], steps=1)] == [job.name for job in jobs]
+    Path("moved/café/0/0.png").unlink()
+    assert dglab.grid("erm_classroom", "moved", seeds=[0], steps=1)[0].name != jobs[0].name
+
+
+@given(st.lists(st.lists(st.floats(0, 1), min_size=3, max_size=3), min_size=2, max_size=5))
+def test_the_mean_of_targets_counts_only_seeds_with_every_target(scores):
+    rows = [
+        {"label": "a", "seed": seed, "domain": domain, "role": "target", "accuracy": score, "n": 1}
+        for seed, row in enumerate([*scores, [1.0]])
+        for domain, score in zip("xyz", row, strict=False)
+    ]
+    last, means = summarise(pd.DataFrame(rows)).iloc[-1], [statistics.mean(row) for row in scores]
+    expected = [statistics.mean(means), statistics.stdev(means), len(scores)]
+    assert [*last[["mean", "std", "seeds"]]] == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: bars("dsgf"), "Did you mean 'dsfg'"),
+        (lambda: bars(targets="organge"), "Did you mean 'orange'"),
+        (lambda: bars(source="orange"), "is also a source"),
+        (lambda: bars(stps=3), "Did you mean 'steps'"),
+        (lambda: bars(steps=0), "steps must be"),
+        (lambda: bars(seeds=[-1]), "seed must be"),
+        (lambda: sweep("metacnn_table_2"), "Did you mean 'metacnn_table2'"),
+        (lambda: sweep(bars(), workers=0), "workers must be"),
+        (lambda: sweep(bars(), device="gpu"), "can't be used"),
+        (lambda: sweep(bars(), out=Path(__file__).parent), "is not a sweep"),
+    ],
+)
+def test_mistakes_are_named_before_anything_is_written(call, message):
+    with pytest.raises(DglabError, match=message):
+        call()
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("scale", ["reduced", "paper"])
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_studys_networks_take_its_images(name, scale):
+    jobs = get_study(name, scale)
+    assert len({job.name for job in jobs}) == len(jobs)
+    for network, size in {(job.full_recipe().network, job.full_recipe().image_size) for job in jobs}:
+        with torch.device("meta"):
+            assert network.build(7, 3)(torch.empty(2, 3, size, size)).shape == (2, 7)
+
+
+@pytest.mark.parametrize("name", recorded_studies())
+def test_recorded_results_are_of_todays_studies(name):
+    jobs = {job.name: job for job in get_study(name)}
+    for record in load_records(name):
+        assert record["changes"] == json.loads(json.dumps(jobs[record["name"]].changes))
+        assert record["selection"] == "source validation"

@@ -1,0 +1,79 @@
+from dataclasses import replace
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+from torchvision.transforms.functional import normalize
+
+import dglab
+from dglab import DglabError
+from dglab.models import CLASSROOM, BackboneSettings, ConvNetSettings, bomf_layers, input_of, metacnn
+from dglab.models.front_ends import FRONT_ENDS
+
+
+@pytest.fixture(scope="module")
+def resnet():
+    return torchvision.models.resnet18(num_classes=3).eval()
+
+
+@pytest.mark.parametrize("architecture", ["alexnet", "resnet18", "resnet50"])
+def test_a_pretrained_backbone_computes_torchvisions_features(architecture):
+    theirs, images = torchvision.models.get_model(architecture).eval(), torch.rand(2, 3, 64, 64)
+    torch.save(theirs.state_dict(), "weights.pth")
+    last = theirs.classifier[6] if architecture == "alexnet" else theirs.fc
+    expected = input_of(last, theirs, normalize(images, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+    grouped = BackboneSettings(architecture, "weights.pth", filter_groups=True).build(7, 2, pretrained=True).eval()
+    torch.testing.assert_close(input_of(grouped.network.classifier, grouped, images), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_run_starts_from_the_hubs_weights_and_opens_without_them(resnet, small, monkeypatch):
+    safetensors.torch.save_file(resnet.state_dict(), "model.safetensors")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file: {"owner/name": file}[name])
+    options = {"weights": "owner/name", "steps": 1, "batch_size": 2, "learning_rate": 0.0, "device": "cpu"}
+    run = dglab.train("erm_resnet18", small, source="mnist", **options)
+    Path("model.safetensors").unlink()
+    assert torch.equal(dglab.load_model(run.folder).features.stem[0].weight, resnet.conv1.weight)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (BackboneSettings("resnet50", "resnet18.pth"), "not those of torchvision's resnet50.*layer1.0.conv1.weight"),
+        (BackboneSettings("resnet18", "no/file.pth"), "could not be read.*No such file"),
+        (BackboneSettings("resnet18", "page.safetensors"), "could not be read"),
+    ],
+)
+def test_wrong_weights_are_named(settings, message, resnet):
+    torch.save(resnet.state_dict(), "resnet18.pth")
+    Path("page.safetensors").write_text("<html>Please sign in</html>")
+    with pytest.raises(DglabError, match=message):
+        settings.build(2, pretrained=True)
+
+
+def test_wide_resnet_16_4_has_its_depth_and_width():
+    model = dglab.get_recipe("metacnn_wide_resnet").network.build(10)
+    widths = [m.out_channels for m in model.modules() if isinstance(m, torch.nn.Conv2d) and m.kernel_size == (3, 3)]
+    assert widths == [16] + [64] * 4 + [128] * 4 + [256] * 4
+    shapes = [input_of(layer, model, torch.rand(2, 3, 32, 32)).shape[1:] for layer in bomf_layers(model)]
+    assert shapes == [(3, 32, 32), (16, 32, 32)]
+
+
+@pytest.mark.parametrize("size", [(8, 8), (20, 45)])
+@pytest.mark.parametrize(
+    "settings", [CLASSROOM, metacnn(4), ConvNetSettings(filter_groups=True), BackboneSettings(bomf=CLASSROOM.bomf)]
+)
+def test_any_image_size_and_number_of_classes(settings, size):
+    assert settings.build(37, 2).eval()(torch.rand(1, 3, *size)).shape == (1, 37)
+
+
+def test_front_ends_discard_what_they_say():
+    images = torch.rand(2, 3, 12, 12)
+    grey, standardised, edges = (FRONT_ENDS[name]() for name in ("grey", "standardised", "edges"))
+    torch.testing.assert_close(grey(images), grey(images.flip(1)))
+    torch.testing.assert_close(standardised(images), standardised(0.3 + images / 2), atol=2e-3, rtol=0)
+    torch.testing.assert_close(edges(images), edges(1 - images.flip(1)))
+    assert not any(torch.allclose(front(images[:1]), front(images[1:])) for front in (grey, standardised, edges))
+    assert replace(CLASSROOM, front_end="edges").build(2)(torch.zeros(1, 3, 32, 32)).isfinite().all()
