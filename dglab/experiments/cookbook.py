@@ -36,12 +36,12 @@ _BARS = Recipe(
 )
 _ROBUST = Recipe(
     "robust",
-    replace(TABLE_1.plain(), front_end="standardised"),
+    replace(TABLE_1.plain(), front_end="edges"),
     SupervisedSettings(label_smoothing=0.1),
     augmentation="warp+pen+neighbours+texture+paint+camera",
     steps=8000,
     batch_size=128,
-    learning_rate=1e-3,
+    learning_rate=5e-4,
     schedule="cosine",
 )
 

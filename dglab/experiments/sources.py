@@ -115,7 +115,7 @@ class Sampler:
         epoch, position = divmod(step, max(len(self.images) // self.batch_size, 1))
         if epoch != self.epoch:
             order = torch.randperm(len(self.images), generator=seeded(*self.keys, epoch))
-            order = order.repeat(-(-self.batch_size // len(order)))
-            self.epoch, self.order = epoch, order.to(self.images.device, non_blocking=True)
+            order = order.to(self.images.device, non_blocking=True)
+            self.epoch, self.order = epoch, order.repeat(-(-self.batch_size // len(order)))
         chosen = self.order[position * self.batch_size : (position + 1) * self.batch_size]
         return to_float(self.images[chosen].to(self.device)), self.labels[chosen].to(self.device)

@@ -178,16 +178,19 @@ def robust(paper: bool) -> list[Job]:
 
 @study
 def robust_ablation(paper: bool) -> list[Job]:
-    """That recipe with one part left out at a time, on the bundled domains."""
+    """That recipe with one part left out at a time, on the bundled domains and the classroom network."""
     parts = RECIPES["robust"].augmentation.split("+")
     changes: dict[str, dict[str, Any]] = {
         "all parts": {},
         **{f"without {part}": {"augmentation": "+".join(p for p in parts if p != part)} for part in parts},
-        "without the front end": {"front_end": "none"},
+        "without edges": {"front_end": "none"},
+        "standardised in place of edges": {"front_end": "standardised"},
         "without label smoothing": {"label_smoothing": 0.0},
     }
     rows = {label: {"recipe": "robust", **change} for label, change in changes.items()}
-    return grid(rows, source="mnist", seeds=(0,), steps=2000)
+    small: dict[str, Any] = {"channels": (32, 64), "hidden": (128,), "steps": 1500, "batch_size": 64}
+    small |= {"learning_rate": 2e-3}
+    return grid(rows, source="mnist", seeds=(0,), **small)
 
 
 @study
