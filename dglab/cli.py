@@ -82,6 +82,31 @@ def evaluate(
 
 
 @app.command()
+def grade(
+    folder: Annotated[Path, Argument(help="A folder, or a zip, of submitted notebooks.")],
+    out: Annotated[Path, Option(help="The table of grades. Feedback pages go in a folder beside it.")] = Path(
+        "grades.csv"
+    ),
+    seconds: Annotated[float, Option(help="The time limit for one answer.")] = 5.0,
+    megabytes: Annotated[int, Option(help="The memory limit for one submission.")] = 2000,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the table and pages of an earlier run.")] = False,
+) -> None:
+    """Grade submitted notebooks: a row for each, and a feedback page. This runs the students' code."""
+    from dglab.course.grading import grade
+
+    table = grade(folder, out, seconds=seconds, megabytes=megabytes, overwrite=overwrite)
+    print(f"Graded {len(table)} notebooks: {out}")
+
+
+@app.command()
+def progress(folder: Annotated[Path, Argument(help="Where your lessons are.")] = Path("lessons")) -> None:
+    """Show which exercises pass in your saved notebooks."""
+    from dglab.course.grading import progress
+
+    print(progress(folder))
+
+
+@app.command()
 def doctor() -> None:
     """Check the set-up, and say how to mend it."""
     from dglab.course.doctor import doctor
