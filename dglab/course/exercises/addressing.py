@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dglab.bomf import textbook_ista
+from dglab import bomf
 
-from .base import TRANSPOSED, exercise
+from .base import TRANSPOSED, exercise, integer, uniform
 
 
 def _atoms() -> Tensor:
@@ -30,7 +30,7 @@ def error_gradient(codes: Tensor, patches: Tensor, atoms: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randn(5, 8), 0.6),
+    lambda: (torch.randn(5, 8), uniform(0.4, 0.9)),
     {
         "this is a hard threshold. The survivors must shrink too.": lambda z, t: F.hardshrink(z, t),
         "the negative codes are lost. Shrink the magnitude, then restore the sign.": lambda z, t: (z - t).relu(),
@@ -62,7 +62,7 @@ def safe_c(atoms: Tensor) -> Tensor:
 
 def _ista_case() -> tuple[Tensor, Tensor, float, float, int]:
     atoms = _atoms()
-    return torch.randn(4, 7), atoms, 0.3, float(safe_c(atoms)), 6
+    return torch.randn(4, 7), atoms, uniform(0.2, 0.4), float(safe_c(atoms)), integer(4, 8)
 
 
 @exercise(
@@ -77,9 +77,10 @@ def _ista_case() -> tuple[Tensor, Tensor, float, float, int]:
         "this is the first iteration only. Is the `return` inside the loop?": lambda p, m, t, c, n: ista(p, m, t, c, 1),
     },
     crashes=TRANSPOSED,
+    may_use=(bomf.soft_threshold, bomf.top_eigenvalue),
 )
 def ista(patches: Tensor, atoms: Tensor, penalty: float, c: float, n_iterations: int) -> Tensor:
-    return textbook_ista(patches, atoms, penalty, c, n_iterations)[-1]
+    return bomf.textbook_ista(patches, atoms, penalty, c, n_iterations)[-1]
 
 
 def _refit_case() -> tuple[Tensor, Tensor, Tensor]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 Function = Callable[..., Any]
 NO_RETURN = "your function returned None. Is a `return` missing?"
 
@@ -16,6 +18,15 @@ def call(function: Function, *inputs: Any) -> Any:
     return function(*inputs)
 
 
+def integer(low: int, high: int) -> int:
+    """From `low` to `high`, both included. Draw the numbers of a case too, so that an answer can't assume them."""
+    return int(torch.randint(low, high + 1, ()))
+
+
+def uniform(low: float, high: float) -> float:
+    return low + (high - low) * float(torch.rand(()))
+
+
 @dataclass(frozen=True)
 class Exercise:
     solution: Function
@@ -23,6 +34,7 @@ class Exercise:
     mistakes: Mapping[str, Function]  # a hint, and a wrong answer that earns it
     crashes: Mapping[str, str] = field(default_factory=dict)  # a pattern in an error's message, and its hint
     observe: Function = call  # turns an answer and its inputs into what is compared, such as gradients
+    may_use: tuple[Function, ...] = ()  # dglab's functions and classes that an answer may call and still earn credit
 
 
 EXERCISES: dict[str, Exercise] = {}

@@ -6,11 +6,16 @@ from torch import Tensor
 
 from dglab.data import dark_background
 
-from .base import exercise
+from .base import exercise, integer, uniform
+
+
+def _accuracy_case() -> tuple[Tensor, Tensor]:
+    n_images = 2 * integer(20, 30) + 1  # odd, so that the error rate is never the accuracy
+    return torch.randn(n_images, 4), torch.randint(4, (n_images,))
 
 
 @exercise(
-    lambda: (torch.randn(40, 4), torch.randint(4, (40,))),
+    _accuracy_case,
     {
         "that is the number of right answers. Divide by the number of images.": lambda z, y: (z.argmax(1) == y).sum(),
         "that is a percentage. Return a share from 0 to 1.": lambda z, y: 100 * accuracy(z, y),
@@ -26,7 +31,7 @@ def accuracy(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randint(4, (60,)), torch.randint(4, (60,)), 5),
+    lambda: (torch.randint(4, (60,)), torch.randint(4, (60,)), integer(5, 9)),
     {
         "rows and columns are swapped. A row is a true class.": lambda y, p, n: confusion_matrix(p, y, n),
         "no count exceeds 1: `matrix[labels, predictions] += 1` adds only once for a pair that repeats.": (
@@ -40,7 +45,7 @@ def confusion_matrix(labels: Tensor, predictions: Tensor, n_classes: int) -> Ten
 
 
 @exercise(
-    lambda: (torch.rand(2, 3, 4, 4), -1.2 - float(torch.rand(()))),
+    lambda: (torch.rand(2, 3, 4, 4), uniform(-2.2, -1.2)),
     {
         "this scales about black. Subtract 0.5 first, and add it back.": lambda x, f: (f * x).clamp(0, 1),
         "some values leave [0, 1]. Clamp them.": lambda x, f: 0.5 + f * (x - 0.5),
@@ -70,8 +75,13 @@ def make_dark(images: Tensor) -> Tensor:
     return dark_background(images)
 
 
+def _filter_case() -> tuple[Tensor, Tensor, float]:
+    size = 2 * integer(1, 4) + 1
+    return torch.rand(2, 3, 10, 11), torch.randn(3, 3, size, size) / 8, uniform(0.1, 0.4)
+
+
 @exercise(
-    lambda: (torch.rand(2, 3, 8, 8), torch.randn(3, 3, 5, 5) / 8, 0.1 + 0.3 * float(torch.rand(()))),
+    _filter_case,
     {
         "the shares are swapped: `mix` is the share of the filtered image.": lambda x, w, m: random_filter(x, w, 1 - m),
         "map the images to [-1, 1] before filtering, and back afterwards.": (

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dglab import dsfg
 
-from .base import exercise
+from .base import exercise, integer
 
 BROADCAST = {"must match the size|does not broadcast": "Line the axes up: add the missing ones with `[..., None]`."}
 
@@ -42,8 +42,13 @@ def mix_filters(filters: Tensor, weights: Tensor) -> Tensor:
     return torch.einsum("nsk,skchw->nkchw", weights, filters)
 
 
+def _domains_case() -> tuple[Tensor, int, int]:
+    n_sources = integer(2, 4)
+    return torch.randperm(6) % n_sources, n_sources + 1, integer(7, 16)
+
+
 @exercise(
-    lambda: (torch.tensor([1, 2, 0, 2]), 4, 5),
+    _domains_case,
     {
         "this is off by one. Group 0 is shared, so source s owns group s + 1.": lambda d, s, k: in_domain_weights(
             d - 1, s, k
@@ -53,7 +58,7 @@ def mix_filters(filters: Tensor, weights: Tensor) -> Tensor:
         ),
         "each of the two groups gets a half.": lambda d, s, k: 2 * in_domain_weights(d, s, k),
         "the shared group, group 0, gets a half too.": lambda d, s, k: in_domain_weights(d, s, k).index_fill(
-            1, d[2:3], 0
+            1, torch.tensor(0), 0
         ),
     },
 )
@@ -75,6 +80,7 @@ def in_domain_weights(domains: Tensor, n_groups: int, n_filters: int) -> Tensor:
             lambda w, d: -w[:, d + 1].log().mean()
         ),
     },
+    may_use=(dsfg.in_domain_weights,),
 )
 def prior_loss(weights: Tensor, domains: Tensor) -> Tensor:
     return dsfg.prior_loss(weights.log(), domains)

@@ -6,9 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dglab.experiments import methods
-
-from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise
+from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise, integer
 
 
 @exercise(
@@ -53,8 +51,13 @@ def reconstruction_loss(codes: Tensor, atoms: Tensor, patches: Tensor) -> Tensor
     return _error(codes.detach(), atoms, patches.detach())
 
 
+def _schedule_case() -> tuple[Tensor, int]:
+    n_epochs = integer(40, 120)
+    return torch.tensor([0, integer(1, 8), 9, n_epochs // 2, n_epochs]), n_epochs
+
+
 @exercise(
-    lambda: (torch.tensor([0, 3, 9, 45, 120]), 120),
+    _schedule_case,
     {
         "alpha_2 keeps growing. It stops at 1.": lambda e, n: (loss_weights(e, n)[0], 0.1 + 0.09 * e),
         "alpha_1 reaches 0 an epoch early. Divide by `n_epochs`.": lambda e, n: (
@@ -74,13 +77,13 @@ def reconstruction_loss(codes: Tensor, atoms: Tensor, patches: Tensor) -> Tensor
     },
 )
 def loss_weights(epoch: int, n_epochs: int) -> tuple[float, float]:
-    return methods.loss_weights(epoch / n_epochs)
+    return 1 + math.cos(math.pi * epoch / n_epochs), min(1, 0.1 + 0.09 * epoch)
 
 
 def _support_case() -> tuple[Tensor, int]:
-    support = torch.randint(7, (2, 4, 3))
-    support[0, 0, 2] = 10  # one support with an empty slot, and one without
-    return support, 10
+    support, n_atoms = torch.randint(7, (2, 4, 3)), integer(9, 14)
+    support[0, 0, 2] = n_atoms  # one support with an empty slot, and one without
+    return support, n_atoms
 
 
 def _on_each(function: Function, supports: Tensor, n_atoms: int) -> tuple[Tensor, ...]:
@@ -110,7 +113,7 @@ def _boost(usage: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randn(30, 8), torch.tensor([0, 0.1, 0.2, 0.3, 0.5, 1, 2, 3.9]), 3),
+    lambda: (torch.randn(30, 8), torch.tensor([0, 0.1, 0.2, 0.3, 0.5, 1, 2, 3.9])[torch.randperm(8)], integer(2, 5)),
     {
         "the usage is ignored.": lambda c, u, k: c.abs().topk(k).indices,
         "negative correlations count too. Rank by magnitude.": lambda c, u, k: (c * _boost(u)).topk(k).indices,

@@ -5,13 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .base import Function, exercise
+from dglab import dsfg
+
+from .base import Function, exercise, uniform
 
 NO_GRAPH = "the value is right, but no gradient passes through the step. Use `create_graph=True`."
 
 
 @exercise(
-    lambda: (torch.rand(()).item(), 0.2 + 0.6 * torch.rand(()).item(), *torch.randn(3, 2)),
+    lambda: (uniform(0, 1), uniform(0.2, 0.8), *torch.randn(3, 2)),
     {
         "a factor is missing: theta+ moves by `step_size * (a - b)` per unit of w.": (
             lambda w, d, *points: slope_by_hand(w, d, *points) / d
@@ -25,7 +27,7 @@ def slope_by_hand(w: float, step_size: float, a: Tensor, b: Tensor, goal: Tensor
 
 
 @exercise(
-    lambda: (lambda x: x**3 - 2 * x**2, 1 + torch.rand(()).item(), 0.25),
+    lambda: (lambda x: x**3 - 2 * x**2, uniform(1.5, 2.5), uniform(0.2, 0.4)),
     {
         "the two points are `2 * eps` apart.": lambda f, x, eps: 2 * finite_difference(f, x, eps),
         "`/ 2 * eps` multiplies by eps. Put brackets around `2 * eps`.": lambda f, x, eps: (
@@ -46,13 +48,13 @@ def _value_and_gradient(value: Tensor | None, weights: Tensor) -> tuple[Any, ...
     return value, *torch.autograd.grad(value.square().sum(), weights, materialize_grads=True)
 
 
-def _observe_step(function: Function, theta: Tensor, weights: Tensor) -> tuple[Any, ...]:
+def _observe_step(function: Function, theta: Tensor, weights: Tensor, step_size: float) -> tuple[Any, ...]:
     theta, weights = theta.clone().requires_grad_(), weights.clone().requires_grad_()
-    return _value_and_gradient(function((weights * theta.sin()).sum(), theta, 0.3), weights)
+    return _value_and_gradient(function((weights * theta.sin()).sum(), theta, step_size), weights)
 
 
 @exercise(
-    lambda: (torch.randn(4), torch.rand(4)),
+    lambda: (torch.randn(4), torch.rand(4), uniform(0.2, 0.5)),
     {
         NO_GRAPH: lambda loss, theta, d: theta - d * torch.autograd.grad(loss, theta)[0],
         "this steps uphill.": lambda loss, theta, d: look_ahead(loss, theta, -d),
@@ -81,16 +83,18 @@ def alignment(first: list[Tensor], second: list[Tensor]) -> Tensor:
     return torch.stack([(a * b).sum() for a, b in zip(first, second, strict=True)]).sum()
 
 
-def _observe_meta(function: Function, theta: Tensor, generated: Tensor, in_domain: Tensor) -> tuple[Any, ...]:
+def _observe_meta(
+    function: Function, theta: Tensor, generated: Tensor, in_domain: Tensor, step_size: float
+) -> tuple[Any, ...]:
     def loss(theta: Tensor, weights: Tensor) -> Tensor:
         return ((weights * theta).sum(dim=0) - 1).square().sum()
 
     theta, generated = theta.clone().requires_grad_(), generated.clone().requires_grad_()
-    return _value_and_gradient(function(loss, theta, generated, in_domain, 0.2), generated)
+    return _value_and_gradient(function(loss, theta, generated, in_domain, step_size), generated)
 
 
 @exercise(
-    lambda: (torch.randn(3, 4), torch.rand(3, 4), torch.rand(3, 4)),
+    lambda: (torch.randn(3, 4), torch.rand(3, 4), torch.rand(3, 4), uniform(0.1, 0.3)),
     {
         NO_GRAPH: lambda *inputs: meta_loss(*inputs).detach(),
         "the judge uses the in-domain weights, not the generator's.": lambda f, t, w, _, d: meta_loss(f, t, w, w, d),
@@ -100,6 +104,7 @@ def _observe_meta(function: Function, theta: Tensor, generated: Tensor, in_domai
         "this judges theta itself. Judge it after the step.": lambda f, t, w, own, d: f(t, own),
     },
     observe=_observe_meta,
+    may_use=(dsfg.look_ahead,),
 )
 def meta_loss(loss: Function, theta: Tensor, generated: Tensor, in_domain: Tensor, step_size: float) -> Tensor:
     return loss(look_ahead(loss(theta, generated), theta, step_size), in_domain)

@@ -4,14 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .base import TRANSPOSED, exercise
+from .base import TRANSPOSED, exercise, integer
 
 
 @exercise(
     lambda: (torch.randn(30, 6), torch.randn(9, 6) * torch.rand(9, 1) * 3),
     {
-        "this picks the largest dot product, which favours long words. Use distances.": lambda d, v: (d @ v.T).argmax(
-            1
+        "this picks the largest dot product, which favours long words. Use distances.": (
+            lambda d, v: (d @ v.T).argmax(1)
         ),
         "this picks the farthest word. Use `argmin`.": lambda d, v: torch.cdist(d, v).argmax(1),
         "`min` returns the distances too. Use `argmin`.": lambda d, v: torch.cdist(d, v).min(1),
@@ -23,7 +23,7 @@ def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randint(7, (25,)), 10),
+    lambda: (torch.randint(7, (integer(20, 30),)), integer(9, 14)),
     {
         "these are counts. Divide by the number of keypoints.": lambda w, n: w.bincount(minlength=n),
         "words that never occur need their zeros too: see `minlength`.": lambda w, n: w.bincount() / len(w),
@@ -34,8 +34,20 @@ def word_histogram(words: Tensor, n_words: int) -> Tensor:
     return words.bincount(minlength=n_words) / len(words)
 
 
+def _geometry() -> tuple[int, int, int, int]:
+    """A height, width, size and stride at which 4 × 5 overlapping windows cover the image exactly."""
+    stride = integer(2, 4)
+    size = stride + integer(1, 2)
+    return size + 3 * stride, size + 4 * stride, size, stride
+
+
+def _cut_case() -> tuple[Tensor, int, int]:
+    height, width, size, stride = _geometry()
+    return torch.rand(2, height, width), size, stride
+
+
 @exercise(
-    lambda: (torch.rand(2, 9, 11), 3, 2),
+    _cut_case,
     {
         "this is (dim, patch). Transpose it, so that each row is a patch.": lambda x, k, s: cut_patches(x, k, s).T,
         "the last window of each row and column is missing. Does your `range` reach it?": (
@@ -78,8 +90,13 @@ def _summed(patches: Tensor, height: int, width: int, size: int, stride: int) ->
     return F.fold(patches.T, (height, width), size, stride=stride)
 
 
+def _fold_case() -> tuple[Tensor, int, int, int, int]:
+    height, width, size, stride = _geometry()
+    return torch.rand(20, 2 * size**2), height, width, size, stride
+
+
 @exercise(
-    lambda: (torch.rand(20, 18), 9, 11, 3, 2),
+    _fold_case,
     {
         "the overlaps are summed. Divide each pixel by the number of patches that cover it.": _summed,
         "pixels are covered by different numbers of patches, so no single divisor will do. Fold a tensor of ones.": (
