@@ -1,8 +1,10 @@
 """`dglab.check`: run an answer on fresh inputs, and name the likely mistake if it is wrong."""
 
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, Literal
 
 import torch
@@ -16,6 +18,8 @@ from .exercises.base import NO_RETURN, Exercise, Misuse
 
 N_CASES = 3
 MARKS = {"passed": "✓", "blank": "○", "wrong": "✗"}
+# Drawing and importing solve no exercise.
+FREE_TO_CALL = ("dglab.plots.", "importlib.", "dglab.__getattr__.", "dglab.course.__getattr__.")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,44 @@ class Verdict:
         """`check` has already printed it."""
 
 
+class Watched:
+    """An answer that notes when it calls into dglab, by whatever name and through whatever helper.
+
+    It may call what is in `may_use`, and what it is handed as an argument.
+    """
+
+    def __init__(self, answer: Callable[..., Any], may_use: Iterable[Callable[..., Any]]) -> None:
+        self.answer, self.may_use = answer, tuple(may_use)
+        self.borrowed: str | None = None  # the first of dglab's functions that it should not have called
+
+    def __call__(self, *inputs: Any) -> Any:
+        allowed = (*FREE_TO_CALL, *map(_dotted_name, (*self.may_use, *inputs)))
+        inside: FrameType | None = None  # an allowed call that is under way; what it calls is allowed too
+
+        def watch(frame: FrameType, event: str, _: Any) -> None:
+            nonlocal inside
+            if event == "return" and frame is inside:
+                inside = None
+            elif event == "call" and inside is None and self.borrowed is None:
+                name = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}"
+                if f"{name}.".startswith(allowed):
+                    inside = frame
+                elif name.startswith("dglab."):
+                    self.borrowed = name
+
+        previous = sys.getprofile()
+        sys.setprofile(watch)
+        try:
+            return self.answer(*inputs)
+        finally:
+            sys.setprofile(previous if callable(previous) else None)  # cProfile's can't be put back
+
+
+def _dotted_name(thing: Any) -> str:
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}.{named.__qualname__}."
+
+
 def check(answer: Callable[..., Any]) -> Verdict:
     """Check the answer to an exercise, which is found by the function's name, and print the verdict."""
     name = getattr(answer, "__name__", None)
@@ -39,8 +81,11 @@ def check(answer: Callable[..., Any]) -> Verdict:
         raise TypeError("Pass the function itself, without calling it, as in dglab.check(soft_threshold).")
     if name not in EXERCISES:
         raise unknown_name("exercise", name, EXERCISES)
-    verdict = judge(EXERCISES[name], answer)
+    watched = Watched(answer, EXERCISES[name].may_use)
+    verdict = judge(EXERCISES[name], watched)
     print(f"{MARKS[verdict.status]} {name}: {verdict.message}")
+    if verdict and watched.borrowed:
+        print(f"  But it calls {watched.borrowed}. To earn credit when it is graded, do that work yourself.")
     return verdict
 
 

@@ -64,6 +64,22 @@ def test_check_prints_its_verdict_and_leaves_the_global_generator_alone(capsys):
         dglab.check(torch.zeros(1))
 
 
+def test_check_warns_that_calling_the_library_earns_no_credit(capsys):
+    def soft_threshold(codes, threshold):
+        return dglab.bomf.soft_threshold(codes, threshold)
+
+    def ista(patches, atoms, penalty, c, n_iterations):
+        codes = torch.zeros(len(patches), len(atoms))
+        for _ in range(n_iterations):
+            codes = dglab.bomf.soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, penalty / c)
+        return codes
+
+    assert dglab.check(soft_threshold)
+    assert "But it calls dglab.bomf.addressing.soft_threshold." in capsys.readouterr().out
+    assert dglab.check(ista)
+    assert capsys.readouterr().out == "✓ ista: correct.\n"
+
+
 def test_the_scale_setting(monkeypatch):
     monkeypatch.setenv("DGLAB_SCALE", "2.5")
     assert scaled(100) == 250
