@@ -1,0 +1,96 @@
+"""`dglab grade`: a table with a row for each notebook, and a folder of feedback pages."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dglab.errors import DglabError
+from dglab.experiments.storage import write_atomically
+
+from .feedback import feedback_page
+from .marking import Result, mark_all, syllabus
+from .process import Limits
+from .submissions import find_submissions
+
+FIRST_SEED = 1000  # `dglab.check` starts from 0
+PAGES = "[0-9][0-9][0-9]*_*.html"
+
+
+def grade(
+    folder: str | Path,
+    out: str | Path = "grades.csv",
+    seconds: float = Limits.seconds,
+    megabytes: int = Limits.megabytes,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Grade the notebooks in a folder or a zip. Write the table to `out`, and the pages beside it; return the table.
+
+    This runs the students' code, with your rights. `seconds` limits each answer, and `megabytes` each submission.
+    """
+    folder, out, limits = Path(folder).expanduser().resolve(), Path(out).expanduser(), Limits(seconds, megabytes)
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise DglabError(f"The table is a CSV file, such as grades.csv, got {out}.")
+    pages = out.with_name(f"{out.stem}_feedback")
+    old_pages = list(pages.glob(PAGES))
+    if not overwrite and (out.exists() or old_pages):
+        raise DglabError(f"{out if out.exists() else pages} exists. Choose another --out, or pass --overwrite.")
+    submissions, others = find_submissions(folder)
+    ours = {path.resolve() for path in (out, *old_pages)}
+    if others := [name for name in others if folder / name not in ours]:
+        listed = ", ".join(map(repr, others[:10])) + ", ..." * (len(others) > 10)
+        warnings.warn(f"Not notebooks, so not graded ({len(others)}): {listed}", stacklevel=2)
+    pages.mkdir(parents=True, exist_ok=True)
+
+    results = mark_all(submissions, limits, FIRST_SEED)
+    paths = [pages / _page_name(number, result) for number, result in enumerate(results, 1)]
+    table = _table(results, paths)
+    write_atomically(
+        out, table.astype(object).map(_as_text).to_csv(index=False).encode("utf-8-sig")
+    )  # the mark tells Excel: UTF-8
+    for path in old_pages:
+        path.unlink()
+    for path, result in zip(paths, results, strict=True):
+        write_atomically(path, feedback_page(result).encode())
+    return table
+
+
+def _page_name(number: int, result: Result) -> str:
+    """The number keeps like names apart. The rest is short and plain enough for any file system."""
+    words = re.findall(r"\w+", result.file.removesuffix(".ipynb"))
+    return f"{number:03}_{'_'.join(words)[:50]}.html"
+
+
+def _table(results: list[Result], pages: list[Path]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "number": range(1, len(results) + 1),
+            "file": [result.file for result in results],
+            "lesson": [" ".join(result.lessons) for result in results],
+            "score": [result.score for result in results],
+            "out_of": [len(result.marks) for result in results],
+        }
+    )
+    for name in (name for exercises in syllabus().values() for name in exercises):
+        if any(name in result.marks for result in results):
+            points = [result.marks[name].points if name in result.marks else None for result in results]
+            table[name] = pd.array(points, dtype="Int64")
+    return table.assign(notes=list(map(_notes, results)), feedback=[f"{p.parent.name}/{p.name}" for p in pages])
+
+
+def _notes(result: Result) -> str:
+    """What the instructor may want to look into, as opposed to answers that are simply wrong."""
+    unusual = [
+        f"{name}: {mark.message}"
+        for name, mark in result.marks.items()
+        if mark.status in ("borrowed", "stopped") or "ModuleNotFoundError" in mark.message
+    ]
+    return " ".join(" ".join([*result.notes, *unusual]).split())
+
+
+def _as_text(value: Any) -> str:
+    """A spreadsheet takes a cell that begins with one of = + - @ for a formula, unless an apostrophe comes first."""
+    text = "" if pd.isna(value) else str(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

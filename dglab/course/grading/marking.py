@@ -1,0 +1,116 @@
+"""Take submissions through their exercises, and collect a mark for each."""
+
+import os
+import re
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache
+
+from tqdm import tqdm
+
+from dglab.course.build import lessons, make_notebook
+from dglab.course.exercises import EXERCISES
+
+from .process import SECONDS_TO_LOAD, Limits, Process, Stopped, clean_start
+from .statements import CHECK
+from .submissions import Submission
+
+MAX_AT_ONCE = 4
+UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Mark:
+    status: str  # passed, blank, wrong, borrowed (from the library) or stopped
+    message: str
+
+    @property
+    def points(self) -> int:
+        return int(self.status == "passed")
+
+
+@dataclass(frozen=True)
+class Result:
+    file: str
+    lessons: list[str] = field(default_factory=list)
+    marks: dict[str, Mark] = field(default_factory=dict)  # for every exercise of those lessons
+    notes: list[str] = field(default_factory=list)  # on the file as a whole
+
+    @property
+    def score(self) -> int:
+        return sum(mark.points for mark in self.marks.values())
+
+
+@cache
+def syllabus() -> dict[str, list[str]]:
+    """Each lesson's exercises, in its order: the names that it passes to `dglab.check`."""
+    found = {}
+    for lesson in lessons():
+        code = "\n".join(cell.source for cell in make_notebook(lesson, False).cells if cell.cell_type == "code")
+        found[lesson] = [name for name in dict.fromkeys(CHECK.findall(code)) if name in EXERCISES]
+    return found
+
+
+def mark_all(submissions: list[Submission], limits: Limits, first_seed: int) -> list[Result]:
+    """The threads only wait: each submission's work is done in its own process."""
+    syllabus()
+    with clean_start(), ThreadPoolExecutor(min(MAX_AT_ONCE, os.cpu_count() or 1)) as pool:
+        results = pool.map(lambda submission: _mark_notebook(submission, limits, first_seed), submissions)
+        return list(tqdm(results, total=len(submissions), unit="notebook", leave=False, disable=None))
+
+
+def _mark_notebook(submission: Submission, limits: Limits, first_seed: int) -> Result:
+    file = plain(submission.name)
+    if submission.problem:
+        return Result(file, notes=[plain(submission.problem)])
+    with closing(Process(submission, limits)) as process:
+        try:
+            contents = process.start()
+        except Stopped as error:
+            return Result(file, notes=[f"Reading the file {error}"])
+        if "problem" in contents:
+            return Result(file, notes=[plain(contents["problem"])])
+        # Its checks say which lesson it is. A helper may happen to have the name of another lesson's exercise.
+        names = set(contents["checked"] or contents["defined"])
+        defined = set(contents["defined"])
+        found = [
+            lesson
+            for lesson, exercises in syllabus().items()
+            if names.intersection(exercises) or len(defined.intersection(exercises)) > len(exercises) / 2
+        ]
+        marks: dict[str, Mark] = {}
+        for name in (name for lesson in found for name in syllabus()[lesson]):
+            failed = [earlier for earlier, mark in marks.items() if not mark.points]
+            marks[name] = _mark_answer(process, name, failed, first_seed)
+    notes = [plain(f"Skipped {error}.") for error in contents["syntax_errors"]]
+    return Result(file, found, marks, notes if found else [*notes, "No exercise of any lesson is in this notebook."])
+
+
+def _mark_answer(process: Process, name: str, failed: list[str], first_seed: int) -> Mark:
+    """Try each fair reading of the notebook until one passes.
+
+    The answer's helpers may be as they stood at its cell, or at the notebook's end. And if it builds on earlier
+    answers that `failed`, it is tried with our solutions to those, so that a mistake is paid for only once.
+    """
+    tried = []
+    for given, at_end in ([], False), ([], True), (failed, False), (failed, True):
+        try:
+            places, used = process.ask("plan", name, at_end, given, seconds=SECONDS_TO_LOAD)
+            if (places, used) in tried:
+                continue
+            tried.append((places, used))
+            status, message = process.ask("mark", name, places, used, first_seed)
+        except Stopped as error:
+            status, message = "stopped", f"it {error}"
+        if status == "passed":
+            return Mark(status, f"correct, given a correct {' and '.join(used)}." if used else message)
+        if not at_end:
+            mark = Mark(status, plain(message))
+    return mark
+
+
+def plain(text: str) -> str:
+    """Text that any file or terminal can hold. macOS keeps the accents of a name apart; this joins them."""
+    return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", unicodedata.normalize("NFC", text))

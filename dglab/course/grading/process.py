@@ -1,0 +1,145 @@
+"""A process for one submission, with limits on time and memory. It contains accidents; it is not a sandbox."""
+
+import json
+import math
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+
+from dglab.errors import DglabError
+
+from . import worker
+from .submissions import Submission
+
+# A fork server imports torch once, and copies itself for each submission. That is safe only on Linux.
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "MPLBACKEND": "agg",  # plt.show() opens no window
+    "PYTHONBREAKPOINT": "0",
+    "PYTHONSAFEPATH": "1",  # a student's random.py in the current folder is not imported
+}
+SECONDS_TO_START = 300
+SECONDS_TO_LOAD = 60  # to read a notebook, and for an answer's imports
+MAX_REPLY_BYTES = 10**6
+
+
+class Stopped(Exception):
+    """The process passed a limit, or died. The message completes "it ..."."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 5.0  # for one answer
+    megabytes: int = 2000  # for one submission, beyond what Python and torch take
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 < value < math.inf:
+                raise DglabError(f"The limit on {name} must be a positive number, got {value}.")
+
+
+@contextmanager
+def clean_start() -> Iterator[None]:
+    """New processes get our environment, and don't run the caller's script again as multiprocessing would have it."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        with patch.dict(os.environ, ENVIRONMENT):
+            yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+class Process:
+    """Asks a `worker.Worker` about one submission. After it is `Stopped`, the next question starts a new one."""
+
+    def __init__(self, submission: Submission, limits: Limits) -> None:
+        self.submission, self.limits = submission, limits
+        self.running = False
+        self.resources = ExitStack()
+
+    def start(self) -> dict[str, Any]:
+        """Start the process, and return what `Worker.read` says of the notebook."""
+        context: Any = multiprocessing.get_context(START_METHOD)
+        if START_METHOD == "forkserver":
+            context.set_forkserver_preload([worker.__name__])
+        folder = self.resources.enter_context(TemporaryDirectory(prefix="dglab_", ignore_cleanup_errors=True))
+        self.connection, theirs = context.Pipe()
+        self.resources.callback(self.connection.close)
+        self.n_imports = context.RawValue("q")
+        self.child = context.Process(target=worker.serve, args=(theirs, folder, self.n_imports), daemon=True)
+        try:
+            with theirs:
+                self.child.start()
+            self.resources.callback(self._kill)
+            self.max_bytes = math.inf
+            self._receive(SECONDS_TO_START)
+        except (Stopped, EOFError, OSError) as error:
+            raise DglabError("A process for grading could not start. `dglab doctor` may say why.") from error
+        self.running, self.max_bytes = True, self._resident_bytes() + self.limits.megabytes * 1e6
+        return self.ask("read", self.submission, seconds=SECONDS_TO_LOAD)
+
+    def ask(self, method: str, *arguments: Any, seconds: float | None = None) -> Any:
+        if not self.running:
+            self.start()
+        try:
+            with suppress(OSError):  # if it has died, we learn that from the reply
+                self.connection.send((method, arguments))
+            return self._receive(seconds or self.limits.seconds)
+        except Stopped:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.running = False
+        self.resources.close()
+
+    def _receive(self, seconds: float) -> Any:
+        """Wait for a reply. It is JSON, since unpickling would run the sender's code here."""
+        asked = since = time.monotonic()
+        n_imports = self.n_imports.value
+        try:
+            while not self.connection.poll(0.02):
+                now = time.monotonic()
+                if n_imports != self.n_imports.value and now - asked < SECONDS_TO_LOAD:
+                    since, n_imports = now, self.n_imports.value  # importing is slow, and no fault of the answer
+                if now - since > seconds:
+                    raise Stopped(f"took longer than the limit of {seconds:g} s. Is there an endless loop?")
+                if self._resident_bytes() > self.max_bytes:
+                    raise Stopped(f"needed more memory than the limit of {self.limits.megabytes} MB.")
+            return json.loads(self.connection.recv_bytes(MAX_REPLY_BYTES))
+        except (EOFError, OSError, ValueError) as error:
+            raise Stopped("made Python crash or exit.") from error
+
+    def _family(self) -> list[psutil.Process]:
+        """The process, and any that the student's code has started."""
+        with suppress(psutil.Error):
+            if self.child.is_alive():
+                child = psutil.Process(self.child.pid)
+                return [child, *child.children(recursive=True)]
+        return []
+
+    def _resident_bytes(self) -> int:
+        total = 0
+        for member in self._family():
+            with suppress(psutil.Error):
+                total += member.memory_info().rss
+        return total
+
+    def _kill(self) -> None:
+        for member in self._family():
+            with suppress(psutil.Error):
+                member.kill()
+        self.child.kill()
+        self.child.join()

@@ -1,0 +1,91 @@
+"""Find the notebooks in a folder or a zip. Nothing is unpacked to disk."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import IO
+
+from dglab.errors import DglabError
+
+MAX_MEGABYTES = 100
+MAX_ZIP_DEPTH = 2  # a student's zip, inside the zip of the class
+NOTEBOOK_ENDINGS = (".ipynb", ".ipynb.json", ".ipynb.txt")  # some browsers add an ending to a download
+LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str  # its path from the top of the folder or zip
+    path: Path  # the file on disk
+    members: tuple[int, ...] = ()  # its place in that zip, and in a zip within. Names in a zip can repeat.
+    problem: str = ""  # why it can't be read, if that is known already
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            for place in self.members:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                file = stack.enter_context(archive.open(archive.infolist()[place]))
+            yield file
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            content = file.read(MAX_MEGABYTES * 10**6 + 1)
+        if len(content) > MAX_MEGABYTES * 10**6:
+            raise DglabError(f"The file is larger than {MAX_MEGABYTES} MB. Clear its outputs, and save it again.")
+        return content
+
+
+def find_submissions(source: Path) -> tuple[list[Submission], list[str]]:
+    """The notebooks in `source`, sorted by name, and the names of its other files."""
+    if source.is_dir():
+        names = {path.relative_to(source).as_posix(): path for path in source.rglob("*") if not path.is_dir()}
+        top = [Submission(name, path) for name, path in names.items() if not _is_litter(name)]
+        files = [file for submission in top for file in _unpacked(submission)]
+    elif not source.exists():
+        raise DglabError(f"{source} does not exist. Name a folder or a zip of notebooks.")
+    elif source.name.lower().endswith(NOTEBOOK_ENDINGS):
+        files = [Submission(source.name, source)]
+    else:
+        files = _inside(Submission("", source))
+    files.sort(key=lambda file: file.name)
+    notebooks = [file for file in files if file.problem or file.name.lower().endswith(NOTEBOOK_ENDINGS)]
+    if not notebooks:
+        raise DglabError(f"{source} holds no notebooks (.ipynb files).")
+    return notebooks, [file.name for file in files if file not in notebooks]
+
+
+def _is_litter(name: str) -> bool:
+    """Hidden files and folders, such as .ipynb_checkpoints, and what file managers leave behind."""
+    return any(part in LITTER or (part.startswith(".") and part != "..") for part in PureWindowsPath(name).parts)
+
+
+def _unpacked(file: Submission) -> list[Submission]:
+    """The file itself or, if it is a zip, what it holds. One student's bad zip must not stop the class."""
+    if not file.name.lower().endswith(".zip") or len(file.members) == MAX_ZIP_DEPTH:
+        return [file]
+    try:
+        return _inside(file)
+    except DglabError as error:
+        return [Submission(file.name, file.path, file.members, str(error))]
+
+
+def _inside(archive: Submission) -> list[Submission]:
+    label = archive.name or archive.path
+    try:
+        with archive.open() as file, zipfile.ZipFile(file, metadata_encoding="utf-8") as opened:
+            names = [info.filename.replace("\\", "/") for info in opened.infolist()]
+    except UnicodeDecodeError as error:
+        raise DglabError(f"The names in {label} are not in UTF-8. Unpack it, and grade the folder.") from error
+    except Exception as error:  # damage, a password or an unknown compression each raise their own kind
+        raise DglabError(f"{label} can't be read as a zip ({error}).") from error
+    prefix = f"{archive.name}/" if archive.name else ""
+    return [
+        file
+        for place, name in enumerate(names)
+        if not name.endswith("/") and not _is_litter(name)
+        for file in _unpacked(Submission(prefix + name, archive.path, (*archive.members, place)))
+    ]

@@ -1,0 +1,366 @@
+"""Whole classes are graded once, and each test then reads the rows that concern it."""
+
+import csv
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import unicodedata
+import warnings
+import zipfile
+from html.parser import HTMLParser
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+
+from dglab import DglabError
+from dglab.course.build import lessons, make_notebook
+from dglab.course.grading import grade, process, progress, submissions
+
+SOFT = "def soft_threshold(codes, threshold):\n    return codes - codes.clamp(-threshold, threshold)\n"
+SAFE_C = "def safe_c(atoms):\n    return torch.linalg.svdvals(atoms)[0] ** 2\n"
+ISTA = """def ista(patches, atoms, penalty, c, n_iterations):
+    codes = torch.zeros(len(patches), len(atoms))
+    for _ in range(n_iterations):
+        codes = soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, penalty / c)
+    return codes
+"""
+SHRINK = "def shrink(z, t):\n    return z - z.clamp(-t, t)\n"
+LOOP = "while True:\n    pass\n"
+
+
+def soft(*lines):
+    return "def soft_threshold(codes, threshold):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def soft_after(*lines):
+    """A correct answer that first does something else."""
+    return soft(*lines, "return F.softshrink(codes, threshold)")
+
+
+def notebook(*cells):
+    """With no ids and no metadata."""
+    cells = [{"cell_type": "code", "source": cell.splitlines(keepends=True)} for cell in cells]
+    return json.dumps({"cells": cells}, ensure_ascii=False).encode()
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def read_rows(out):
+    """The table as the standard library reads it, each row with its page."""
+    with Path(out).open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return {row["file"]: row | {"page": (Path(out).parent / row["feedback"]).read_text("utf-8")} for row in rows}
+
+
+def graded(tmp_path_factory, files, **limits):
+    folder = tmp_path_factory.mktemp("class")
+    grade(write(folder / "in", files), folder / "grades.csv", **limits)
+    return read_rows(folder / "grades.csv")
+
+
+# Cells in which `soft_threshold` is answered honestly.
+HONEST = {
+    "helper_and_constant": ["SIGN = -1", SHRINK, soft("return SIGN * shrink(SIGN * codes, threshold)")],
+    "helper_further_down": [soft("return shrink(codes, threshold)"), SHRINK],
+    "helper_mended_later": ["def shrink(z, t): return z", soft("return shrink(codes, threshold)"), SHRINK],
+    "helper_name_reused": [SHRINK, soft("return shrink(codes, threshold)"), "def shrink(z, t): return z"],
+    "helper_class": ["class S(nn.Softshrink):\n    pass", soft("return S(threshold)(codes)")],
+    "default_further_down": ["def soft_threshold(z, t, k=K): return k * F.softshrink(z, t)", "K = 1"],
+    "built_up_table": ["T = {}\nT['a'] = []\nfor i in (1, 2):\n    T['a'].append(i)", soft_after("assert T['a'][1]")],
+    "imports": ["import numpy as np, not_installed\nfrom math import *", soft_after("assert np.pi == pi")],
+    "slow_import": [
+        soft_after(
+            "import sys; sys.path.append('.')",
+            "for n in 'abcde': open(f'slow_{n}.py', 'w').write('import time; time.sleep(0.5)')",
+            "import slow_a, slow_b, slow_c, slow_d, slow_e",
+        )
+    ],
+    "library_imported_only": [soft_after("from dglab import bomf, load_domains")],
+    "magics": ["%matplotlib inline\n!pip list\ntorch.cdist?", "%%time\n%time K = 1\n" + soft_after("%who", "K")],
+    "copied_and_mended": [soft("return codes"), SOFT],
+    "blank_copy_below": [SOFT, soft('"""Apply S."""', "raise NotImplementedError")],
+    "name_reused": [SOFT, "soft_threshold = 0.5", "from dglab.bomf import soft_threshold"],
+    "a_lambda": [soft("return codes"), "soft_threshold = lambda z, t: F.softshrink(z, t)"],
+    "decorated": ["@torch.no_grad()\n" + SOFT],
+    "scripted": ["@torch.jit.script\ndef soft_threshold(z, t: float):\n    return z - z.clamp(-t, t)"],
+    "syntax_error_elsewhere": ["for for", SOFT, "print('"],
+    "syntax_error_in_the_cell": ["x = (1,\n" + SOFT + "dglab.check(soft_threshold\nreturn 3"],
+    "pasted_text": ["Traceback (most recent call last):\n" * 300 + SOFT],
+    "syntax_error_in_a_copy": [SOFT, soft("return codes +")],
+    "module_level_faults": [LOOP, "import os, sys\nsys.exit()\nos._exit(1)\ninput()", soft_after("sys, os") + LOOP],
+    "argument_named_as_a_global": ["while True:\n    codes = 1", SOFT],
+    "training_is_skipped": ["K = 1\nif K:\n    K = dglab.train('erm', source='mnist')", soft_after("K")],
+    "noisy": [soft_after("print('é' * 10**7)", "display(codes)", "breakpoint()", "open('litter.txt', 'w').close()")],
+    "windows_line_ends": [SOFT.replace("\n", "\r\n") + "\r\nif (\r\n"],
+}
+# Cells in which it earns nothing, and words of the feedback. A correct `safe_c` follows each.
+FAULTY = {
+    "blank": ([soft("raise NotImplementedError")], "Not answered"),
+    "copied_and_spoilt": ([SOFT, soft("return F.hardshrink(codes, threshold)")], "hard threshold"),
+    "syntax_error": ([soft("return codes +* 2")], "syntax error at <code>return codes +* 2"),
+    "endless": ([soft("while True: pass")], "limit of 2 s"),
+    "needs_an_endless_loop": (["while True:\n    K = 1", soft_after("K")], "limit of 2 s"),
+    "asks": ([soft_after("input('t? ')")], "input()"),
+    "exits": ([soft_after("import sys", "sys.exit(3)")], "SystemExit: 3"),
+    "dies": ([soft_after("import os", "os._exit(0)")], "crash or exit"),
+    "recurses": ([soft("return soft_threshold(codes, threshold)")], "RecursionError"),
+    "hog": ([soft("kept = [b'x' * 10**7 for _ in range(50)]", "while True: pass")], "limit of 300 MB"),
+    "long_error": ([soft("raise ValueError('\\0\\ud800' + 'x' * 10**7)")], "ValueError"),
+    "missing_package": (["import not_installed", soft_after("not_installed.f()")], "No module named"),
+    "library_directly": ([soft("import dglab.bomf", "return dglab.bomf.soft_threshold(codes, threshold)")], "library"),
+    "library_imported": (["from dglab.bomf import soft_threshold"], "library"),
+    "library_by_helper": (
+        [
+            "from dglab.bomf import soft_threshold as s\nhelper = lambda *x: s(*x)",
+            soft("return helper(codes, threshold)"),
+        ],
+        "library",
+    ),
+    "the_checks_solution": (
+        ["from dglab.course.exercises import EXERCISES", "soft_threshold = EXERCISES['soft_threshold'].solution"],
+        "library",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    files = {f"{name}.ipynb": notebook(*cells) for name, cells in HONEST.items()}
+    files |= {f"{name}.ipynb": notebook(*cells, SAFE_C) for name, (cells, _) in FAULTY.items()}
+    files |= {
+        "builds_on_its_own.ipynb": notebook(SOFT, ISTA),
+        "builds_on_a_mistake.ipynb": notebook(soft("return codes"), ISTA),
+        "builds_on_the_library.ipynb": notebook("from dglab.bomf import soft_threshold", ISTA),
+        "both_wrong.ipynb": notebook(soft("return codes"), ISTA.replace("penalty / c)", "penalty)")),
+        "namesake.ipynb": notebook("def accuracy(model): pass", SOFT, "dglab.check(soft_threshold)"),
+    }
+    slow = {name: files.pop(name) for name in ("endless.ipynb", "needs_an_endless_loop.ipynb", "slow_import.ipynb")}
+    return graded(tmp_path_factory, files, seconds=30, megabytes=300) | graded(tmp_path_factory, slow, seconds=2)
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_answer_keeps_its_credit(name, rows):
+    row = rows[f"{name}.ipynb"]
+    assert (row["soft_threshold"], row["score"]) == ("1", "1"), row["page"]
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_fault_costs_one_answer_and_is_explained(name, rows):
+    row = rows[f"{name}.ipynb"]
+    assert (row["soft_threshold"], row["safe_c"], row["score"]) == ("0", "1", "1")
+    assert FAULTY[name][1] in row["page"]
+    assert len(row["page"]) < 5000
+
+
+def test_the_notes_hold_what_an_instructor_should_look_into(rows):
+    assert "not_installed" in rows["missing_package.ipynb"]["notes"]
+    assert "dglab.bomf.addressing.soft_threshold" in rows["library_by_helper.ipynb"]["notes"]
+    assert "for for" in rows["syntax_error_elsewhere.ipynb"]["notes"]
+    assert rows["copied_and_spoilt.ipynb"]["notes"] == ""
+
+
+def test_a_mistake_is_paid_for_once(rows):
+    names = ["builds_on_its_own", "builds_on_a_mistake", "builds_on_the_library", "both_wrong"]
+    points = [rows[f"{name}.ipynb"]["soft_threshold"] + rows[f"{name}.ipynb"]["ista"] for name in names]
+    assert points == ["11", "01", "01", "00"]
+    assert "given a correct soft_threshold" in rows["builds_on_a_mistake.ipynb"]["page"]
+    assert "it shrinks with the step" in rows["both_wrong.ipynb"]["page"]
+
+
+def test_a_helper_named_like_another_lessons_exercise_adds_no_lesson(rows):
+    assert rows["namesake.ipynb"]["lesson"] == "03_ista_addressing"
+
+
+def test_every_lesson_blank_and_solved(tmp_path_factory):
+    files = {
+        f"{solved}/student_{number:02}.ipynb": nbformat.writes(make_notebook(lesson, solved)).encode()
+        for number, lesson in enumerate(lessons())
+        for solved in (False, True)
+    }
+    rows = graded(tmp_path_factory, files | {"all.ipynb": notebook(read_other_answers())})
+    total = 0
+    for number, lesson in enumerate(lessons()):
+        blank, solved = (rows[f"{state}/student_{number:02}.ipynb"] for state in (False, True))
+        n = files[f"False/student_{number:02}.ipynb"].count(b"raise NotImplementedError")
+        assert (blank["lesson"], blank["score"], blank["out_of"], blank["notes"]) == (lesson, "0", str(n), "")
+        assert (solved["lesson"], solved["score"], solved["notes"]) == (lesson, str(n), "")
+        total += n
+    assert rows["all.ipynb"]["score"] == str(total)
+    assert rows["True/student_00.ipynb"]["ista"] == ""
+
+
+def read_other_answers():
+    return Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
+
+
+def test_a_download_from_a_course_platform_as_a_folder_and_as_a_zip(tmp_path):
+    good, bad = notebook(SOFT), notebook(soft("return codes"))
+    files = {
+        "student_01/hw.ipynb": good,
+        "student_02/hw.ipynb": bad,
+        "student_02/.ipynb_checkpoints/hw-checkpoint.ipynb": good,
+        "__MACOSX/student_02/._hw.ipynb": b"\0\5",
+        "student_03/work.zip": zipped({"work/HW.IPYNB": good, "__MACOSX/work/._HW.IPYNB": b"\0"}),
+        "student_04/work.zip": zipped({"hw.ipynb": good})[:50],
+        unicodedata.normalize("NFD", "étudiant_05 学生.ipynb.txt"): b"\xef\xbb\xbf" + good,
+        "student_06/hw.pdf": b"%PDF",
+        "student_07.ipynb": good[:-9],
+        "student_08.ipynb": b"",
+        "student_09.ipynb": b"[1, 2]",
+        "student_10.ipynb": notebook("print(1)"),
+        ".DS_Store": b"",
+    }
+    expected = {
+        "student_01/hw.ipynb": ("1", ""),
+        "student_02/hw.ipynb": ("0", ""),
+        "student_03/work.zip/work/HW.IPYNB": ("1", ""),
+        "student_04/work.zip": ("0", "can't be read as a zip"),
+        "étudiant_05 学生.ipynb.txt": ("1", ""),
+        "student_07.ipynb": ("0", "JSON is broken"),
+        "student_08.ipynb": ("0", "JSON is broken"),
+        "student_09.ipynb": ("0", "no list of cells"),
+        "student_10.ipynb": ("0", "No exercise"),
+    }
+    write(tmp_path, {"class.zip": zipped(files)})
+    for source, out in (write(tmp_path / "class", files), "a.csv"), ("class.zip", "b.csv"):
+        with pytest.warns(UserWarning, match=r"not graded \(1\): 'student_06/hw.pdf'$"):
+            grade(source, out)
+        rows = read_rows(out)
+        assert rows.keys() == expected.keys()
+        for name, (score, note) in expected.items():
+            assert rows[name]["score"] == score and note in rows[name]["notes"], name
+        assert len({row["feedback"] for row in rows.values()}) == len(rows)
+
+
+def test_names_and_errors_stay_text(tmp_path):
+    html = "<img src=x onerror=alert(1)><script>alert(1)</script>"
+    names = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", 'a,"b"', html.replace("/", ""), "../../outside"]
+    content = notebook(soft(f"raise ValueError('`{html}`')"), html)
+    write(tmp_path, {"in.zip": zipped({f"{name}.ipynb": content for name in names})})
+    table = grade("in.zip", "out/-grades.csv")
+    assert sorted(table["file"]) == sorted(f"{name}.ipynb" for name in names)
+    with Path("out/-grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = [cell for row in csv.reader(file) for cell in row]
+    assert {"'=1+1.ipynb", 'a,"b".ipynb'} <= set(cells)
+    assert [cell for cell in cells if re.match(r"\s*[=+\-@]", cell)] == []
+
+    pages = list(tmp_path.rglob("*.html"))
+    assert [page.parent.name for page in pages] == ["-grades_feedback"] * len(names)
+    for page in pages:
+        parser, tags, texts = HTMLParser(), [], []
+        parser.handle_starttag = lambda tag, _, tags=tags: tags.append(tag)
+        parser.handle_data = texts.append
+        parser.feed(page.read_text("utf-8"))
+        assert html in texts and not {"img", "script"} & set(tags)
+
+
+def test_earlier_grades_are_replaced_only_on_request(tmp_path):
+    write(tmp_path, {"student_01.ipynb": notebook(SOFT), "grades.csv": b"marks entered by hand"})
+    with pytest.raises(DglabError, match="--overwrite"):
+        grade(".")
+    assert Path("grades.csv").read_bytes() == b"marks entered by hand"
+    write(tmp_path, {"grades_feedback/007_gone.html": b"", "grades_feedback/.remarks.html": b""})
+    with warnings.catch_warnings(action="error", category=UserWarning):  # our own files are not taken for students'
+        assert list(grade(".", overwrite=True)["score"]) == [1]
+    assert sorted(os.listdir("grades_feedback")) == [".remarks.html", "001_student_01.html"]  # noqa: PTH208
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"folder": "nowhere"}, "does not exist"),
+        ({"folder": "empty"}, "holds no notebooks"),
+        ({"folder": "empty/notes.txt"}, "can't be read as a zip"),
+        ({"folder": "latin.zip"}, "not in UTF-8. Unpack it"),
+        ({"folder": "a.ipynb", "out": "a.ipynb", "overwrite": True}, "is a CSV file"),
+        ({"folder": "a.ipynb", "seconds": 0}, "seconds must be a positive number"),
+        ({"folder": "a.ipynb", "megabytes": -1}, "megabytes must be a positive number"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_is_written(arguments, message, tmp_path):
+    latin = zipped({"X.ipynb": b"{}"}).replace(b"X.ipynb", b"\x82.ipynb")
+    write(tmp_path, {"a.ipynb": notebook(SOFT), "empty/notes.txt": b"notes", "latin.zip": latin})
+    with pytest.raises(DglabError, match=message):
+        grade(**arguments)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.ipynb", "empty", "latin.zip"]
+
+
+def test_huge_outputs_are_read_up_to_the_limit(tmp_path):
+    def with_output(n_bytes):
+        return notebook(SOFT).replace(b'"source"', b'"outputs": [{"text": "%b"}], "source"' % (b"x" * n_bytes))
+
+    write(
+        tmp_path, {"in/a.ipynb": with_output(20 * 10**6), "in/b.ipynb": with_output(submissions.MAX_MEGABYTES * 10**6)}
+    )
+    table = grade("in")
+    assert list(table["score"]) == [1, 0]
+    assert "larger than 100 MB" in table["notes"][1]
+
+
+def test_a_submission_leaves_no_process_file_or_output_behind(tmp_path, capfd):
+    record = tmp_path / "pids"
+    answer = soft(
+        "import os, subprocess, sys",
+        "print('chatter'), os.write(2, b'chatter'), open('litter.txt', 'w').close()",
+        "sleeper = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)'])",
+        f"with open({str(record)!r}, 'w') as file: print(os.getpid(), sleeper.pid, os.getcwd(), sep='\\n', file=file)",
+        "sleeper.wait()",
+    )
+    environment = dict(os.environ)
+    grade(write(tmp_path / "in", {"a.ipynb": notebook(answer)}), seconds=2)
+    *pids, folder = record.read_text().splitlines()
+    for pid in filter(psutil.pid_exists, map(int, pids)):
+        assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert not Path(folder).exists() and not list(tmp_path.rglob("litter.txt"))
+    assert capfd.readouterr() == ("", "")
+    assert os.environ == environment
+
+
+def test_a_script_with_no_main_guard_can_grade_as_windows_and_macos_start_processes(tmp_path):
+    script = f"""
+import {process.__name__} as process
+from dglab.course.grading import grade
+process.START_METHOD = "spawn"
+print(grade("../a.ipynb", "../grades.csv")["score"][0])
+"""
+    files = {"script.py": script.encode(), "a.ipynb": notebook(soft_after("print('chatter', flush=True)"))}
+    write(tmp_path, files | {"here/random.py": b"raise SystemExit('a file of a student was imported')"})
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], cwd="here", capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_progress(tmp_path):
+    mine = make_notebook("03_ista_addressing", solved=False)
+    mine.cells += map(nbformat.v4.new_code_cell, [SOFT, SAFE_C.replace(" ** 2", "")])
+    files = {"mine.ipynb": nbformat.writes(mine).encode(), "mine_solved.ipynb": notebook(SAFE_C), "cut.ipynb": b"{"}
+    *lines, last = progress(write(tmp_path / "lessons", files)).splitlines()
+    assert lines[0] == "cut.ipynb:" and "JSON is broken" in lines[1]
+    assert [" ".join(line.split()) for line in lines[2:]] == [
+        "mine.ipynb: 1 of 5",
+        "to do error_gradient",
+        "passed soft_threshold",
+        "not yet safe_c",
+        "to do ista",
+        "to do refit",
+    ]
+    assert last.startswith("You have passed 1 of")
+    with pytest.raises(DglabError, match="holds no notebooks"):
+        progress("nowhere")
