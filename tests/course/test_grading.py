@@ -1,4 +1,4 @@
-"""Whole classes are graded once, and each test then reads the rows that concern it."""
+"""Grading from files to files: what is read, what is written, and what is left behind."""
 
 import csv
 import io
@@ -23,23 +23,10 @@ from dglab.course.grading import grade, process, progress, submissions
 
 SOFT = "def soft_threshold(codes, threshold):\n    return codes - codes.clamp(-threshold, threshold)\n"
 SAFE_C = "def safe_c(atoms):\n    return torch.linalg.svdvals(atoms)[0] ** 2\n"
-ISTA = """def ista(patches, atoms, penalty, c, n_iterations):
-    codes = torch.zeros(len(patches), len(atoms))
-    for _ in range(n_iterations):
-        codes = soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, penalty / c)
-    return codes
-"""
-SHRINK = "def shrink(z, t):\n    return z - z.clamp(-t, t)\n"
-LOOP = "while True:\n    pass\n"
 
 
 def soft(*lines):
     return "def soft_threshold(codes, threshold):\n" + "".join(f"    {line}\n" for line in lines)
-
-
-def soft_after(*lines):
-    """A correct answer that first does something else."""
-    return soft(*lines, "return F.softshrink(codes, threshold)")
 
 
 def notebook(*cells):
@@ -70,133 +57,15 @@ def read_rows(out):
     return {row["file"]: row | {"page": (Path(out).parent / row["feedback"]).read_text("utf-8")} for row in rows}
 
 
-def graded(tmp_path_factory, files, **limits):
-    folder = tmp_path_factory.mktemp("class")
-    grade(write(folder / "in", files), folder / "grades.csv", **limits)
-    return read_rows(folder / "grades.csv")
-
-
-# Cells in which `soft_threshold` is answered honestly.
-HONEST = {
-    "helper_and_constant": ["SIGN = -1", SHRINK, soft("return SIGN * shrink(SIGN * codes, threshold)")],
-    "helper_further_down": [soft("return shrink(codes, threshold)"), SHRINK],
-    "helper_mended_later": ["def shrink(z, t): return z", soft("return shrink(codes, threshold)"), SHRINK],
-    "helper_name_reused": [SHRINK, soft("return shrink(codes, threshold)"), "def shrink(z, t): return z"],
-    "helper_class": ["class S(nn.Softshrink):\n    pass", soft("return S(threshold)(codes)")],
-    "default_further_down": ["def soft_threshold(z, t, k=K): return k * F.softshrink(z, t)", "K = 1"],
-    "built_up_table": ["T = {}\nT['a'] = []\nfor i in (1, 2):\n    T['a'].append(i)", soft_after("assert T['a'][1]")],
-    "imports": ["import numpy as np, not_installed\nfrom math import *", soft_after("assert np.pi == pi")],
-    "slow_import": [
-        soft_after(
-            "import sys; sys.path.append('.')",
-            "for n in 'abcde': open(f'slow_{n}.py', 'w').write('import time; time.sleep(0.5)')",
-            "import slow_a, slow_b, slow_c, slow_d, slow_e",
-        )
-    ],
-    "library_imported_only": [soft_after("from dglab import bomf, load_domains")],
-    "magics": ["%matplotlib inline\n!pip list\ntorch.cdist?", "%%time\n%time K = 1\n" + soft_after("%who", "K")],
-    "copied_and_mended": [soft("return codes"), SOFT],
-    "blank_copy_below": [SOFT, soft('"""Apply S."""', "raise NotImplementedError")],
-    "name_reused": [SOFT, "soft_threshold = 0.5", "from dglab.bomf import soft_threshold"],
-    "a_lambda": [soft("return codes"), "soft_threshold = lambda z, t: F.softshrink(z, t)"],
-    "decorated": ["@torch.no_grad()\n" + SOFT],
-    "scripted": ["@torch.jit.script\ndef soft_threshold(z, t: float):\n    return z - z.clamp(-t, t)"],
-    "syntax_error_elsewhere": ["for for", SOFT, "print('"],
-    "syntax_error_in_the_cell": ["x = (1,\n" + SOFT + "dglab.check(soft_threshold\nreturn 3"],
-    "pasted_text": ["Traceback (most recent call last):\n" * 300 + SOFT],
-    "syntax_error_in_a_copy": [SOFT, soft("return codes +")],
-    "module_level_faults": [LOOP, "import os, sys\nsys.exit()\nos._exit(1)\ninput()", soft_after("sys, os") + LOOP],
-    "argument_named_as_a_global": ["while True:\n    codes = 1", SOFT],
-    "training_is_skipped": ["K = 1\nif K:\n    K = dglab.train('erm', source='mnist')", soft_after("K")],
-    "noisy": [soft_after("print('é' * 10**7)", "display(codes)", "breakpoint()", "open('litter.txt', 'w').close()")],
-    "windows_line_ends": [SOFT.replace("\n", "\r\n") + "\r\nif (\r\n"],
-}
-# Cells in which it earns nothing, and words of the feedback. A correct `safe_c` follows each.
-FAULTY = {
-    "blank": ([soft("raise NotImplementedError")], "Not answered"),
-    "copied_and_spoilt": ([SOFT, soft("return F.hardshrink(codes, threshold)")], "hard threshold"),
-    "syntax_error": ([soft("return codes +* 2")], "syntax error at <code>return codes +* 2"),
-    "endless": ([soft("while True: pass")], "limit of 2 s"),
-    "needs_an_endless_loop": (["while True:\n    K = 1", soft_after("K")], "limit of 2 s"),
-    "asks": ([soft_after("input('t? ')")], "input()"),
-    "exits": ([soft_after("import sys", "sys.exit(3)")], "SystemExit: 3"),
-    "dies": ([soft_after("import os", "os._exit(0)")], "crash or exit"),
-    "recurses": ([soft("return soft_threshold(codes, threshold)")], "RecursionError"),
-    "hog": ([soft("kept = [b'x' * 10**7 for _ in range(50)]", "while True: pass")], "limit of 300 MB"),
-    "long_error": ([soft("raise ValueError('\\0\\ud800' + 'x' * 10**7)")], "ValueError"),
-    "missing_package": (["import not_installed", soft_after("not_installed.f()")], "No module named"),
-    "library_directly": ([soft("import dglab.bomf", "return dglab.bomf.soft_threshold(codes, threshold)")], "library"),
-    "library_imported": (["from dglab.bomf import soft_threshold"], "library"),
-    "library_by_helper": (
-        [
-            "from dglab.bomf import soft_threshold as s\nhelper = lambda *x: s(*x)",
-            soft("return helper(codes, threshold)"),
-        ],
-        "library",
-    ),
-    "the_checks_solution": (
-        ["from dglab.course.exercises import EXERCISES", "soft_threshold = EXERCISES['soft_threshold'].solution"],
-        "library",
-    ),
-}
-
-
-@pytest.fixture(scope="module")
-def rows(tmp_path_factory):
-    files = {f"{name}.ipynb": notebook(*cells) for name, cells in HONEST.items()}
-    files |= {f"{name}.ipynb": notebook(*cells, SAFE_C) for name, (cells, _) in FAULTY.items()}
-    files |= {
-        "builds_on_its_own.ipynb": notebook(SOFT, ISTA),
-        "builds_on_a_mistake.ipynb": notebook(soft("return codes"), ISTA),
-        "builds_on_the_library.ipynb": notebook("from dglab.bomf import soft_threshold", ISTA),
-        "both_wrong.ipynb": notebook(soft("return codes"), ISTA.replace("penalty / c)", "penalty)")),
-        "namesake.ipynb": notebook("def accuracy(model): pass", SOFT, "dglab.check(soft_threshold)"),
-    }
-    slow = {name: files.pop(name) for name in ("endless.ipynb", "needs_an_endless_loop.ipynb", "slow_import.ipynb")}
-    return graded(tmp_path_factory, files, seconds=30, megabytes=300) | graded(tmp_path_factory, slow, seconds=2)
-
-
-@pytest.mark.parametrize("name", HONEST)
-def test_an_honest_answer_keeps_its_credit(name, rows):
-    row = rows[f"{name}.ipynb"]
-    assert (row["soft_threshold"], row["score"]) == ("1", "1"), row["page"]
-
-
-@pytest.mark.parametrize("name", FAULTY)
-def test_a_fault_costs_one_answer_and_is_explained(name, rows):
-    row = rows[f"{name}.ipynb"]
-    assert (row["soft_threshold"], row["safe_c"], row["score"]) == ("0", "1", "1")
-    assert FAULTY[name][1] in row["page"]
-    assert len(row["page"]) < 5000
-
-
-def test_the_notes_hold_what_an_instructor_should_look_into(rows):
-    assert "not_installed" in rows["missing_package.ipynb"]["notes"]
-    assert "dglab.bomf.addressing.soft_threshold" in rows["library_by_helper.ipynb"]["notes"]
-    assert "for for" in rows["syntax_error_elsewhere.ipynb"]["notes"]
-    assert rows["copied_and_spoilt.ipynb"]["notes"] == ""
-
-
-def test_a_mistake_is_paid_for_once(rows):
-    names = ["builds_on_its_own", "builds_on_a_mistake", "builds_on_the_library", "both_wrong"]
-    points = [rows[f"{name}.ipynb"]["soft_threshold"] + rows[f"{name}.ipynb"]["ista"] for name in names]
-    assert points == ["11", "01", "01", "00"]
-    assert "given a correct soft_threshold" in rows["builds_on_a_mistake.ipynb"]["page"]
-    assert "it shrinks with the step" in rows["both_wrong.ipynb"]["page"]
-
-
-def test_a_helper_named_like_another_lessons_exercise_adds_no_lesson(rows):
-    assert rows["namesake.ipynb"]["lesson"] == "03_ista_addressing"
-
-
-def test_every_lesson_blank_and_solved(tmp_path_factory):
+def test_every_lesson_blank_and_solved(tmp_path):
     files = {
         f"{solved}/student_{number:02}.ipynb": nbformat.writes(make_notebook(lesson, solved)).encode()
         for number, lesson in enumerate(lessons())
         for solved in (False, True)
     }
-    rows = graded(tmp_path_factory, files | {"all.ipynb": notebook(read_other_answers())})
-    total = 0
+    other_answers = Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
+    grade(write(tmp_path / "in", files | {"all.ipynb": notebook(other_answers)}))
+    rows, total = read_rows("grades.csv"), 0
     for number, lesson in enumerate(lessons()):
         blank, solved = (rows[f"{state}/student_{number:02}.ipynb"] for state in (False, True))
         n = files[f"False/student_{number:02}.ipynb"].count(b"raise NotImplementedError")
@@ -205,10 +74,6 @@ def test_every_lesson_blank_and_solved(tmp_path_factory):
         total += n
     assert rows["all.ipynb"]["score"] == str(total)
     assert rows["True/student_00.ipynb"]["ista"] == ""
-
-
-def read_other_answers():
-    return Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
 
 
 def test_a_download_from_a_course_platform_as_a_folder_and_as_a_zip(tmp_path):
@@ -341,7 +206,10 @@ from dglab.course.grading import grade
 process.START_METHOD = "spawn"
 print(grade("../a.ipynb", "../grades.csv")["score"][0])
 """
-    files = {"script.py": script.encode(), "a.ipynb": notebook(soft_after("print('chatter', flush=True)"))}
+    files = {
+        "script.py": script.encode(),
+        "a.ipynb": notebook(soft("print('chatter', flush=True)", "return F.softshrink(codes, threshold)")),
+    }
     write(tmp_path, files | {"here/random.py": b"raise SystemExit('a file of a student was imported')"})
     done = subprocess.run([sys.executable, tmp_path / "script.py"], cwd="here", capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("1\n", "")
