@@ -1,5 +1,7 @@
 """`dglab doctor`: try each thing that the lessons need, and say how to mend what fails."""
 
+import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -7,7 +9,10 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from .scale import scaled
+
 REINSTALL = "Install dglab again, in a new virtual environment."
+FIND_DATA = "Set DGLAB_DATA to the folder that holds mnist/, svhn/ and so on, or unset it to have them downloaded."
 MODULES = (
     "torch",
     "torchvision",
@@ -18,8 +23,12 @@ MODULES = (
     "seaborn",
     "ipywidgets",
     "anywidget",
+    "ipykernel",
     "jupyterlab",
 )
+EXTENSIONS = ("@jupyter-widgets/jupyterlab-manager", "anywidget")
+ROOM = 500  # MB
+PYTHON = "python" if " " in sys.executable else sys.executable  # shells disagree on how to quote a path
 
 
 def _packages() -> str:
@@ -67,24 +76,81 @@ def _kernel() -> str:
 def _jupyter() -> str:
     from jupyter_client.kernelspec import get_kernel_spec
 
-    python = Path(get_kernel_spec("python3").argv[0])
+    kernel = get_kernel_spec("python3")
+    python = Path(kernel.argv[0])
     if python.is_absolute() and python.parent != Path(sys.executable).parent:
-        raise RuntimeError(f"notebooks would run {python}, and dglab is installed for {sys.executable}")
-    return "notebooks run this Python"
+        raise RuntimeError(f"the kernel in {kernel.resource_dir} runs {python}, and dglab is in {sys.executable}")
+    return f"notebooks run this Python. In another editor, choose {sys.executable}"
+
+
+def _widgets() -> str:
+    from jupyter_core.paths import jupyter_path
+    from jupyterlab_server.config import get_page_config
+
+    page = get_page_config(jupyter_path("labextensions"))
+    installed = [extension["name"] for extension in page["federated_extensions"]]
+    for name in EXTENSIONS:
+        if name not in installed:
+            raise RuntimeError(f"JupyterLab lacks the extension {name}, so explorers won't respond")
+        if name in page["disabledExtensions"]:
+            raise RuntimeError(f"the extension {name} is disabled, so explorers won't respond")
+    return "JupyterLab can show the explorers"
 
 
 def _folder() -> str:
     with tempfile.TemporaryFile(dir=Path.cwd()):
-        return "runs can be saved here"
+        return f"runs can be saved in {Path.cwd()}"
+
+
+def _space() -> str:
+    free = shutil.disk_usage(Path.cwd()).free / 1e6
+    if free < ROOM:
+        raise OSError(f"only {free:.0f} MB are free")
+    return f"{free / 1000:,.1f} GB are free"
+
+
+def _file_names() -> str:
+    taken = {"dglab", "numpy", "matplotlib", *MODULES, *sys.stdlib_module_names}
+    if clashes := [path.name for path in Path.cwd().glob("*.py") if path.stem in taken]:
+        raise RuntimeError(f"a notebook in this folder would import your {', '.join(clashes)} instead of the library")
+    return "none hides a library"
+
+
+def _scale() -> str:
+    return f"1,000 steps of a lesson become {scaled(1000):,}"
+
+
+def _benchmarks() -> str:
+    from dglab.data.load import data_root
+    from dglab.data.names import some
+
+    root = data_root()
+    if not os.environ.get("DGLAB_DATA"):
+        return f"not set, so benchmarks are downloaded to {root}"
+    if root.exists() and (folders := sorted(path.name for path in root.iterdir() if path.is_dir())):
+        return f"{root} holds {some(folders)}"
+    return (
+        f"the lessons don't need it, but no benchmark will load: {root} is missing or holds no folders.\n"
+        f"        {FIND_DATA}"
+    )
 
 
 CHECKS: dict[str, tuple[Callable[[], str], str]] = {
     "packages": (_packages, REINSTALL),
-    "device": (_device, "Update the GPU's driver, or set CUDA_VISIBLE_DEVICES to nothing to use the CPU."),
+    "device": (_device, "Update the GPU's driver, or set CUDA_VISIBLE_DEVICES to -1 to use the CPU."),
     "bundled data": (_data, REINSTALL),
-    "fused kernel": (_kernel, "Upgrade numba, and set NUMBA_CACHE_DIR to a folder that you can write to."),
-    "Jupyter": (_jupyter, f"Run: {sys.executable} -m ipykernel install --sys-prefix"),
+    "fused kernel": (_kernel, "Set NUMBA_CACHE_DIR to a new, empty folder. If it still fails, upgrade numba."),
+    "Jupyter": (_jupyter, f"Move that kernel's folder away, and run: {PYTHON} -m ipykernel install --sys-prefix"),
+    "widgets": (
+        _widgets,
+        f"If it is disabled, run: {PYTHON} -m jupyter labextension enable NAME\n"
+        f"        If it is missing: {PYTHON} -m pip install --force-reinstall --no-deps jupyterlab_widgets anywidget",
+    ),
     "this folder": (_folder, "Work in a folder that you can write to."),
+    "disk space": (_space, f"Free {ROOM} MB. The lessons' runs/ folder is safe to delete; they will train again."),
+    "file names": (_file_names, "Rename your file."),
+    "DGLAB_SCALE": (_scale, "Set it to such a number, or unset it."),
+    "DGLAB_DATA": (_benchmarks, FIND_DATA),
 }
 
 
@@ -93,8 +159,10 @@ def doctor() -> bool:
     healthy = True
     for name, (attempt, remedy) in CHECKS.items():
         try:
-            print(f"ok      {name}: {attempt()}")
+            print(f"ok      {name}: {attempt()}", flush=True)
         except Exception as error:  # a broken install can fail in any way
             healthy = False
-            print(f"FAILED  {name}: {type(error).__name__}: {error}\n        {remedy}")
+            print(f"FAILED  {name}: {type(error).__name__}: {error}\n        {remedy}", flush=True)
+            if attempt is _packages:
+                break  # the others would fail too, and give the wrong advice
     return healthy

@@ -25,15 +25,21 @@ def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool 
             path, content = folder / f"{lesson}_solved.ipynb", nbformat.writes(make_notebook(lesson, True)).encode()
         else:
             path, content = folder / f"{lesson}.ipynb", (NOTEBOOKS / f"{lesson}.ipynb").read_bytes()
-        if not path.exists():
-            path.write_bytes(content)
-            print(f"Wrote {path}")
-        elif path.read_bytes() != content:
-            print(f"Kept your {path}. For a fresh copy, rename it and run this again.")
+        _hand_out(path, content)
         paths.append(path)
     if launch:
         _wait_for(subprocess.Popen(jupyter_command(folder)))
     return paths
+
+
+def _hand_out(path: Path, content: bytes) -> None:
+    try:
+        with path.open("xb") as file:  # "x" opens only a file that is not there yet
+            file.write(content)
+        print(f"Wrote {path}")
+    except FileExistsError:
+        if path.read_bytes() != content:
+            print(f"Kept your {path}. For a fresh copy, rename it and run this again.")
 
 
 def jupyter_command(folder: Path) -> list[str]:
