@@ -1,0 +1,82 @@
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import nbformat
+import pytest
+
+from dglab.course.build import make_notebook
+
+expect = pytest.importorskip("playwright.sync_api", reason='needs pip install ".[browser]"').expect
+
+from tools.browser import CHROMIUM, PATIENCE, explorer_in, run_in_browser  # noqa: E402
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+expect.set_options(timeout=1000 * PATIENCE)
+
+# What an image shows, or null while it loads. Its address won't do: that changes even if the pixels don't.
+PIXELS = """(image) => {
+    if (!image.complete || !image.naturalWidth) return null;
+    const canvas = Object.assign(document.createElement("canvas"), { width: 500, height: 200 });
+    canvas.getContext("2d").drawImage(image, 0, 0, 500, 200);
+    return canvas.toDataURL();
+}"""
+
+
+@contextmanager
+def redrawing(page, name):
+    """Yields the explorer `name`. The block must change its picture."""
+    explorer = explorer_in(page.locator(".jp-CodeCell", has_text=f"explorers.{name}("))
+    picture = explorer.locator("img.widget-image").element_handle()
+    before = page.wait_for_function(PIXELS, arg=picture).json_value()
+    yield explorer
+    changed = f"([image, before]) => ![null, before].includes(({PIXELS})(image))"
+    page.wait_for_function(changed, arg=[picture, before], polling=100)
+    expect(explorer.get_by_role("alert")).to_have_count(0)
+
+
+def drag(element, *moves, start=None):
+    """Press the mouse on an element, move it by so many pixels each time, and let go."""
+    mouse = element.page.mouse
+    element.hover(position=start)
+    box = element.bounding_box()
+    start = start or {"x": box["width"] / 2, "y": box["height"] / 2}
+    x, y = box["x"] + start["x"], box["y"] + start["y"]
+    mouse.down()
+    for right, down in moves:
+        x, y = x + right, y + down
+        mouse.move(x, y, steps=3)
+    mouse.up()
+
+
+def readout(explorer, label):
+    return explorer.locator(".widget-slider", has_text=label).locator(".widget-readout")
+
+
+def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatch):
+    monkeypatch.setenv("DGLAB_SCALE", "0.05")
+    notebook = make_notebook("01_domain_shift", solved=False)
+    notebook.cells.append(nbformat.v4.new_code_cell("explorers.patch_similarity(domains)"))  # from lesson 2
+
+    with run_in_browser(notebook, tmp_path) as page:
+        server = urlsplit(page.url)
+        assert server.hostname in ("localhost", "127.0.0.1")
+        stranger = HTTPConnection(server.netloc)
+        stranger.request("GET", "/api/contents")
+        assert stranger.getresponse().status == 403, "the token is off"
+
+        with redrawing(page, "shift_sliders") as explorer:
+            drag(explorer.locator(".widget-slider", has_text="rotation").get_by_role("slider"), (200, 0))
+        expect(readout(explorer, "rotation")).to_have_text("90")
+
+        with redrawing(page, "patch_similarity") as explorer:
+            image = explorer.get_by_alt_text("Click to place the window")
+            side = image.bounding_box()["width"]
+            image.click(position={"x": side * 8.5 / 32, "y": side * 24.5 / 32})
+        expect(readout(explorer, "column")).to_have_text("8")
+        expect(readout(explorer, "row")).to_have_text("24")
+
+        with redrawing(page, "draw_a_digit") as explorer:
+            explorer.get_by_role("button", name="Clear").click()
+        with redrawing(page, "draw_a_digit") as explorer:
+            drag(explorer.locator("canvas"), (70, 0), (-45, 90), start={"x": 45, "y": 40})  # a 7
