@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dglab.experiments.sweeps import grid as grid
     from dglab.experiments.sweeps import sweep as sweep
     from dglab.models import add_filter_groups as add_filter_groups
+    from dglab.reports import report as report
 
 # Importing torch takes seconds, so each name is imported when it is first used.
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "load_domains": "data",
     "load_model": "experiments",
     "load_run": "experiments",
+    "report": "reports",
     "sweep": "experiments.sweeps",
     "train": "experiments",
 }

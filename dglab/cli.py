@@ -135,6 +135,18 @@ def audit(
 
 
 @app.command()
+def report(
+    folder: Annotated[str, Argument(help="A run's folder, a sweep's folder, or a shipped model.")],
+    data: Annotated[str | None, Option(help="The data to show a run on. By default what it was trained on.")] = None,
+    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    device: Device = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is at --out.")] = False,
+) -> None:
+    """Write one self-contained HTML page on a run or a sweep."""
+    print(f"Wrote {dglab.report(folder, data, out=out, device=device, overwrite=overwrite)}")
+
+
+@app.command()
 def doctor() -> None:
     """Check the set-up, and say how to mend it."""
     from dglab.course.doctor import doctor

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
     "course",
+    "reports",
     "explorers",
     "plots",
     "experiments",

@@ -62,6 +62,7 @@ class Run:
     best_step: int | None = None  # the step whose weights are kept, chosen on source validation
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # of shipped runs: data -> domain -> score
     environment: dict[str, str] = field(default_factory=dict)
+    data: str | None = None  # the name or the path of what it was trained on, if it had one
     weights_sha256: str | None = None
     format_version: int = FORMAT_VERSION
     folder: Path = field(default=Path(), compare=False)

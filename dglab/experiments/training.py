@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from dglab.data import Domain, augment
+from dglab.data import Data, Domain, augment
+from dglab.data.load import DOMAIN_NAMES
 from dglab.errors import DglabError
 
 from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
@@ -32,7 +33,7 @@ CHECK_EVERY = 50  # steps between looks at the loss, each of which makes the hos
 
 def train(
     recipe: str | Recipe,
-    data: str | Mapping[str, Domain] = "bundled",
+    data: Data = "bundled",
     *,
     source: str | Sequence[str] | None = None,
     target: str | None = None,
@@ -75,6 +76,10 @@ def train(
         watch(run)
     else:
         run.environment = describe_environment(device)
+        if isinstance(data, str | Path):
+            run.data = (
+                data if isinstance(data, str) and data in DOMAIN_NAMES else str(Path(data).expanduser().absolute())
+            )
         _fit(run, model, sources, monitor or {}, watch, progress)
     return run
 

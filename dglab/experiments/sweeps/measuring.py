@@ -70,6 +70,8 @@ class Task:
         monitor = {name: domains[name].scored_for(None).first(job.n_monitored) for name in targets if job.n_monitored}
         options: dict[str, Any] = {"source": job.source, "target": job.target, "seed": job.seed, "monitor": monitor}
         run = train(recipe, domains, **options, out=self.folder, device=self.device, progress=self.progress)
+        run.data = job.data
+        run.save()
         model = run.model(pick_device(self.device))
         record = {
             "format_version": FORMAT_VERSION,
