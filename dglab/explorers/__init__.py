@@ -1,12 +1,15 @@
-"""Widgets for notebooks, each a thin shell around a plot. `explorer.figure` is its picture as a figure."""
+"""Widgets for notebooks, each a thin shell around a plot. See docs/exploring.md."""
 
-from .atoms import atlas, composition
+from .atoms import atlas, atom_usage, composition, residual_maps
+from .auditing import audit_view
 from .base import Explorer
 from .coding import atom_by_atom, ista_stepper
 from .drawing import draw_a_digit
+from .features import embedding
 from .groups import group_filters, mix_groups, weight_heatmap
 from .live import LiveCurve
 from .meta import gradient_sizes, look_ahead_surface, weights_over_training
+from .mistakes import error_browser, side_by_side
 from .shift import domain_gallery, shift_sliders
 from .words import patch_similarity, tile_shuffle, vocabulary
 
@@ -15,16 +18,22 @@ __all__ = [
     "LiveCurve",
     "atlas",
     "atom_by_atom",
+    "atom_usage",
+    "audit_view",
     "composition",
     "domain_gallery",
     "draw_a_digit",
+    "embedding",
+    "error_browser",
     "gradient_sizes",
     "group_filters",
     "ista_stepper",
     "look_ahead_surface",
     "mix_groups",
     "patch_similarity",
+    "residual_maps",
     "shift_sliders",
+    "side_by_side",
     "tile_shuffle",
     "vocabulary",
     "weight_heatmap",

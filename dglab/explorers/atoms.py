@@ -1,37 +1,35 @@
 """Explorers of learned atoms."""
 
-from collections.abc import Mapping
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from dglab.bomf import Windows
-from dglab.data import Domain
-from dglab.errors import DglabError
-from dglab.experiments import Run
-from dglab.models import bomf_layers, input_of
+from dglab.models import input_of
 from dglab.plots import atoms as plot
+from dglab.plots import usage as usage_plot
 from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider, stops
-from .common import Model, first_bomf, on_cpu, samples_of
+from .common import around
+from .inputs import Images, Model, as_run, bomf_layers_of, first_bomf, on_cpu, one_sample, samples_of, unseen
 
 N_PATCHES = 30_000  # on which the atlas counts uses and looks for matches
 
 
-def atlas(run: Run, domain: Domain) -> Explorer:
+def atlas(run: Model, domain: Images = None) -> Explorer:
     """A run's atoms through training, with their usage and their nearest patches in `domain`'s test images.
 
-    A later layer's patches always come from the trained network, whatever the step.
+    A later layer's patches always come from the trained network, whatever the step. A network that comes without
+    its run has only its last step.
     """
-    model = on_cpu(run)
-    if not (layers := bomf_layers(model)):
-        raise DglabError(f"{run} has no BoMF layer, so it has no atoms to show.")
-    images = samples_of({domain.name: domain}, 180)[domain.name].floats()
+    model, record = on_cpu(run), as_run(run)
+    layers, images = bomf_layers_of(model), one_sample(domain, 180, model).floats()
+    last_step = (record and record.best_step) or 0
     frames, patches = [], []
     for number, layer in enumerate(layers, start=1):
-        frames.append(run.snapshots(f"atoms{number}") or {run.best_step or 0: layer.atoms.detach()})
+        frames.append((record and record.snapshots(f"atoms{number}")) or {last_step: layer.atoms.detach()})
         shape = input_of(layer, model, images[:1]).shape[1:]
         windows = Windows(shape, layer.settings.window, layer.settings.stride)
         patches.append(windows.unfold(input_of(layer, model, images[: max(1, N_PATCHES // len(windows.origins))])))
@@ -46,7 +44,8 @@ def atlas(run: Run, domain: Domain) -> Explorer:
     def draw(layer: int, step: int, atom: int) -> Figure:
         index, atoms = layer - 1, frames[layer - 1][step]
         atom = min(atom, len(atoms) - 1)
-        nearest = patches[index][((patches[index] @ atoms[atom]).abs() / lengths[index]).topk(8).indices]
+        matches = (patches[index] @ atoms[atom]).abs() / lengths[index]
+        nearest = patches[index][matches.topk(min(8, len(matches))).indices]
         title = f"Layer {layer}'s {len(atoms)} atoms at step {step}"
         return plot.atlas(atoms, layers[index].settings.window, uses(index, step), atom, nearest, title)
 
@@ -55,22 +54,77 @@ def atlas(run: Run, domain: Domain) -> Explorer:
     return Explorer(draw, layer=which, step=stops("training step", list(frames[0])), atom=atom)
 
 
-def composition(model: Model, domains: Mapping[str, Domain]) -> Explorer:
+def composition(model: Model, domains: Images = None) -> Explorer:
     """What the first BoMF layer keeps of each domain's images, and what it throws away."""
-    layer = first_bomf(model)
-    images = {name: sample.floats() for name, sample in samples_of(domains, 28).items()}
+    network = on_cpu(model)
+    layer, samples = first_bomf(network), samples_of(domains, 28, network)
+    images = {name: input_of(layer, network, sample.floats()) for name, sample in samples.items()}
 
     def draw(domain: str, page: int, n_active: int, addressing: str) -> Figure:
         variant = layer.variant(n_active=n_active, addressing=addressing)
-        composed = {name: variant(batch) for name, batch in images.items()}
-        lost = {name: float((x - composed[name]).square().sum() / x.square().sum()) for name, x in images.items()}
+        composed = {name: variant(batch) for name, batch in around(images, domain).items()}
+        lost = {name: _share(images[name] - fit, images[name]) for name, fit in composed.items()}
         shown = (torch.arange(7) + 7 * page) % len(images[domain])
         return plot.composition(images[domain][shown], composed[domain][shown], domain, lost)
 
     return Explorer(
         draw,
-        domain=menu("domain", images, "blended" if "blended" in images else None),
+        domain=menu("domain", images, "blended" if "blended" in images else unseen(images, network)),
         page=slider("page", 0, 0, 3),
         n_active=slider("atoms per patch", layer.settings.n_active, 1, min(16, layer.settings.n_atoms)),
         addressing=menu("addressing", ["ista", "omp", "none"], layer.settings.addressing),
     )
+
+
+def atom_usage(model: Model, domains: Images = None) -> Explorer:
+    """How often each domain's patches choose each atom, and how far that differs from a reference domain."""
+    network = on_cpu(model)
+    layers, samples = bomf_layers_of(network), samples_of(domains, 100, network)
+    uses = [
+        {name: layer.count_uses(input_of(layer, network, sample.floats())) for name, sample in samples.items()}
+        for layer in layers
+    ]
+
+    def draw(layer: int, reference: str) -> Figure:
+        chosen = layers[layer - 1]
+        return usage_plot.atom_usage(
+            around(uses[layer - 1], reference), reference, chosen.atoms, chosen.settings.window
+        )
+
+    source = next((name for name in getattr(network, "sources", ()) if name in samples), None)
+    return Explorer(
+        draw, layer=menu("layer", range(1, len(layers) + 1)), reference=menu("compare with", samples, source)
+    )
+
+
+def residual_maps(model: Model, domains: Images = None) -> Explorer:
+    """Where in an image a BoMF layer's atoms fail to rebuild its input, and each image's share of lost energy."""
+    network = on_cpu(model)
+    layers, samples = bomf_layers_of(network), samples_of(domains, 48, network)
+    maps: dict[tuple[int, str], Tensor] = {}
+    shares: dict[int, dict[str, Tensor]] = {}
+    for number, layer in enumerate(layers, start=1):
+        for name, sample in samples.items():
+            features = input_of(layer, network, sample.floats())
+            residuals = features - layer(features).detach()
+            maps[number, name] = residuals.norm(dim=1)
+            shares.setdefault(number, {})[name] = torch.tensor(list(map(_share, residuals, features)))
+
+    def draw(domain: str, layer: int, show: str) -> Figure:
+        lost = shares[layer][domain]
+        order = torch.arange(len(lost)) if show == "the first" else lost.argsort(descending=show == "the worst rebuilt")
+        limit = max(float(maps[layer, name].flatten()[:100_000].quantile(0.99)) for name in around(samples, domain))
+        images, heat = samples[domain].images[order[:6]], maps[layer, domain][order[:6]] / max(limit, 1e-9)
+        return usage_plot.residual_maps(images, heat, lost[order[:6]], around(shares[layer], domain), domain)
+
+    return Explorer(
+        draw,
+        domain=menu("domain", samples, unseen(samples, network)),
+        layer=menu("layer", range(1, len(layers) + 1)),
+        show=menu("images", ["the first", "the worst rebuilt", "the best rebuilt"]),
+    )
+
+
+def _share(residual: Tensor, whole: Tensor) -> float:
+    """Of the energy. A blank image loses nothing."""
+    return float(residual.square().sum() / whole.square().sum().clamp(min=1e-12))

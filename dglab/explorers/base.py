@@ -4,13 +4,18 @@ import gc
 import html
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 import torch
+from traitlets import TraitError
 
 from dglab.errors import DglabError, unknown_name
-from dglab.plots.theme import Figure, show_png
+from dglab.plots.theme import Figure, as_text, show_png
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Explorer:
@@ -22,7 +27,9 @@ class Explorer:
     def __init__(self, draw: Callable[..., Figure], beside: widgets.Widget | None = None, **controls: Any) -> None:
         self.draw, self.controls = draw, controls
         self.error: Exception | None = None
-        self.picture = widgets.Image(format="png", layout={"width": "1000px", "max_width": "100%"})
+        self.picture = widgets.Image(
+            format="png", layout={"width": "1000px", "max_width": "100%", "align_self": "flex-start"}
+        )
         self.message = widgets.HTML()
         self._held = False
         self._redraw()
@@ -38,14 +45,14 @@ class Explorer:
         for name in values:
             if name not in self.controls:
                 raise unknown_name("control", name, self.controls)
-        self._held = True
-        try:
-            for name, value in values.items():
-                self.controls[name].value = value
-        finally:
-            self._held = False
+        self._place(values)
         self._redraw()
         return self
+
+    def move(self, **values: Any) -> None:
+        """Move several controls as a hand would, with one redraw. An error shows in the explorer."""
+        self._place(values)
+        self._on_change(None)
 
     def sweep(self) -> Iterator[tuple[str, Any]]:
         """Move each control to its ends or through its options, then back, pausing after each move."""
@@ -60,6 +67,24 @@ class Explorer:
         """A new figure for the controls as they stand, to change or to save."""
         with torch.no_grad():
             return self.draw(**{name: control.value for name, control in self.controls.items()})
+
+    def save(self, path: str | Path) -> Path:
+        """Write the figure as PNG, SVG or PDF, as the suffix says."""
+        return self.figure.save(path)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The numbers behind the figure."""
+        return self.figure.to_frame()
+
+    def _place(self, values: Mapping[str, Any]) -> None:
+        self._held = True
+        try:
+            for name, value in values.items():
+                self.controls[name].value = value
+        except TraitError as error:
+            raise DglabError(f"The control {name} can't be set to {value!r}.") from error
+        finally:
+            self._held = False
 
     def _redraw(self) -> None:
         with _short_lived_objects():
@@ -124,7 +149,12 @@ def stops(label: str, options: Sequence[float], value: float | None = None) -> w
 
 
 def menu(label: str, options: Sequence[Any] | Mapping[Any, Any], value: Any = None) -> widgets.Widget:
+    """The option None stands for all the others, so that a class may be called "all"."""
     options = list(options)
     if not options:
         raise DglabError(f"There is no {label} to choose from.")
-    return widgets.Dropdown(options=options, value=options[0] if value is None else value, description=label, **_LOOK)
+    labelled, value = (
+        [("(all)" if option is None else as_text(str(option)), option) for option in options],
+        options[0] if value is None else value,
+    )
+    return widgets.Dropdown(options=labelled, value=value, description=label, **_LOOK)

@@ -1,7 +1,9 @@
 """Widgets to draw and click on. Some editors can't load them, so plain controls always stand beside them."""
 
 import io
+import uuid
 from base64 import b64encode
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import anywidget
@@ -50,6 +52,33 @@ class DrawingPad(anywidget.AnyWidget):
     }
     export default { render };
     """
+
+
+class PictureClicks(anywidget.AnyWidget):
+    """Calls `on_click(x, y)`, both in 0 to 1, for clicks on an explorer's picture. It has nothing to show itself."""
+
+    target = traitlets.Unicode().tag(sync=True)  # the picture's CSS class
+    point: Any = traitlets.List().tag(sync=True)
+    _esm = """
+    function render({ model, el }) {
+      const target = model.get("target"), page = el.ownerDocument;
+      el.innerHTML = `<style>.${target} { cursor: crosshair }</style>`;
+      const send = (event) => {
+        if (!event.target.classList.contains(target)) return;
+        const { width, height } = event.target;
+        model.set("point", [event.offsetX / width, event.offsetY / height, event.timeStamp]);
+        model.save_changes();
+      };
+      page.addEventListener("click", send);
+      return () => page.removeEventListener("click", send);
+    }
+    export default { render };
+    """
+
+    def __init__(self, picture: widgets.Image, on_click: Callable[[float, float], None]) -> None:
+        super().__init__(target=f"dglab-{uuid.uuid4().hex}")
+        picture.add_class(self.target)
+        self.observe(lambda change: on_click(*change.new[:2]), "point")
 
 
 class PointPicker(anywidget.AnyWidget):

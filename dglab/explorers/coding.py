@@ -1,7 +1,6 @@
 """Explorers of addressing and composition."""
 
 import math
-from collections.abc import Mapping
 from functools import lru_cache
 
 import torch
@@ -10,20 +9,24 @@ from torch import Tensor
 
 from dglab.bomf import textbook_ista, top_eigenvalue
 from dglab.bomf.dictionary import ridge_solve
-from dglab.data import Domain
+from dglab.errors import DglabError
+from dglab.models import input_of
 from dglab.plots import coding as plot
 from dglab.plots.images import upright
 from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider
-from .common import Model, corner, first_bomf, image_slider, samples_of, window_controls
+from .common import corner, floats_at, image_slider, window_controls
+from .inputs import Images, Model, first_bomf, on_cpu, samples_of
 
 N_ITERATIONS = 100
 
 
 def ista_stepper(model: Model, patch: Tensor) -> Explorer:
     """Step through ISTA on a problem with two atoms, and on `patch` (dim,) with the model's first atoms."""
-    layer = first_bomf(model)
+    layer = first_bomf(on_cpu(model))
+    if patch.numel() != layer.atoms.shape[1]:
+        raise DglabError(f"The patch must fill the model's window {layer.settings.window}, got {tuple(patch.shape)}.")
     atoms, length = layer.atoms.detach(), patch.norm()
     unit, top = F.normalize(patch.cpu().reshape(1, -1)), float(top_eigenvalue(atoms))
     toy_patch = torch.tensor([1.0, 0.3])
@@ -52,16 +55,17 @@ def ista_stepper(model: Model, patch: Tensor) -> Explorer:
     )
 
 
-def atom_by_atom(model: Model, domains: Mapping[str, Domain]) -> Explorer:
+def atom_by_atom(model: Model, domains: Images = None) -> Explorer:
     """Rebuild one patch, adding its atoms one at a time and refitting by least squares."""
-    layer, samples = first_bomf(model), samples_of(domains, 50)
+    network = on_cpu(model)
+    layer, samples = first_bomf(network), samples_of(domains, 50, network)
     window, n_slots = layer.settings.window, min(8, layer.settings.n_atoms)
     atoms = upright(layer.atoms.detach())
     layers = {name: layer.variant(atoms, addressing=name, n_active=n_slots) for name in ("ista", "omp")}
     picker, position = window_controls(samples)
 
     def draw(domain: str, image: int, addressing: str, n: int, row: int, column: int) -> Figure:
-        picture = samples[domain].floats()[image]
+        picture = input_of(layer, network, floats_at(samples[domain], image))[0]
         picker.show(picture)
         top, left = corner(row, window[1], picture.shape[1]), corner(column, window[2], picture.shape[2])
         steps = layers[addressing].steps(picture[None, :, top : top + window[1], left : left + window[2]])

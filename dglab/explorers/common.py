@@ -1,33 +1,33 @@
-"""Small helpers for explorers, which work on CPU copies of their models: at this size a GPU gains nothing."""
+"""Controls and small helpers that several explorers share."""
 
 from collections.abc import Mapping
-from copy import deepcopy
-from typing import Any
+from typing import TypeVar
 
 import ipywidgets as widgets
-from torch import nn
+from torch import Tensor
 
-from dglab.bomf import BoMF
-from dglab.data import Domain
-from dglab.errors import DglabError
-from dglab.experiments import Run
-from dglab.models import bomf_layers
+from dglab.data import Domain, to_float
 
 from .base import slider
 from .canvas import PointPicker
 
-Model = nn.Module | Run
+MAX_ROWS = 8  # domains in one figure
+Value = TypeVar("Value")
 
 
-def on_cpu(model: Model) -> Any:
-    return model.model() if isinstance(model, Run) else deepcopy(model).cpu().eval()
+def around(by_domain: Mapping[str, Value], name: str) -> dict[str, Value]:
+    """As many domains as fit in a figure, with `name` among them."""
+    first = max(0, min(list(by_domain).index(name) - MAX_ROWS // 2, len(by_domain) - MAX_ROWS))
+    return dict(list(by_domain.items())[first : first + MAX_ROWS])
 
 
-def samples_of(domains: Mapping[str, Domain], n: int) -> dict[str, Domain]:
-    """The first `n` test images of each domain."""
-    if empty := [name for name, domain in domains.items() if not len(domain.test)]:
-        raise DglabError(f"Explorers show test images, and {', '.join(empty)} has none.")
-    return {name: domain.test.first(n) for name, domain in domains.items()}
+def floats_at(domain: Domain, image: int) -> Tensor:
+    """One image, as a batch for a model."""
+    return to_float(domain.images[image : image + 1])
+
+
+def file_names(domain: Domain) -> list[str]:
+    return list(domain.files or (f"image {number}" for number in range(len(domain))))
 
 
 def image_slider(samples: Mapping[str, Domain], value: int = 0) -> widgets.Widget:
@@ -49,11 +49,3 @@ def window_controls(samples: Mapping[str, Domain]) -> tuple[PointPicker, dict[st
 def corner(centre: int, window: int, size: int) -> int:
     """Where a window starts, if it is centred as well as the image's edge allows."""
     return min(max(centre - window // 2, 0), size - window)
-
-
-def first_bomf(model: Model) -> BoMF:
-    """A model's BoMF layer on the image itself, or the layer that was passed."""
-    layers = bomf_layers(on_cpu(model))
-    if not layers or layers[0].settings.window[0] != 3:
-        raise DglabError("This explorer needs a model whose first BoMF layer works on RGB images, such as 'metacnn'.")
-    return layers[0]

@@ -15,7 +15,7 @@ from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider
 from .canvas import DrawingPad
-from .common import Model, on_cpu
+from .inputs import Model, on_cpu
 
 Strokes = Sequence[Sequence[Sequence[float]]]
 

@@ -5,23 +5,18 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from dglab.data import Domain
+from dglab.data.names import natural_key
 from dglab.dsfg import GroupedNet
 from dglab.errors import DglabError
-from dglab.experiments import Run, group_names, group_weights, predict
+from dglab.experiments import group_names, group_weights, predict
 from dglab.plots import groups as plot
-from dglab.plots.theme import Figure
+from dglab.plots.theme import Figure, short
 
 from .base import Explorer, menu, slider
-from .common import Model, image_slider, on_cpu, samples_of
+from .common import floats_at, image_slider
+from .inputs import Images, Model, grouped_on_cpu, samples_of, unseen
 
 N_SHOWN = 6  # filters at a time
-
-
-def grouped_on_cpu(model: Model) -> GroupedNet:
-    if not isinstance(network := on_cpu(model), GroupedNet):
-        raise DglabError("This explorer needs a model with filter groups, such as 'dsfg'.")
-    return network
 
 
 def _feature_maps(model: GroupedNet, image: Tensor, weights: Tensor) -> Tensor:
@@ -32,14 +27,15 @@ def _feature_maps(model: GroupedNet, image: Tensor, weights: Tensor) -> Tensor:
     return seen[0]
 
 
-def group_filters(model: Model, domains: Mapping[str, Domain]) -> Explorer:
+def group_filters(model: Model, domains: Images = None) -> Explorer:
     """Each group's version of the same filters, and what each version makes of one image."""
-    network, samples = grouped_on_cpu(model), samples_of(domains, 50)
+    network = grouped_on_cpu(model)
+    samples = samples_of(domains, 50, network)
     filters = torch.stack(list(network.layers[0].filters)).detach()
     alone = torch.eye(network.n_groups)[:, :, None].expand(-1, -1, network.n_filters)
 
     def draw(domain: str, image: int, first: int, view: str) -> Figure:
-        picture, shown = samples[domain].floats()[image], slice(first, first + N_SHOWN)
+        picture, shown = floats_at(samples[domain], image)[0], slice(first, first + N_SHOWN)
         own, maps = filters[:, shown], _feature_maps(network, picture, alone)[:, shown]
         if view != "as they are":
             own, maps = own - own.mean(dim=0), maps - maps.mean(dim=0)
@@ -54,10 +50,10 @@ def group_filters(model: Model, domains: Mapping[str, Domain]) -> Explorer:
     )
 
 
-def mix_groups(model: Model, domains: Mapping[str, Domain], n: int = 150) -> Explorer:
+def mix_groups(model: Model, domains: Images = None, n: int | None = None) -> Explorer:
     """Take the generator's place: choose one mix of the groups for a whole domain. All zeros mean an even mix."""
-    network, samples = grouped_on_cpu(model), samples_of(domains, n)
-    names = group_names(network)
+    network = grouped_on_cpu(model)
+    samples, names = samples_of(domains, 150, network, n), group_names(network)
     generated = {name: predict(network, sample.images) for name, sample in samples.items()}
 
     def draw(domain: str, image: int, **amounts: float) -> Figure:
@@ -72,37 +68,42 @@ def mix_groups(model: Model, domains: Mapping[str, Domain], n: int = 150) -> Exp
             images[image], maps, dict(zip(names, weights[0, :, 0].tolist(), strict=True)), scores, len(images)
         )
 
-    unseen = next((name for name in samples if name not in names), None)
-    sliders = {f"group_{group}": slider(name, 0.5, 0, 1, 0.05) for group, name in enumerate(names)}
-    return Explorer(draw, domain=menu("domain", samples, unseen), image=image_slider(samples), **sliders)
+    sliders = {f"group_{group}": slider(short(name), 0.5, 0, 1, 0.05) for group, name in enumerate(names)}
+    return Explorer(
+        draw, domain=menu("domain", samples, unseen(samples, network)), image=image_slider(samples), **sliders
+    )
 
 
-def weight_heatmap(runs: Mapping[str, Sequence[Run]], domains: Mapping[str, Domain]) -> Explorer:
+def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images = None) -> Explorer:
     """For each target, the weight that its images give each group, in runs that left that target out.
 
-    `runs` maps a title to one run for each target.
+    `runs` maps a title to one run for each target. With a single model, every domain gets a row.
     """
     import pandas as pd
 
-    samples, weights = samples_of(domains, 500), {}
-    for title, members in runs.items():
-        for run in members:
-            network = grouped_on_cpu(run)
-            for target in samples.keys() - set(run.settings.sources):
-                values = group_weights(network, samples[target].images).numpy()
-                weights[title, target] = pd.DataFrame(values, columns=group_names(network))
-    classes = next(iter(samples.values())).classes
+    weights: dict[str, dict[str, pd.DataFrame]] = {}  # title -> domain -> a row for each image, indexed by its class
+    for title, members in (runs if isinstance(runs, Mapping) else {"Mean weight of each group": [runs]}).items():
+        for network in map(grouped_on_cpu, members):
+            groups = group_names(network)
+            for name, sample in samples_of(domains, 500, network).items():
+                if name not in groups[1:] or not isinstance(runs, Mapping):
+                    labels = [sample.classes[label] for label in sample.labels.tolist()]
+                    table = pd.DataFrame(group_weights(network, sample.images).numpy(), labels, groups)
+                    weights.setdefault(title, {})[name] = table
+    if not weights:
+        raise DglabError("Every domain is a source of these runs, so there is no target to show.")
+    tables = [table for by_domain in weights.values() for table in by_domain.values()]
+    used = {group for table in tables for group in table.columns}
+    order = dict.fromkeys(["shared", *next(iter(weights.values())), *sorted(used)])
+    columns = [group for group in order if group in used]
 
-    def draw(label: str) -> Figure:
-        def mean(title: str, target: str) -> "pd.Series":
-            table = weights[title, target]
-            return (table if label == "all" else table[samples[target].labels.numpy() == classes.index(label)]).mean()
+    def draw(label: str | None) -> Figure:
+        def means(by_domain: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+            rows = {name: (t if label is None else t[t.index == label]).mean() for name, t in by_domain.items()}
+            return pd.DataFrame(rows).T.reindex(columns=columns)
 
-        rows = {
-            title: {target: mean(title, target) for target in samples if (title, target) in weights} for title in runs
-        }
-        return plot.weight_heatmaps(
-            {title: pd.DataFrame(rows[title]).T.reindex(columns=["shared", *samples]) for title in runs}
-        )
+        ylabel = "target domain" if isinstance(runs, Mapping) else "images from"
+        return plot.weight_heatmaps({title: means(by_domain) for title, by_domain in weights.items()}, ylabel)
 
-    return Explorer(draw, label=menu("images of class", ["all", *classes]))
+    classes = sorted({label for table in tables for label in table.index}, key=natural_key)
+    return Explorer(draw, label=menu("images of class", [None, *classes]))

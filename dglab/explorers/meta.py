@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from dglab.data import Domain
 from dglab.dsfg import generator_losses, look_ahead
-from dglab.experiments import Run
+from dglab.errors import DglabError
 from dglab.experiments.methods.base import domain_numbers, pool
 from dglab.plots import meta as plot
 from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider, stops
-from .groups import grouped_on_cpu
+from .inputs import Images, Model, as_mapping, by_name, fitted, grouped_on_cpu
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,14 +46,20 @@ def look_ahead_surface() -> Explorer:
     )
 
 
-def gradient_sizes(runs: Mapping[str, Run], domains: Mapping[str, Domain]) -> Explorer:
+def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) -> Explorer:
     """How hard each term of Eq. 10 pulls on a trained generator, on four training images of each source."""
-    models = {name: grouped_on_cpu(run) for name, run in runs.items()}
+    models = {name: grouped_on_cpu(run) for name, run in by_name(runs).items()}
+    samples = {}
+    for name, model in models.items():
+        known, names = as_mapping(domains, model), getattr(model, "sources", ())
+        if not names or not all(source in known and known[source].n_train for source in names):
+            raise DglabError(f"This explorer needs training images of the model's sources: {', '.join(names)}.")
+        samples[name] = list(fitted({source: known[source].train.first(40) for source in names}, model).values())
 
     @lru_cache(maxsize=256)
     @torch.enable_grad()
     def unweighted(name: str, step_size: float, batch: int) -> dict[str, float]:
-        sources = [domains[source].train.first(4 * batch + 4) for source in runs[name].settings.sources]
+        sources = [source.first(4 * batch + 4) for source in samples[name]]
         batches = [(source.floats()[-4:], source.labels[-4:]) for source in sources]
         losses = generator_losses(models[name], *pool(batches), domain_numbers(batches), step_size)
         parameters = list(models[name].generator.parameters())
@@ -67,7 +72,7 @@ def gradient_sizes(runs: Mapping[str, Run], domains: Mapping[str, Domain]) -> Ex
 
     return Explorer(
         draw,
-        model=menu("model", runs),
+        model=menu("model", models),
         alpha=stops("α (prior)", [0, 0.01, 0.1, 1, 10, 50]),
         beta=stops("β (entropy)", [0, 0.002, 0.01, 0.1, 1], 0.002),
         step_size=stops("step δ", [0.001, 0.01, 0.1, 1], 0.01),

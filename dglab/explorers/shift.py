@@ -1,43 +1,44 @@
 """Explorers of domain shift."""
 
-from collections.abc import Mapping
-
 import torch
 
-from dglab.data import Domain, Shift
+from dglab.data import Shift
 from dglab.plots import shift as plot
 from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider
-from .common import Model, on_cpu, samples_of
+from .common import MAX_ROWS
+from .inputs import Images, Model, affordable, as_mapping, on_cpu, one_sample, with_common_classes
 
 
-def domain_gallery(domains: Mapping[str, Domain]) -> Explorer:
+def domain_gallery(domains: Images) -> Explorer:
     """The same class in every domain."""
-    classes = next(iter(domains.values())).classes
-    pools = {name: domain.first(2000) for name, domain in domains.items()}
+    pools = with_common_classes({name: domain.first(2000) for name, domain in as_mapping(domains).items()})
+    classes = next(iter(pools.values())).classes
 
-    def draw(label: str, page: int) -> Figure:
+    def draw(label: str | None, page: int, first: int = 0) -> Figure:
         samples, means = {}, []
-        for name, pool in pools.items():
-            images = pool.images if label == "all" else pool.images[pool.labels == classes.index(label)]
+        for name, pool in list(pools.items())[first : first + MAX_ROWS]:
+            images = pool.images if label is None else pool.images[pool.labels == classes.index(label)]
             images = images if len(images) else torch.full_like(pool.images[:1], 255)  # the domain lacks this class
             samples[name] = images[(torch.arange(8) + 8 * page) % len(images)]
-            means.append(images[:200].float().mean(dim=0) / 255)
-        return plot.gallery(samples, torch.stack(means), "All classes" if label == "all" else f"Class {label}")
+            means.append(images[: affordable(200, pool)].float().mean(dim=0) / 255)
+        return plot.gallery(samples, torch.stack(means), "All classes" if label is None else f"Class {label}")
 
-    return Explorer(draw, label=menu("class", ["all", *classes]), page=slider("page", 0, 0, 15))
+    more = {"first": slider("first domain", 0, 0, len(pools) - MAX_ROWS)} if len(pools) > MAX_ROWS else {}
+    return Explorer(draw, label=menu("class", [None, *classes]), page=slider("page", 0, 0, 15), **more)
 
 
-def shift_sliders(model: Model, domain: Domain, n: int = 100) -> Explorer:
-    """Distort `n` test images, and watch the model's accuracy."""
-    model, sample = on_cpu(model), samples_of({domain.name: domain}, n)[domain.name]
+def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> Explorer:
+    """Distort `n` test images of one domain, and watch the model's accuracy."""
+    network = on_cpu(model)
+    sample = one_sample(domain, 100, network, n)
     with torch.no_grad():
-        clean = float((model(sample.floats()).argmax(dim=1) == sample.labels).float().mean())
+        clean = float((network(sample.floats()).argmax(dim=1) == sample.labels).float().mean())
 
     def draw(**amounts: float) -> Figure:
         images = Shift(**amounts)(sample.floats())
-        return plot.shifted_predictions(images, model(images), sample.labels, sample.classes, clean)
+        return plot.shifted_predictions(images, network(images), sample.labels, sample.classes, clean)
 
     return Explorer(
         draw,

@@ -1,30 +1,31 @@
 """Explorers of visual words and of patches."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dglab.data import Domain, shuffle_tiles
+from dglab.data import shuffle_tiles
 from dglab.experiments import predict
 from dglab.plots import words as plot
 from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider, stops
-from .common import Model, corner, image_slider, on_cpu, samples_of, window_controls
+from .common import MAX_ROWS, corner, image_slider, window_controls
+from .inputs import Images, Model, affordable, as_mapping, on_cpu, one_sample, samples_of
 
 if TYPE_CHECKING:
     from dglab.bovw import BagOfVisualWords
 
 
-def vocabulary(bag: "BagOfVisualWords", domains: Mapping[str, Domain]) -> Explorer:
+def vocabulary(bag: "BagOfVisualWords", domains: Images) -> Explorer:
     """An image as visual words. The words' pictures come from the first domain."""
     from dglab.bovw import keypoints
 
-    samples = samples_of(domains, 100)
-    pictures = bag.word_pictures(next(iter(domains.values())).first(300).images)
+    domains = as_mapping(domains)
+    samples, first = samples_of(domains, 100), next(iter(domains.values()))
+    pictures = bag.word_pictures(first.first(affordable(300, first)).images)
 
     def draw(domain: str, image: int, word: int) -> Figure:
         chosen = samples[domain].images[image]
@@ -35,10 +36,10 @@ def vocabulary(bag: "BagOfVisualWords", domains: Mapping[str, Domain]) -> Explor
     return Explorer(draw, domain=menu("domain", samples), image=image_slider(samples), word=word)
 
 
-def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Domain, n: int = 80) -> Explorer:
+def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n: int | None = None) -> Explorer:
     """Shuffle an image's tiles: what changes for the bag of words, and what for a CNN?"""
-    network, samples = on_cpu(model), samples_of({domain.name: domain}, n)
-    sample = samples[domain.name]
+    network = on_cpu(model)
+    sample = one_sample(domain, 80, network, n)
 
     def accuracies(images: Tensor) -> list[float]:
         answers = bag.predict(images), predict(network, images).argmax(dim=1)
@@ -52,21 +53,26 @@ def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Domain, n: int =
         scores = dict(zip(("BoVW", "CNN"), zip(whole, accuracies(shuffled), strict=True), strict=True))
         return plot.tile_shuffle(pair, bag.histograms(pair), scores, len(sample))
 
-    tiles = stops("tiles a side", [1, 2, 4, 8], 2)
-    return Explorer(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 20), image=image_slider(samples))
+    height, width = sample.images.shape[2:]
+    fitting = [count for count in (1, 2, 4, 8) if height % count == width % count == 0]
+    tiles = stops("tiles a side", fitting, max(fitting[:2]))
+    return Explorer(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 20), image=image_slider({sample.name: sample}))
 
 
-def patch_similarity(domains: Mapping[str, Domain]) -> Explorer:
-    """Slide a window over an image of the first domain, and find its patch again in every domain."""
+def patch_similarity(domains: Images) -> Explorer:
+    """Slide a window over an image of the first domain, and find its patch again in the first eight domains."""
+    domains = dict(list(as_mapping(domains).items())[:MAX_ROWS])
     samples = samples_of(domains, 50)
     images = next(iter(samples.values())).floats()
-    pools = {name: domain.first(60).floats() for name, domain in domains.items()}
+    pools = {name: domain.first(affordable(60, domain)).floats() for name, domain in domains.items()}
     picker, position = window_controls(samples)
 
     def nearest(patch: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
         """The best match in each image of `pool`, for the 7 images that match best."""
         size = patch.shape[1]
-        patches = F.unfold(pool, size, stride=1 + (size > 3)).mT  # (image, position, dim)
+        patches = F.unfold(
+            pool, size, stride=(1 + (size > 3)) * max(1, pool.shape[2] // 48)
+        ).mT  # (image, position, dim)
         squared = (patches - patch.flatten()).square_().mean(dim=2)
         best, where = squared.min(dim=1)
         distances, chosen = best.topk(min(7, len(pool)), largest=False)

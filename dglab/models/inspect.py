@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF
+from dglab.dsfg import GroupedNet
+from dglab.errors import DglabError
 
 
 @torch.no_grad()
@@ -13,6 +15,23 @@ def input_of(layer: nn.Module, model: nn.Module, images: Tensor) -> Tensor:
     with layer.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
         model(images)
     return seen[0]
+
+
+def features_of(model: nn.Module, images: Tensor) -> Tensor:
+    """What the last linear layer of `model` receives for float `images`: (image, feature)."""
+    network = model.network if isinstance(model, GroupedNet) else model
+    linear = [module for module in network.modules() if isinstance(module, nn.Linear)]
+    if not linear:
+        raise DglabError(f"Features are read before the last Linear layer, and {type(network).__name__} has none.")
+    return torch.cat([input_of(linear[-1], model, batch).flatten(1) for batch in images.split(128)])
+
+
+@torch.enable_grad()
+def saliency(model: nn.Module, image: Tensor) -> Tensor:
+    """How strongly each pixel (height, width) of a float image moves the model's largest logit."""
+    image = image.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(model(image[None]).max(), image)
+    return gradient.norm(dim=0)
 
 
 def bomf_layers(model: nn.Module) -> list[BoMF]:

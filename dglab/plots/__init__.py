@@ -4,6 +4,7 @@ from .atoms import atoms_and_compositions, dictionaries
 from .groups import embeddings, weight_heatmaps
 from .images import as_tiles, image_rows
 from .scores import accuracy_bars, curves, learning_curve, seed_spread
+from .spread import target_spread
 from .theme import Figure, domain_colour
 from .words import patch_distances
 
@@ -20,5 +21,6 @@ __all__ = [
     "learning_curve",
     "patch_distances",
     "seed_spread",
+    "target_spread",
     "weight_heatmaps",
 ]

@@ -11,8 +11,8 @@ from torch import Tensor
 from dglab.bomf import Steps
 
 from .images import as_pictures, as_tiles, caption, draw_grid, draw_image, outline, upright
-from .scores import draw_shares
-from .theme import ACCENT, MUTED, SECOND, Figure, domain_colour, themed
+from .labels import draw_by_domain
+from .theme import ACCENT, MUTED, SECOND, Figure, short, themed
 
 
 def _draw_atoms(axes: Axes, atoms: Tensor, window: Sequence[int]) -> int:
@@ -38,6 +38,7 @@ def atlas(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, nearest
     axes = figure.panel(0.1, 0.4, 4.5, 4.5, title)
     side = _draw_atoms(axes, atoms, window)
     outline(axes, *divmod(atom, side))
+    figure.numbers = {"atom": range(len(atoms)), "uses": uses.long().numpy()}
     dead = (uses == 0).nonzero()[:, 0]
     axes.plot(dead % side, dead // side, "x", color=ACCENT, ms=8, mew=2)
 
@@ -87,9 +88,10 @@ def composition(images: Tensor, composed: Tensor, domain: str, residuals: Mappin
     """Images, their compositions and residuals, and the share of energy that each domain loses."""
     figure = Figure(f"Images of {domain}, their compositions from the atoms, and what is left over.", 3.0)
     pictures = torch.cat([as_pictures(images), as_pictures(composed), as_pictures(0.5 + images - composed)])
-    axes = figure.panel(1.25, 0.4, 5.6, 2.4, f"{domain}, rebuilt from the source's atoms")
+    axes = figure.panel(1.25, 0.4, 5.6, 2.4, f"{short(domain, 24)}, rebuilt from the source's atoms")
     draw_grid(axes, pictures, len(images), ["input", "composition", "residual"])
     limit = max(0.2, math.ceil(5 * max(residuals.values())) / 5)
-    axes = figure.panel(7.9, 0.4, 2.0, 2.0, "What is lost")
-    draw_shares(axes, residuals, [domain_colour(name) for name in residuals], "residual / input energy", limit)
+    axes = figure.panel(8.05, 0.4, 1.85, 2.0, "What is lost")
+    draw_by_domain(axes, residuals, "residual / input energy", limit)
+    figure.numbers = {"domain": list(residuals), "residual_share": list(residuals.values())}
     return figure

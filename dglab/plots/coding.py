@@ -38,6 +38,7 @@ def ista_progress(
     figure = Figure("ISTA's path on a problem with two atoms, and its code and objective on a real patch.", 4.2)
     _draw_l1_geometry(figure.panel(0.6, 0.4, 3.2, 3.2, "Two atoms"), *toy)
 
+    figure.numbers = {"iteration": range(len(objectives)), "objective": objectives.numpy()}
     diverges = not objectives[-1] <= objectives[0]
     title = f"A real patch: {int(codes.count_nonzero())} of {len(codes)} atoms in use"
     axes = figure.panel(4.9, 0.4, 3.6, 1.2, title, xlabel="atom", ylabel="code", xlim=(-1, len(codes)))
@@ -90,6 +91,7 @@ def atom_by_atom(
     axes = figure.panel(
         7.7, 2.1, 2.2, 1.2, f"{errors[n]:.1f}% is left", xlabel="atoms used", ylabel="error (%)", ylim=(0, 105)
     )
+    figure.numbers = {"atoms_used": range(len(errors)), "error_percent": errors}
     axes.plot(errors, ".-", color=INK)
     axes.plot(n, errors[n], "o", color=ACCENT, ms=8, clip_on=False)
     axes.set_xticks(range(0, len(errors), 2))

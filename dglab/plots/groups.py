@@ -10,8 +10,9 @@ from matplotlib.lines import Line2D
 from torch import Tensor
 
 from .images import as_tiles, draw_grid, draw_image
+from .labels import draw_by_domain
 from .scores import draw_shares
-from .theme import INK, MUTED, Figure, domain_colour, themed
+from .theme import INK, MUTED, Figure, domain_colour, short, themed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,15 +34,16 @@ def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "
         vmin=0,
         vmax=1,
         cmap="Purples",
-        annot=True,
+        annot=table.shape[1] <= 8,
         fmt=".2f",
         cbar=False,
         linewidths=2,
         xticklabels=False,
         yticklabels=False,
     )
-    axes.set_xticks(np.arange(table.shape[1]) + 0.5, table.columns, parse_math=False)
-    axes.set_yticks(np.arange(table.shape[0]) + 0.5, table.index, parse_math=False)
+    columns = [short(name, max(5, 44 // table.shape[1])) for name in table.columns]
+    axes.set_xticks(np.arange(table.shape[1]) + 0.5, columns, rotation=90 * (len(columns) > 8))
+    axes.set_yticks(np.arange(table.shape[0]) + 0.5, [short(name, 10) for name in table.index])
     axes.tick_params(length=0)
     axes.set(xlabel=xlabel, ylabel=ylabel)
 
@@ -49,10 +51,13 @@ def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "
 @themed
 def weight_heatmaps(tables: Mapping[str, "pd.DataFrame"], ylabel: str = "target domain") -> Figure:
     """DSFG's Figure 4: for each table, the mean weight that each row's images give each group."""
+    import pandas as pd
+
     n_rows, width = max(len(table) for table in tables.values()), 10 / max(2, len(tables))
     figure = Figure(
         f"Heatmaps of the weight on each filter group, by {ylabel}: {', '.join(tables)}.", 0.5 * n_rows + 1.0
     )
+    figure.numbers = pd.concat(tables, names=["runs", ylabel])
     for i, (title, table) in enumerate(tables.items()):
         draw_heatmap(figure.panel(1.15 + i * width, 0.4, width - 1.3, 0.5 * n_rows, title), table, ylabel)
     return figure
@@ -61,14 +66,20 @@ def weight_heatmaps(tables: Mapping[str, "pd.DataFrame"], ylabel: str = "target 
 @themed
 def group_filters(image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str]) -> Figure:
     """DSFG's Figure 5: some filters (group, filter, 3, k, k) of every group, and their feature maps on one image."""
-    n, cell = filters.shape[1], 3.7 / filters.shape[1]
+    n, cell = filters.shape[1], 3.7 / max(6, filters.shape[1])
     figure = Figure(
-        "Filters of each group, and the feature maps that they make of one image.", len(groups) * cell + 0.6
+        "Filters of each group, and the feature maps that they make of one image.", max(2, len(groups)) * cell + 0.6
     )
     draw_image(figure.panel(0.1, 0.4, 1.2, 1.2, "Image"), image)
-    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True)
+    lengths, responses = filters.flatten(2).norm(dim=2).tolist(), maps.mean(dim=(2, 3)).tolist()
+    figure.numbers = [
+        {"group": name, "column": k, "filter_length": lengths[g][k], "mean_response": responses[g][k]}
+        for g, name in enumerate(groups)
+        for k in range(n)
+    ]
+    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True).clamp(min=1e-9)
     tiles = as_tiles(scaled.flatten(2).flatten(0, 1), filters.shape[2:], limit=1)
-    draw_grid(figure.panel(2.3, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, groups)
+    draw_grid(figure.panel(2.4, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, list(map(short, groups)))
     draw_grid(figure.panel(6.2, 0.4, 3.7, len(groups) * cell, "Their feature maps (grey is zero)"), _as_maps(maps), n)
     return figure
 
@@ -79,8 +90,9 @@ def hand_mix(image: Tensor, maps: Tensor, weights: Mapping[str, float], scores: 
     figure = Figure("A mix of filter groups set by hand, its feature maps, and its accuracy.", 4.0)
     draw_image(figure.panel(0.1, 0.4, 1.5, 1.5, "Image"), image)
     draw_grid(figure.panel(3.0, 0.4, 6.9, 1.5, "Feature maps"), _as_maps(maps), maps.shape[1], list(scores))
-    axes = figure.panel(1.0, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")
-    draw_shares(axes, weights, [domain_colour(name) for name in weights], "weight")
+    axes = figure.panel(1.15, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")
+    draw_by_domain(axes, weights, "weight")
+    figure.numbers = {"weights": list(scores), "accuracy": list(scores.values()), "n": n}
     draw_shares(figure.panel(6.2, 2.35, 3.6, 1.1, f"On {n} test images"), scores, [INK, MUTED], "accuracy")
     return figure
 

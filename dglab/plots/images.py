@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
-from .theme import ACCENT, INK, Figure, themed
+from .theme import ACCENT, INK, Figure, short, themed
 
 
 def as_pictures(images: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = 
     axes.set_anchor("NW")
     axes.set_axis_off()
     for row, label in enumerate(rows):
-        axes.text(-0.62, row, label, ha="right", va="center", parse_math=False)
+        axes.text(-0.62, row, label, ha="right", va="center")
 
 
 def draw_image(axes: Axes, image: Tensor) -> None:
@@ -67,7 +67,7 @@ def caption(axes: Axes, row: int, texts: Sequence[str], colours: Sequence[str] |
     """Write under the cells of a grid's `row`."""
     for column, text in enumerate(texts):
         colour = colours[column] if colours else INK
-        axes.text(column, row + 0.56, text, ha="center", va="top", size=10, color=colour, parse_math=False)
+        axes.text(column, row + 0.56, text, ha="center", va="top", size=10, color=colour)
 
 
 @themed
@@ -77,5 +77,6 @@ def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
     cell, top = min(0.9, 8.2 / n_columns), 0.4 if title else 0.1
     figure = Figure(f"{title or 'Images'}. Rows: {', '.join(rows)}.", top + len(rows) * cell + 0.1)
     axes = figure.panel(1.7, top, n_columns * cell, len(rows) * cell, title)
-    draw_grid(axes, torch.cat([as_pictures(images[:n_columns]) for images in rows.values()]), n_columns, list(rows))
+    pictures = torch.cat([as_pictures(images[:n_columns]) for images in rows.values()])
+    draw_grid(axes, pictures, n_columns, [short(name, 20) for name in rows])
     return figure

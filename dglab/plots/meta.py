@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .groups import draw_heatmap
@@ -30,7 +29,7 @@ def look_ahead_surface(
     `reachable` (n, 2) holds where the step would end for weights from 0 to 1.
     """
     figure = Figure("A gradient step on a plane of two parameters, and the loss after it against the weight.", 4.3)
-    axes = figure.panel(0.7, 0.4, 3.3, 3.3, "The step, on the judge's loss", xlabel="$θ_1$", ylabel="$θ_2$")
+    axes = figure.panel(0.7, 0.4, 3.3, 3.3, "The step, on the judge's loss", xlabel="θ₁", ylabel="θ₂")
     axis = np.linspace(-1, 5, 40)
     axes.contour(
         axis, axis, np.hypot(axis - float(goal[0]), axis[:, None] - float(goal[1])), 10, colors=PALE, linewidths=1
@@ -39,19 +38,21 @@ def look_ahead_surface(
     for name, point in zip(("a", "b"), optima.tolist(), strict=True):
         axes.annotate(name, point, (6, 6), textcoords="offset points", size=13)
     axes.plot(*goal, "*", color=SECOND, ms=16, label="the judge's optimum")
-    axes.plot(*reachable.T, "--", color=ACCENT, lw=1, label="$θ^+$ for other weights")
+    axes.plot(*reachable.T, "--", color=ACCENT, lw=1, label="θ⁺ for other weights")
     axes.annotate(
         "", tuple(ahead.tolist()), tuple(start.tolist()), arrowprops={"arrowstyle": "-|>", "color": ACCENT, "lw": 2}
     )
     axes.plot(*start, "o", color=INK, label="θ")
-    axes.plot(*ahead, "o", color=ACCENT, label="$θ^+$")
+    axes.plot(*ahead, "o", color=ACCENT, label="θ⁺")
     axes.set(xlim=(-1, 5), ylim=(-1, 5), xticks=[0, 2, 4], yticks=[0, 2, 4])
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.3)
 
     axes = figure.panel(
-        6.7, 0.4, 3.1, 3.3, f"Meta gradient: {slope:+.2f}", xlabel="weight w on a", ylabel="the judge's loss at $θ^+$"
+        6.7, 0.4, 3.1, 3.3, f"Meta gradient: {slope:+.2f}", xlabel="weight w on a", ylabel="the judge's loss at θ⁺"
     )
-    axes.plot(torch.linspace(0, 1, len(reachable)), 0.5 * (reachable - goal).square().sum(dim=1), color=SECOND)
+    losses = 0.5 * (reachable - goal).square().sum(dim=1)
+    figure.numbers = {"weight": np.linspace(0, 1, len(reachable)), "loss": losses.numpy()}
+    axes.plot(figure.numbers["weight"], losses, color=SECOND)
     axes.plot([weight - 0.15, weight + 0.15], [loss - 0.15 * slope, loss + 0.15 * slope], color=ACCENT)
     axes.plot(weight, loss, "o", color=ACCENT, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 12), xticks=[0, 0.5, 1], yticks=[0, 4, 8, 12])
@@ -73,6 +74,7 @@ def gradient_sizes(sizes: Mapping[str, float]) -> Figure:
     axes.set_xticks(range(-6, 4, 2), [f"{10.0**power:g}" for power in range(-6, 4, 2)])
     axes.set_yticks(range(len(sizes)), [name.replace("_", "-") for name in sizes])
     axes.invert_yaxis()
+    figure.numbers = {"term": list(sizes), "gradient_length": list(sizes.values())}
     return figure
 
 
@@ -80,6 +82,7 @@ def gradient_sizes(sizes: Mapping[str, float]) -> Figure:
 def weights_over_training(now: "pd.DataFrame", trend: "pd.DataFrame", step: int, accuracy: str) -> Figure:
     """The sources' group weights at one step, and how the kinds of weight moved through training."""
     figure = Figure("A heatmap of each source's weight on each filter group, and its course through training.", 3.2)
+    figure.numbers = now.rename_axis("images from")
     draw_heatmap(figure.panel(1.15, 0.4, 3.5, 2.2, f"Mean weights at step {step}"), now, "images from")
     axes = figure.panel(5.6, 0.4, 2.9, 2.2, accuracy, xlabel="step", ylabel="mean weight", ylim=(-0.02, 1.02))
     for kind, style in zip(trend.columns, ("-", "--", ":"), strict=False):

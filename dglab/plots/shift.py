@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from .images import as_pictures, caption, draw_grid, draw_image
+from .labels import draw_by_domain, draw_likeliest
 from .scores import draw_probabilities, draw_shares
-from .theme import ACCENT, INK, PALE, SECOND, Figure, domain_colour, themed
+from .theme import ACCENT, INK, PALE, SECOND, Figure, domain_colours, short, themed
 
 
 @themed
@@ -17,15 +18,20 @@ def gallery(samples: Mapping[str, Tensor], means: Tensor, title: str) -> Figure:
     figure = Figure(f"{title}, from the domains {', '.join(samples)}, with their means and pixel values.", n * cell + 1)
     pictures = [as_pictures(images) for images in samples.values()]
     n_columns = len(pictures[0])
-    draw_grid(figure.panel(1.0, 0.4, 8 * cell, n * cell, title), torch.cat(pictures), n_columns, list(samples))
-    draw_grid(figure.panel(6.65, 0.4, cell, n * cell, "Mean"), means, 1)
+    names, colours, figure.numbers = [short(name) for name in samples], domain_colours(samples), []
+    draw_grid(figure.panel(1.2, 0.4, 8 * cell, n * cell, short(title, 50)), torch.cat(pictures), n_columns, names)
+    draw_grid(figure.panel(6.75, 0.4, cell, n * cell, "Mean"), means, 1)
     axes = figure.panel(
         7.6, 0.4, 2.2, n * cell, "Pixel values (√count)", xlabel="brightness", ylim=(-n + 1, 1), yticks=[]
     )
     for row, (name, picture) in enumerate(zip(samples, pictures, strict=True)):
-        counts = picture.mean(dim=1).histc(20, 0, 1).sqrt()
+        pixels = picture.mean(dim=1).histc(20, 0, 1)
+        figure.numbers += [
+            {"domain": name, "brightness": (i + 0.5) / 20, "pixels": int(count)} for i, count in enumerate(pixels)
+        ]
+        counts = pixels.sqrt()
         heights, edges = (0.85 * counts / counts.max() - row).numpy(), torch.linspace(0, 1, 21).numpy()
-        axes.stairs(heights, edges, baseline=-row, fill=True, color=domain_colour(name))
+        axes.stairs(heights, edges, baseline=-row, fill=True, color=colours[name])
     axes.set_xticks([0, 0.5, 1])
     axes.spines["left"].set_visible(False)
     return figure
@@ -37,13 +43,18 @@ def shifted_predictions(images: Tensor, logits: Tensor, labels: Tensor, classes:
     confidence, predicted = logits.softmax(dim=1).max(dim=1)
     right = predicted == labels
     score = float(right.float().mean())
-    figure = Figure(f"Shifted digits with the model's answers. Accuracy is {score:.0%}, against {clean:.0%}.", 2.9)
-    for row in range(2):
+    figure = Figure(f"Shifted images with the model's answers. Accuracy is {score:.0%}, against {clean:.0%}.", 2.9)
+    for row in range(1 + (len(images) > 6)):
         axes = figure.panel(0.1, 0.4 + 1.2 * row, 5.4, 0.9, "" if row else "Shifted images, and the model's answers")
-        shown = range(6 * row, 6 * row + 6)
+        shown = range(6 * row, min(6 * row + 6, len(images)))
         draw_grid(axes, images[shown.start : shown.stop], 6)
-        answers = [classes[int(predicted[i])] + ("" if right[i] else " ✗") for i in shown]
+        answers = [short(classes[int(predicted[i])], 8) + ("" if right[i] else " ✗") for i in shown]
         caption(axes, 0, answers, [INK if right[i] else ACCENT for i in shown])
+    figure.numbers = {
+        "label": [classes[label] for label in labels.tolist()],
+        "predicted": [classes[label] for label in predicted.tolist()],
+        "confidence": confidence.numpy(),
+    }
     shares = {"accuracy, no shift": clean, "accuracy": score, "mean confidence": float(confidence.mean())}
     draw_shares(
         figure.panel(7.2, 0.4, 2.7, 1.9, f"On {len(images)} test images"), shares, [PALE, SECOND, ACCENT], "share"
@@ -58,8 +69,13 @@ def prediction(
     """One image with its class probabilities and, for DSFG, the weight of each filter group."""
     figure = Figure("A drawn digit and the probability that the model gives each class.", 2.9)
     draw_image(figure.panel(0.1, 0.4, 2.0, 2.0, "What the model sees"), image)
-    draw_probabilities(figure.panel(3.0, 0.4, 3.2 if weights else 5.0, 1.9), logits.softmax(dim=0), classes)
+    probabilities, width = logits.softmax(dim=0), 3.2 if weights else 5.0
+    figure.numbers = {"class": classes, "probability": probabilities.numpy()}
+    if len("".join(classes)) <= 12:  # the names fit under upright bars
+        draw_probabilities(figure.panel(3.0, 0.4, width, 1.9), probabilities, classes)
+    else:
+        draw_likeliest(figure.panel(3.5, 0.4, width - 0.6, 1.9, "The likeliest classes"), probabilities, classes)
     if weights:
         axes = figure.panel(7.4, 0.4, 2.5, 1.9, "Filter groups")
-        draw_shares(axes, weights, [domain_colour(name) for name in weights], "mean weight")
+        draw_by_domain(axes, weights, "mean weight")
     return figure

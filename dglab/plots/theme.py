@@ -3,9 +3,10 @@
 import io
 import zlib
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import matplotlib
 import matplotlib.figure
@@ -14,6 +15,11 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
+
+from dglab.errors import DglabError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WIDTH = 10.0  # inches, at 100 pixels each
 INK, MUTED, PALE, ACCENT, SECOND = "#222222", "#777777", "#cfcfcf", "#cc3311", "#332288"
@@ -30,10 +36,14 @@ _DOMAINS = {
     "mnist_m": "#997700",
     "syn": "#882255",
 }
+_PHOTOS = {"photo": "#0072b2", "art_painting": "#009e73", "cartoon": "#e69f00", "sketch": "#cc79a7"}
 _TINTS = {"red": "#d55e00", "green": "#009e73", "blue": "#0072b2", "orange": "#e69f00", "shared": MUTED}
+_NAMED = _DOMAINS | _PHOTOS | _TINTS
+FORMATS = (".png", ".svg", ".pdf")
 
 STYLE: Any = {
     "font.size": 11,
+    "text.parse_math": False,  # a name may hold dollar signs
     "axes.titlesize": 12,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # also spares matplotlib a slow search for a free spot
@@ -58,7 +68,27 @@ Result = TypeVar("Result")
 
 def domain_colour(name: str) -> str:
     """A domain has the same colour in every figure."""
-    return (_DOMAINS | _TINTS).get(name) or list(_DOMAINS.values())[zlib.crc32(name.encode()) % len(_DOMAINS)]
+    return _NAMED.get(name) or list(_DOMAINS.values())[zlib.crc32(as_text(name).encode()) % len(_DOMAINS)]
+
+
+def domain_colours(names: Iterable[str]) -> dict[str, str]:
+    """`domain_colour` for each name, except that no two share a colour while one is free."""
+    colours: dict[str, str] = {}
+    for name in names:
+        free = (colour for colour in (domain_colour(name), *_DOMAINS.values()) if colour not in colours.values())
+        colours[name] = next(free, domain_colour(name))
+    return colours
+
+
+def as_text(name: str) -> str:
+    """A file's name may hold bytes that aren't text. They become question marks."""
+    return name.encode(errors="replace").decode()
+
+
+def short(name: str, limit: int = 12) -> str:
+    """A name that fits its place. The middle goes, since names often differ at one end only."""
+    name, tail = " ".join(as_text(name).split()), (limit - 1) // 2
+    return name if len(name) <= limit else f"{name[: limit - 1 - tail]}…{name[-tail:]}"
 
 
 def themed(plot: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -71,7 +101,7 @@ def themed(plot: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 
 class Figure(matplotlib.figure.Figure):
-    """A matplotlib figure with alt text, which shows itself in a notebook.
+    """A matplotlib figure with alt text and the numbers behind it, which shows itself in a notebook.
 
     Panels are placed in inches. Automatic layout would double the time of an explorer's redraw, and make
     the panels jump as their labels change.
@@ -80,7 +110,8 @@ class Figure(matplotlib.figure.Figure):
     def __init__(self, alt: str, height: float, width: float = WIDTH) -> None:
         super().__init__(figsize=(width, height), dpi=100, facecolor="white")
         self.set_layout_engine("none")
-        self.alt = alt
+        self.alt = as_text(alt)
+        self.numbers: Any = None  # columns by name, or anything else that makes a DataFrame
 
     def panel(self, left: float, top: float, width: float, height: float, title: str = "", **options: Any) -> Axes:
         """Axes whose corner is `left` and `top` inches from the figure's top left."""
@@ -89,6 +120,34 @@ class Figure(matplotlib.figure.Figure):
         axes = self.add_axes(box, **options)
         axes.set_title(title)
         return axes
+
+    def draw(self, renderer: Any) -> None:
+        for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() != "linear"):
+            for label in axis.get_ticklabels(which="both"):
+                label.set_parse_math(True)  # powers of ten are the only mathematics in our figures
+        super().draw(renderer)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The numbers that the figure shows."""
+        import pandas as pd
+
+        if self.numbers is None:
+            raise DglabError("This figure keeps no numbers. Every explorer's figure does.")
+        return pd.DataFrame(self.numbers).copy()
+
+    @themed
+    def save(self, path: str | Path) -> Path:
+        """Write a PNG, SVG or PDF file, as the suffix says."""
+        path, buffer = Path(path).expanduser(), io.BytesIO()
+        if path.suffix.lower() not in FORMATS:
+            raise DglabError(f"A figure's file must end in one of {', '.join(FORMATS)}, got {path.name!r}.")
+        self.savefig(buffer, format=path.suffix[1:].lower(), dpi=200)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(buffer.getvalue())
+        except OSError as error:
+            raise DglabError(f"Can't write {path}: {error.strerror}.") from error
+        return path
 
     @themed
     def png(self) -> bytes:

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from .images import caption, draw_grid, draw_image, outline
 from .scores import draw_shares
-from .theme import ACCENT, MUTED, PALE, SECOND, SERIES, Figure, domain_colour, themed
+from .theme import ACCENT, MUTED, PALE, SECOND, SERIES, Figure, domain_colours, short, themed
 
 
 @themed
 def vocabulary(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, word: int) -> Figure:
     """An image with the word at each keypoint, all words as pictures, and the image's histogram."""
-    figure = Figure("A digit with a word at each keypoint, the vocabulary, and the digit's histogram.", 3.6)
+    figure = Figure("An image with a word at each keypoint, the vocabulary, and the image's histogram.", 3.6)
     axes = figure.panel(0.1, 0.4, 3.0, 3.0, "The word at each keypoint")
     draw_image(axes, 0.7 + 0.3 * image / 255)
     for (row, column), found in zip(points.tolist(), words.tolist(), strict=True):
@@ -28,6 +28,7 @@ def vocabulary(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, w
     outline(axes, *divmod(word, side))
 
     counts = words.bincount(minlength=len(pictures)).numpy()
+    figure.numbers = {"word": range(len(counts)), "count": counts}
     axes = figure.panel(7.1, 0.4, 2.8, 2.6, "The histogram", xlabel="word", ylabel="count")
     axes.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=SECOND)
     axes.bar(word, counts[word], 1, color=ACCENT)
@@ -39,7 +40,7 @@ def vocabulary(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, w
 @themed
 def tile_shuffle(pair: Tensor, histograms: Tensor, accuracies: Mapping[str, tuple[float, float]], n: int) -> Figure:
     """An image and its shuffled copy, their histograms, and each model's accuracy before and after."""
-    figure = Figure("A digit and its shuffled tiles, their word histograms, and the accuracy of two models.", 3.2)
+    figure = Figure("An image and its shuffled tiles, their word histograms, and the accuracy of two models.", 3.2)
     draw_grid(figure.panel(0.9, 0.4, 1.1, 2.2), pair, 1, ["whole", "shuffled"])
     overlap = float(histograms.amin(dim=0).sum())
     axes = figure.panel(
@@ -55,6 +56,7 @@ def tile_shuffle(pair: Tensor, histograms: Tensor, accuracies: Mapping[str, tupl
         for name, pair in accuracies.items()
         for i, state in enumerate(("whole", "shuffled"))
     }
+    figure.numbers = [{"model": name, "whole": a, "shuffled": b} for name, (a, b) in accuracies.items()]
     axes = figure.panel(7.4, 0.4, 2.5, 2.2, f"On {n} test images")
     draw_shares(axes, shares, [PALE, SECOND] * len(accuracies), "accuracy")
     return figure
@@ -66,19 +68,22 @@ def similar_patches(
 ) -> Figure:
     """A window on an image, and for each domain its nearest patches (patch, 3, size, size) with their distances."""
     figure = Figure(
-        "A window on a digit, and the patches nearest to it in each domain.", 0.5 + 0.95 * max(3, len(nearest))
+        "A window on an image, and the patches nearest to it in each domain.", 0.5 + 0.95 * max(3, len(nearest))
     )
     axes = figure.panel(0.1, 0.4, 2.6, 2.6, f"A window of {size}×{size}")
     draw_image(axes, image)
     outline(axes, *corner, size, size)
     row, column = corner
+    figure.numbers = [
+        {"domain": name, "distance": distance} for name, (_, found) in nearest.items() for distance in found.tolist()
+    ]
     draw_image(figure.panel(2.95, 0.4, 1.0, 1.0, "Its patch"), image[:, row : row + size, column : column + size])
     for i, (name, (patches, distances)) in enumerate(nearest.items()):
         axes = figure.panel(
             5.1, 0.4 + 0.95 * i, 4.8, 0.68, "" if i else "Nearest patches, and their distance per pixel"
         )
-        draw_grid(axes, patches, len(patches), [name])
-        axes.texts[0].set(color=domain_colour(name), weight="bold")
+        draw_grid(axes, patches, len(patches), [short(name)])
+        axes.texts[0].set(color=domain_colours(nearest)[name], weight="bold")
         caption(axes, 0, [f"{distance:.2f}" for distance in distances.tolist()])
     return figure
 

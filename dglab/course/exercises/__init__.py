@@ -1,6 +1,6 @@
 """The exercises, a module for each lesson: solutions, test inputs, and typical mistakes with their hints."""
 
-from . import addressing, domain_shift, filter_groups, learning_atoms, meta_learning, visual_words
+from . import addressing, domain_shift, filter_groups, learning_atoms, meta_learning, own_domains, visual_words
 from .base import EXERCISES, Exercise
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "filter_groups",
     "learning_atoms",
     "meta_learning",
+    "own_domains",
     "visual_words",
 ]

@@ -1,0 +1,97 @@
+"""Explorers of a model's answers, right and wrong."""
+
+from functools import lru_cache
+from types import SimpleNamespace
+
+import torch
+from torch import Tensor, nn
+
+from dglab.data import Domain
+from dglab.errors import DglabError
+from dglab.experiments import predict
+from dglab.models.inspect import saliency
+from dglab.plots import mistakes as plot
+from dglab.plots.theme import Figure
+
+from .base import Explorer, menu, slider
+from .canvas import PictureClicks
+from .common import file_names, floats_at
+from .inputs import Images, Model, as_mapping, fitted, name_of, on_cpu, samples_of, unseen
+
+
+def answers_on(network: nn.Module, sample: Domain) -> plot.Answers:
+    logits = predict(network, sample.images)
+    if logits.ndim != 2 or logits.shape[1] > len(sample.classes):
+        raise DglabError(
+            f"Expected a logit for each of {len(sample.classes)} classes, got outputs of shape {tuple(logits.shape)}. "
+            "Give the network a `classes` attribute with the names of its outputs."
+        )
+    return plot.Answers(sample.images, file_names(sample), sample.labels, logits.softmax(dim=1), sample.classes)
+
+
+def error_browser(model: Model, domains: Images = None, n: int | None = None) -> Explorer:
+    """A confusion matrix on `n` images of a domain. Click a cell to see its images, the most confident first.
+
+    With neither class chosen, it shows all the errors.
+    """
+    network = on_cpu(model)
+    samples = samples_of(domains, 1200, network, n)
+    answers = {name: answers_on(network, sample) for name, sample in samples.items()}
+    classes = next(iter(samples.values())).classes
+
+    def draw(domain: str, label: str | None, predicted: str | None, page: int) -> Figure:
+        row, column = (None if name is None else classes.index(name) for name in (label, predicted))
+        return plot.confusions(answers[domain], domain, row, column, page - 1)
+
+    explorer = Explorer(
+        draw,
+        domain=menu("domain", samples, unseen(samples, network)),
+        label=menu("true class", [None, *classes]),
+        predicted=menu("predicted", [None, *classes]),
+        page=slider("page", 1, 1, -(-max(map(len, samples.values())) // plot.N_SHOWN)),
+    )
+
+    def on_click(x: float, y: float) -> None:
+        if cell := plot.cell_at(x, y, len(classes)):
+            explorer.move(label=classes[cell[0]], predicted=classes[cell[1]], page=1)
+
+    explorer.widget.children += (PictureClicks(explorer.picture, on_click),)
+    return explorer
+
+
+def side_by_side(first: Model, second: Model, domains: Images = None, n: int | None = None) -> Explorer:
+    """Two models on one image that neither was trained on: their answers, and the pixels that move them most."""
+    networks, names = [on_cpu(first), on_cpu(second)], [f"A: {name_of(first)}", f"B: {name_of(second)}"]
+    larger = max(networks, key=lambda network: getattr(network, "image_size", (32, 32))[0])
+    data = as_mapping(getattr(networks[0], "trained_on", None) if domains is None else domains, larger)
+    both = SimpleNamespace(sources=[name for network in networks for name in getattr(network, "sources", ())])
+    shown = samples_of(data, 400, both, n)
+    samples = [fitted(shown, network) for network in networks]
+
+    answers = {name: [answers_on(networks[i], samples[i][name]) for i in (0, 1)] for name in shown}
+
+    @lru_cache(maxsize=64)
+    def sensitivity(domain: str, image: int) -> list[Tensor]:
+        return [saliency(networks[i], floats_at(samples[i][domain], image)[0]) for i in (0, 1)]
+
+    def draw(domain: str, where: str, image: int) -> Figure:
+        a, b = answers[domain]
+        cases = dict(
+            zip(
+                plot.CASES,
+                (a.right & b.right, a.right & ~b.right, ~a.right & b.right, ~a.right & ~b.right),
+                strict=True,
+            )
+        )
+        found = cases.get(where, torch.ones_like(a.right)).nonzero()[:, 0]
+        chosen = int(found[image % len(found)]) if len(found) else None
+        maps = [] if chosen is None else sensitivity(domain, chosen)
+        counts = {case: int(mask.sum()) for case, mask in cases.items()}
+        return plot.two_answers(dict(zip(names, answers[domain], strict=True)), chosen, maps, counts, where)
+
+    return Explorer(
+        draw,
+        domain=menu("domain", shown, unseen(shown, both)),
+        where=menu("images", ["any", *plot.CASES]),
+        image=slider("image", 0, 0, max(map(len, shown.values())) - 1),
+    )

@@ -1,0 +1,125 @@
+"""Figures of a model's answers, right and wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .images import as_pictures, caption, draw_grid, draw_image, outline
+from .labels import draw_likeliest, draw_table
+from .theme import ACCENT, INK, MUTED, WIDTH, Figure, short, themed
+
+HEIGHT, LEFT, TOP, SIDE = 5.1, 1.35, 0.4, 3.6  # of the figure, and of the confusion matrix in it
+N_COLUMNS, N_SHOWN = 4, 12
+CASES = ("both right", "only A right", "only B right", "both wrong")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers on some images. `classes` starts with the model's own, and may go on with others."""
+
+    images: Tensor
+    files: Sequence[str]
+    labels: Tensor
+    probabilities: Tensor  # (image, class)
+    classes: Sequence[str]
+
+    @property
+    def predicted(self) -> Tensor:
+        return self.probabilities.argmax(dim=1)
+
+    @property
+    def right(self) -> Tensor:
+        return self.predicted == self.labels
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "file": self.files,
+            "label": [self.classes[number] for number in self.labels.tolist()],
+            "predicted": [self.classes[number] for number in self.predicted.tolist()],
+            "confidence": self.probabilities.amax(dim=1).numpy(),
+        }
+
+
+def cell_at(x: float, y: float, n_classes: int) -> tuple[int, int] | None:
+    """The matrix's row and column under a point of `confusions`, given in 0 to 1 from the top left."""
+    across, down = (x * WIDTH - LEFT) / SIDE, (y * HEIGHT - TOP) / SIDE
+    return (int(down * n_classes), int(across * n_classes)) if 0 <= across < 1 and 0 <= down < 1 else None
+
+
+@themed
+def confusions(answers: Answers, domain: str, row: int | None, column: int | None, page: int) -> Figure:
+    """The confusion matrix, and a page of the images in one cell, or of the errors in a row, a column or all."""
+    classes, labels, predicted = answers.classes, answers.labels, answers.predicted
+    n = len(classes)
+    title = f"{short(domain, 16)}: {answers.right.float().mean():.0%} of {len(labels):,} images"
+    figure = Figure(f"A confusion matrix and some of its images. {title} are classified correctly.", HEIGHT)
+    counts = (labels * n + predicted).bincount(minlength=n * n).view(n, n)
+    axes = figure.panel(LEFT, TOP, SIDE, SIDE, title, xlabel="predicted class", ylabel="true class")
+    shades = (counts / counts.sum(dim=1, keepdim=True).clamp(min=1)).sqrt()  # the root lets rare errors show
+    draw_table(axes, shades.numpy(), counts.numpy(), classes, classes)
+    if (row, column) != (None, None):
+        outline(axes, row or 0, column or 0, n if row is None else 1, n if column is None else 1)
+
+    chosen = ~answers.right if None in (row, column) else torch.ones_like(answers.right)
+    for values, wanted in ((labels, row), (predicted, column)):
+        chosen = chosen if wanted is None else chosen & (values == wanted)
+    figure.numbers = answers.columns() | {"selected": chosen.numpy()}
+    order = answers.probabilities.amax(dim=1).argsort(descending=True, stable=True)
+    pages = order[chosen[order]].split(N_SHOWN)
+    page = min(page, len(pages) - 1)
+    what = "Errors" if None in (row, column) else "Images in this cell"
+    title = f"{what}: {int(chosen.sum())}" + f", surest first (page {page + 1} of {len(pages)})" * bool(chosen.any())
+    figure.text(5.2 / WIDTH, 1 - 0.32 / HEIGHT, title, size=12)
+    for line, shown in enumerate(pages[page].split(N_COLUMNS) if chosen.any() else ()):
+        axes = figure.panel(5.2, TOP + 1.56 * line, 4.7, 1.175)
+        draw_grid(axes, answers.images[shown], N_COLUMNS)
+        for place, i in enumerate(shown.tolist()):
+            verdict = f"{short(classes[labels[i]], 8)} → {short(classes[predicted[i]], 8)}"
+            text = f"{verdict}\n{short(answers.files[i].rsplit('/')[-1], 16)}"
+            axes.text(
+                place, 0.53, text, ha="center", va="top", size=8, color=INK if labels[i] == predicted[i] else ACCENT
+            )
+    return figure
+
+
+@themed
+def two_answers(
+    answers: Mapping[str, Answers], image: int | None, maps: Sequence[Tensor], counts: Mapping[str, int], case: str
+) -> Figure:
+    """Two models' answers on one image with their saliency `maps`, under a tally of which model is right."""
+    figure = Figure(f"The answers of {' and '.join(answers)} on one image, and the pixels that move each.", 4.9)
+    a, b = (model.columns() for model in answers.values())
+    figure.numbers = {"file": a["file"], "label": a["label"]} | {
+        f"{key}_{side}": columns[key] for side, columns in (("a", a), ("b", b)) for key in ("predicted", "confidence")
+    }
+    figure.text(0.01, 0.95, f"Of {len(a['file']):,} images:", size=12)
+    for place, (name, count) in enumerate(counts.items()):
+        figure.text(0.2 + 0.2 * place, 0.95, f"{name}: {count}", size=12, color=ACCENT if name == case else INK)
+    if image is None:
+        figure.text(0.5, 0.5, f"There is no image with {case}.", ha="center", size=14, color=MUTED)
+        return figure
+
+    picture = max((model.images[image] for model in answers.values()), key=Tensor.numel)
+    axes = figure.panel(0.1, 0.85, 3.5, 3.5, f"True class: {short(a['label'][image], 24)}")
+    draw_grid(axes, picture[None], 1)
+    caption(axes, 0, [short(a["file"][image], 42)])
+    for row, ((name, model), heat) in enumerate(zip(answers.items(), maps, strict=True)):
+        top = 0.85 + 2.05 * row
+        axes = figure.panel(3.9, top, 1.6, 1.6, short(name, 28))
+        draw_image(axes, 0.4 + 0.6 * as_pictures(model.images[image][None])[0].mean(dim=0, keepdim=True))
+        heat = F.avg_pool2d(heat[None], 3, 1, 1)[0]
+        heat = (heat / heat.max().clamp(min=1e-12)).numpy()
+        axes.imshow(heat, cmap="Reds", vmin=-1, vmax=1, alpha=heat**1.5)
+        right = bool(model.right[image])
+        axes = figure.panel(6.9, top, 3.0, 1.15)
+        axes.set_title(
+            f"Says {short(model.classes[model.predicted[image]], 18)}{'' if right else ' ✗'}",
+            color=INK if right else ACCENT,
+        )
+        draw_likeliest(axes, model.probabilities[image], model.classes, int(model.labels[image]))
+    figure.text(0.39, 0.03, "Red pixels move the answer most.", size=10, color=MUTED)
+    return figure

@@ -1,0 +1,37 @@
+"""A sweep's scores, seed by seed."""
+
+from typing import TYPE_CHECKING
+
+from .theme import INK, Figure, domain_colours, short, themed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TARGETS = 4  # panels side by side
+
+
+@themed
+def target_spread(rows: "pd.DataFrame") -> Figure:
+    """From what `dglab.sweep` returns: a dot for each seed on each target, or on their mean if there are many."""
+    scores = rows.loc[rows["role"] == "target", ["label", "seed", "domain", "accuracy"]]
+    if (n := scores["domain"].nunique()) > MAX_TARGETS:
+        means = scores.groupby(["label", "seed"], sort=False)["accuracy"].agg(accuracy="mean", n="size").reset_index()
+        whole = means[means["n"] == means["n"].max()]
+        scores = whole.drop(columns="n").assign(domain=f"mean of {means['n'].max()} of {n} targets")
+    labels, colours = list(scores["label"].unique()), domain_colours(scores["domain"].unique())
+    height, width = 0.4 * len(labels) + 0.2, 7.6 / len(colours)
+    figure = Figure(f"Each seed's accuracy on {', '.join(colours)}, for {', '.join(labels)}.", height + 1.1)
+    figure.numbers = scores
+    for i, (domain, colour) in enumerate(colours.items()):
+        title = short(domain, 64 // len(colours))
+        axes = figure.panel(2.4 + i * width, 0.4, width - 0.3, height, title, ylim=(len(labels) - 0.5, -0.5))
+        for row, label in enumerate(labels):
+            values = 100 * scores.loc[(scores["label"] == label) & (scores["domain"] == domain), "accuracy"]
+            axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
+            axes.plot(values, [row] * len(values), "o", ms=8, alpha=0.7, color=colour)
+            axes.plot(values.mean(), row, "|", ms=18, mew=2, color=INK)
+        axes.set_yticks(range(len(labels)), [short(label, 28) for label in labels] if i == 0 else [])
+        axes.margins(x=0.15)
+        axes.locator_params(axis="x", nbins=8 // len(colours) + 1)
+    figure.supxlabel("accuracy on the unseen domain (%): a dot for each seed, a bar for their mean", x=0.6, size=11)
+    return figure

@@ -1,0 +1,108 @@
+"""The parts of a run's page."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dglab import explorers, plots
+from dglab.data import Data, Domain, audit
+from dglab.data.load import DOMAIN_NAMES
+from dglab.dsfg import GroupedNet
+from dglab.experiments import Run, evaluate
+from dglab.explorers.inputs import as_mapping, data_of
+from dglab.models import bomf_layers
+
+from .page import facts, folded, picture, table, tag
+
+MAX_DOMAINS = 6  # that get pictures
+NO_DATA = "The data that this was trained on is not at hand, so no images are shown. Name it with --data."
+
+
+def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str]:
+    model, settings = run.model(device), run.settings
+    yield facts(
+        {
+            "Sources": ", ".join(settings.sources),
+            "Images": f"{len(settings.classes)} classes, {settings.image_size[0]}×{settings.image_size[1]} pixels",
+            "Training": f"{settings.recipe.steps:,} steps, seed {settings.seed}",
+            "Weights kept": f"step {run.best_step}, chosen on source validation ({run.validation_accuracy:.1%})",
+        }
+    )
+    if (domains := domains_at_hand(run, data)) is None:
+        yield tag("p", NO_DATA)
+    else:
+        yield from _scores(evaluate(model, domains), settings.sources)
+    yield tag("h2", "Training")
+    yield picture(plots.learning_curve(run.history, settings.recipe.steps, settings.recipe.name))
+    if domains is not None:
+        yield from audit_parts(domains)
+        unseen_first = sorted(domains, key=lambda name: name in settings.sources)[:MAX_DOMAINS]
+        yield from _pictures(run, model, {name: domain for name, domain in domains.items() if name in unseen_first})
+    yield tag("h2", "Settings")
+    record = asdict(settings) | {"environment": run.environment}
+    yield folded(
+        "The recipe, the classes and the versions", tag("pre", json.dumps(record, indent=2, ensure_ascii=False))
+    )
+
+
+def domains_at_hand(run: Run, data: Data | None) -> Mapping[str, Domain] | None:
+    """`data`, or else the run's own. A run that was copied to another computer may have left that behind."""
+    if data is None:
+        data = data_of(run)
+        if data is None or not (data in DOMAIN_NAMES or Path(data).exists()):
+            return None
+    return as_mapping(data, run.settings)
+
+
+def audit_parts(domains: Mapping[str, Domain]) -> Iterator[str]:
+    yield tag("h2", "The data")
+    yield picture(explorers.audit_view(domains).figure)
+    yield folded("The audit as text", tag("pre", str(audit(domains))))
+
+
+def _scores(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ...]) -> Iterator[str]:
+    import pandas as pd
+
+    def note(score: Mapping[str, Any]) -> str:
+        partial = [f"The published test set has {score['published_n']:,} images."] if "published_n" in score else []
+        unknown = [f"The model lacks the class {name}." for name in score.get("unknown_classes", ())]
+        return " ".join(partial + unknown)
+
+    rows = pd.DataFrame(
+        {
+            "domain": name,
+            "role": "source" if name in sources else "unseen",
+            "accuracy": f"{score['accuracy']:.1%}",
+            "images": score["n"],
+            "split": score.get("split", "test"),
+            "note": note(score),
+        }
+        for name, score in scores.items()
+    )
+    yield tag("h2", "Accuracy")
+    yield table(rows if any(rows["note"]) else rows.drop(columns="note"))
+    yield tag("p", "This is one seed. A sweep shows how far the scores move with the seed.")
+
+
+def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -> Iterator[str]:
+    yield tag("h2", "Errors")
+    yield tag("p", "A large domain is shown by a sample, so these accuracies can differ from the table's.")
+    browser = explorers.error_browser(run, domains)
+    for name in sorted(domains, key=lambda name: name in run.settings.sources):
+        figure = picture(browser.set(domain=name).figure)
+        yield folded(f"The source {name}", figure) if name in run.settings.sources else figure
+    yield tag("h2", "Features")
+    embedding = explorers.embedding(run, domains)
+    yield from (picture(embedding.set(colour=colour).figure) for colour in ("domain", "class"))
+    if bomf_layers(model):
+        yield tag("h2", "Atoms")
+        for explorer in (explorers.atlas, explorers.atom_usage, explorers.residual_maps):
+            yield picture(explorer(run, domains).figure)
+    if isinstance(model, GroupedNet):
+        yield tag("h2", "Filter groups")
+        for explorer in (explorers.weight_heatmap, explorers.group_filters):
+            yield picture(explorer(run, domains).figure)

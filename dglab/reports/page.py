@@ -1,0 +1,54 @@
+"""The pieces of a page. All text is escaped here, so no name from a user's files becomes markup."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from html import escape
+from typing import TYPE_CHECKING
+
+from dglab.plots.theme import Figure, as_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: white; max-width: 1000px; margin: 2em auto;
+       padding: 0 1em; overflow-wrap: anywhere }
+h2 { margin-top: 2em; border-bottom: 1px solid #cfcfcf }
+img { display: block; max-width: 100%; margin: 1em 0 }
+div, pre { overflow-x: auto }
+pre { background: #f5f5f5; padding: 1em; font-size: 13px }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+th, td { padding: 0.25em 1.2em 0.25em 0; text-align: left; border-bottom: 1px solid #e5e5e5 }
+summary { cursor: pointer; margin: 0.5em 0 }
+"""
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # the browser fetches and runs nothing
+
+
+def page(title: str, parts: Iterable[str]) -> bytes:
+    head = (
+        f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{POLICY}">'
+        f'<meta name="viewport" content="width=device-width">{tag("title", title)}<style>{STYLE}</style>'
+    )
+    body = "\n".join([tag("h1", title), *parts])
+    return as_text(f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body>\n{body}\n</body></html>\n').encode()
+
+
+def tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(text)}</{name}>"
+
+
+def picture(figure: Figure) -> str:
+    return f'<img alt="{escape(figure.alt)}" src="data:image/png;base64,{b64encode(figure.png()).decode()}">'
+
+
+def table(frame: "pd.DataFrame") -> str:
+    return f"<div>{frame.to_html(index=False, border=0, na_rep='', escape=True)}</div>"
+
+
+def facts(values: Mapping[str, object]) -> str:
+    rows = "".join(f"<tr>{tag('th', name)}{tag('td', str(value))}</tr>" for name, value in values.items())
+    return f"<div><table>{rows}</table></div>"
+
+
+def folded(summary: str, *parts: str) -> str:
+    return f"<details>{tag('summary', summary)}{''.join(parts)}</details>"

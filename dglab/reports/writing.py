@@ -1,0 +1,50 @@
+"""`report`: tell a run from a sweep, and write its page."""
+
+from pathlib import Path
+
+import torch
+
+from dglab.data import Data
+from dglab.errors import DglabError
+from dglab.experiments import Run, load_run, pick_device
+from dglab.experiments.storage import write_atomically
+from dglab.experiments.sweeps.tables import MANIFEST
+
+from .of_run import run_parts
+from .of_sweep import sweep_parts
+from .page import page
+
+
+def report(
+    folder: Run | str | Path,
+    data: Data | None = None,
+    *,
+    out: str | Path = "report.html",
+    device: str | torch.device | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write one HTML page that needs no other file and no network, and return its path.
+
+    Args:
+        folder: a run, a run's folder, a shipped model's name, or a sweep's folder.
+        data: to score a run on and to take pictures from. By default, what it was trained on.
+        overwrite: replace the file that is at `out`.
+    """
+    out, device = Path(out).expanduser(), pick_device(device)
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise DglabError(f"The report must go to a file that ends in .html, got {out}.")
+    if out.exists() and not overwrite:
+        raise DglabError(f"{out} exists. Choose another file, or replace it with --overwrite (overwrite=True).")
+    if not isinstance(folder, Run | str | Path):
+        raise DglabError(f"A report is on a run or a sweep, got {type(folder).__name__}.")
+    if not isinstance(folder, Run) and (sweep := Path(folder).expanduser().absolute()).joinpath(MANIFEST).is_file():
+        content = page(f"Sweep: {sweep.name}", sweep_parts(sweep, data))
+    else:
+        run = folder if isinstance(folder, Run) else load_run(folder)
+        content = page(f"Run: {run.settings.recipe.name}", run_parts(run, data, device))
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, content)
+    except OSError as error:
+        raise DglabError(f"Can't write {out}: {error.strerror}.") from error
+    return out
