@@ -8,12 +8,14 @@ from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider
 from .common import MAX_ROWS
-from .inputs import Images, Model, affordable, as_mapping, on_cpu, one_sample, with_common_classes
+from .inputs import Images, Model, affordable, as_mapping, fair_sample, on_cpu, one_sample, with_common_classes
 
 
 def domain_gallery(domains: Images) -> Explorer:
     """The same class in every domain."""
-    pools = with_common_classes({name: domain.first(2000) for name, domain in as_mapping(domains).items()})
+    pools = with_common_classes(
+        {name: fair_sample(domain, affordable(4000, domain)) for name, domain in as_mapping(domains).items()}
+    )
     classes = next(iter(pools.values())).classes
 
     def draw(label: str | None, page: int, first: int = 0) -> Figure:

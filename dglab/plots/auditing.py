@@ -32,18 +32,20 @@ def audit(counts: "pd.DataFrame", as_shares: bool, totals: Mapping[str, int], ti
     figure.numbers = counts / counts.sum() if as_shares else counts
     values = figure.numbers.fillna(0).to_numpy()
     heading = "Share of each domain (%)" if as_shares else f"{counts.to_numpy().sum():,} images"
-    axes = figure.panel(1.35, 0.4, 3.5, 3.4, heading + "; × is none", xlabel="domain", ylabel="class")
+    axes = figure.panel(
+        1.35, 0.4, 3.5, 3.4, heading + "; × marks a gap" * bool((values == 0).any()), xlabel="domain", ylabel="class"
+    )
     cells = np.rint(100 * values).astype(int) if as_shares else values
     draw_table(axes, values / (1.2 * values.max() or 1), cells, list(counts.index), list(counts.columns))
     rows, columns = (values == 0).nonzero()
     axes.plot(columns, rows, "x", color=ACCENT, ms=min(11, 200 / max(values.shape)), mew=2.5)
 
-    axes = figure.panel(5.3, 0.4, 4.6, 1.25, "Findings", ylim=(len(totals) - 0.4, -0.6))
+    axes = figure.panel(5.3, 0.4, 4.6, 1.25, "Findings, by kind", ylim=(len(totals) - 0.4, -0.6))
     axes.set_axis_off()
     for row, (kind, total) in enumerate(totals.items()):
         colour = ACCENT if total else MUTED
         axes.text(0.1, row, f"{total:,}", ha="right", va="center", color=colour, weight="bold")
-        axes.text(0.13, row, f"× {kind}", va="center", color=colour)
+        axes.text(0.13, row, kind, va="center", color=colour)
     axes = figure.panel(5.3, 2.2, 4.6, 2.5, title.capitalize())
     axes.set_axis_off()
     if finding.images is None:

@@ -41,9 +41,9 @@ def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "
         xticklabels=False,
         yticklabels=False,
     )
-    columns = [short(name, max(5, 44 // table.shape[1])) for name in table.columns]
+    columns = [short(name, max(5, 48 // table.shape[1])) for name in table.columns]
     axes.set_xticks(np.arange(table.shape[1]) + 0.5, columns, rotation=90 * (len(columns) > 8))
-    axes.set_yticks(np.arange(table.shape[0]) + 0.5, [short(name, 10) for name in table.index])
+    axes.set_yticks(np.arange(table.shape[0]) + 0.5, [short(name) for name in table.index])
     axes.tick_params(length=0)
     axes.set(xlabel=xlabel, ylabel=ylabel)
 
@@ -59,7 +59,7 @@ def weight_heatmaps(tables: Mapping[str, "pd.DataFrame"], ylabel: str = "target 
     )
     figure.numbers = pd.concat(tables, names=["runs", ylabel])
     for i, (title, table) in enumerate(tables.items()):
-        draw_heatmap(figure.panel(1.15 + i * width, 0.4, width - 1.3, 0.5 * n_rows, title), table, ylabel)
+        draw_heatmap(figure.panel(1.35 + i * width, 0.4, width - 1.45, 0.5 * n_rows, title), table, ylabel)
     return figure
 
 

@@ -12,7 +12,7 @@ from .images import as_pictures, caption, draw_grid, draw_image, outline
 from .labels import draw_likeliest, draw_table
 from .theme import ACCENT, INK, MUTED, WIDTH, Figure, short, themed
 
-HEIGHT, LEFT, TOP, SIDE = 5.1, 1.35, 0.4, 3.6  # of the figure, and of the confusion matrix in it
+HEIGHT, LEFT, TOP, SIDE = 5.4, 1.35, 0.4, 3.6  # of the figure, and of the confusion matrix in it
 N_COLUMNS, N_SHOWN = 4, 12
 CASES = ("both right", "only A right", "only B right", "both wrong")
 
@@ -75,11 +75,14 @@ def confusions(answers: Answers, domain: str, row: int | None, column: int | Non
     title = f"{what}: {int(chosen.sum())}" + f", surest first (page {page + 1} of {len(pages)})" * bool(chosen.any())
     figure.text(5.2 / WIDTH, 1 - 0.32 / HEIGHT, title, size=12)
     for line, shown in enumerate(pages[page].split(N_COLUMNS) if chosen.any() else ()):
-        axes = figure.panel(5.2, TOP + 1.56 * line, 4.7, 1.175)
+        axes = figure.panel(5.2, TOP + 1.66 * line, 4.7, 1.175)
         draw_grid(axes, answers.images[shown], N_COLUMNS)
         for place, i in enumerate(shown.tolist()):
-            verdict = f"{short(classes[labels[i]], 8)} → {short(classes[predicted[i]], 8)}"
-            text = f"{verdict}\n{short(answers.files[i].rsplit('/')[-1], 16)}"
+            verdict = f"{short(classes[int(labels[i])], 8)} → {short(classes[int(predicted[i])], 8)}"
+            file = short(answers.files[i].rsplit("/")[-1], 30)
+            text = "\n".join(
+                [verdict, *([file] if len(file) <= 16 else [file[: len(file) // 2], file[len(file) // 2 :]])]
+            )
             axes.text(
                 place, 0.53, text, ha="center", va="top", size=8, color=INK if labels[i] == predicted[i] else ACCENT
             )
@@ -112,14 +115,14 @@ def two_answers(
         axes = figure.panel(3.9, top, 1.6, 1.6, short(name, 28))
         draw_image(axes, 0.4 + 0.6 * as_pictures(model.images[image][None])[0].mean(dim=0, keepdim=True))
         heat = F.avg_pool2d(heat[None], 3, 1, 1)[0]
-        heat = (heat / heat.max().clamp(min=1e-12)).numpy()
-        axes.imshow(heat, cmap="Reds", vmin=-1, vmax=1, alpha=heat**1.5)
+        shades = (heat / heat.max().clamp(min=1e-12)).numpy()
+        axes.imshow(shades, cmap="Reds", vmin=-1, vmax=1, alpha=shades**1.5)
         right = bool(model.right[image])
         axes = figure.panel(6.9, top, 3.0, 1.15)
         axes.set_title(
-            f"Says {short(model.classes[model.predicted[image]], 18)}{'' if right else ' ✗'}",
+            f"Says {short(model.classes[int(model.predicted[image])], 18)}{'' if right else ' ✗'}",
             color=INK if right else ACCENT,
         )
         draw_likeliest(axes, model.probabilities[image], model.classes, int(model.labels[image]))
-    figure.text(0.39, 0.03, "Red pixels move the answer most.", size=10, color=MUTED)
+    figure.text(0.39, 0.02, "Red pixels move the answer most. A dark bar is the true class.", size=10, color=MUTED)
     return figure

@@ -104,5 +104,5 @@ def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -
             yield picture(explorer(run, domains).figure)
     if isinstance(model, GroupedNet):
         yield tag("h2", "Filter groups")
-        for explorer in (explorers.weight_heatmap, explorers.group_filters):
-            yield picture(explorer(run, domains).figure)
+        yield picture(explorers.weight_heatmap(run, domains).figure)
+        yield picture(explorers.group_filters(run, domains).figure)

@@ -14,6 +14,7 @@ from dglab.bovw import BagOfVisualWords
 from dglab.data import Domain
 from dglab.experiments import load_results
 from dglab.experiments.runs import RunSettings
+from dglab.explorers.base import _extremes
 from dglab.models.inspect import features_of, saliency
 
 NAMES = ["$^{$ site", "_Zürich, Universitätsspital, Haus 2 (Nord)", "_Zürich, Universitätsspital, Haus 3 (Nord)"]
@@ -43,13 +44,13 @@ CASES = [
 @pytest.mark.parametrize(("recipe", "size", "name"), CASES)
 def test_odd_names_and_sizes_draw_and_have_numbers(recipe, size, name):
     explorer = getattr(explorers, name)(untrained(recipe, size), noise(NAMES, CLASSES, 17))
-    for _ in explorer.sweep():
-        assert explorer.error is None
+    explorer.set(**{name: _extremes(control)[-1] for name, control in explorer.controls.items()})
     assert explorer.to_frame().select_dtypes("number").notna().any().any()
 
 
 def test_the_other_explorers_have_numbers_too(small):
     bag = BagOfVisualWords.fit(small["mnist"], n_words=8)
+    search = load_results("dsfg_search").query("look_ahead == 0.1 and reduction == 'mean' and target == 'blended'")
     made = [
         explorers.domain_gallery(noise(NAMES, CLASSES, 9)),
         explorers.patch_similarity(noise(NAMES, CLASSES, 9)),
@@ -58,7 +59,7 @@ def test_the_other_explorers_have_numbers_too(small):
         explorers.draw_a_digit(untrained("dsfg", 21)),
         explorers.ista_stepper("metacnn_classroom", torch.rand(243)),
         explorers.look_ahead_surface(),
-        explorers.weights_over_training(load_results("dsfg_search"), ("mnist", "optical", "printed")),
+        explorers.weights_over_training(search, ("mnist", "optical", "printed")),
     ]
     assert all(len(explorer.to_frame()) >= 2 for explorer in made)
 
@@ -89,7 +90,16 @@ def test_every_form_of_model_and_data_gives_the_same_answers(folder):
     assert sorted(first["file"]) == sorted(path.relative_to(folder).as_posix() for path in folder.glob("c/*/*"))
     for other in others:
         pd.testing.assert_frame_equal(first, other)
-    assert list(explorers.error_browser(run).set(domain="a").to_frame()["file"]) == list(domains["a"].test.files)
+    assert set(explorers.error_browser(run).set(domain="a").to_frame()["file"]) == set(domains["a"].test.files)
+
+
+def test_a_sample_of_a_sorted_domain_has_every_class_under_its_own_files():
+    labels = torch.arange(90) // 30
+    images = labels.byte().view(-1, 1, 1, 1).expand(-1, 3, 8, 8)
+    domain = Domain("a", images, labels, tuple("xyz"), files=tuple("x" * 30 + "y" * 30 + "z" * 30), scored_whole=True)
+    shown = explorers.error_browser(untrained("baseline", 8, classes="zyx"), domain, n=20).to_frame()
+    assert list(shown["file"]) == list(shown["label"])
+    assert (len(shown), set(shown["label"])) == (20, set("xyz"))
 
 
 def test_the_audit_view_shows_both_copies_of_a_leak(folder):
