@@ -44,11 +44,10 @@ def audit_view(data: Images) -> Explorer:
     } or {"nothing found": "No leak, duplicate, unreadable file or missing class."}
     totals, counts = {kind: len(items) for kind, items in kinds.items()}, found.to_frame()
 
-    def draw(finding: str, numbers: str) -> Figure:
+    def draw(numbers: str, finding: str = next(iter(findings))) -> Figure:
         item = findings[finding]
         detail = plot.Finding([item]) if isinstance(item, str) else with_pictures(item)
         return plot.audit(counts, numbers == "shares of the domain", totals, finding, detail)
 
-    return Explorer(
-        draw, finding=menu("finding", findings), numbers=menu("table of", ["images", "shares of the domain"])
-    )
+    choice = {"finding": menu("finding", findings)} if len(findings) > 1 else {}
+    return Explorer(draw, **choice, numbers=menu("table of", ["images", "shares of the domain"]))

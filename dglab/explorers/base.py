@@ -133,6 +133,7 @@ def _extremes(control: Any) -> Sequence[Any]:
     return [control.min, control.max] if hasattr(control, "min") else control.extremes
 
 
+ALL = "(all)"  # in a menu, in brackets since a class may be called "all"
 _LOOK: dict[str, Any] = {"style": {"description_width": "110px"}, "layout": {"width": "320px"}}
 
 
@@ -149,12 +150,11 @@ def stops(label: str, options: Sequence[float], value: float | None = None) -> w
 
 
 def menu(label: str, options: Sequence[Any] | Mapping[Any, Any], value: Any = None) -> widgets.Widget:
-    """The option None stands for all the others, so that a class may be called "all"."""
     options = list(options)
     if not options:
         raise DglabError(f"There is no {label} to choose from.")
     labelled, value = (
-        [("(all)" if option is None else as_text(str(option)), option) for option in options],
+        [(as_text(str(option)), option) for option in options],
         options[0] if value is None else value,
     )
     return widgets.Dropdown(options=labelled, value=value, description=label, **_LOOK)

@@ -8,7 +8,7 @@ from dglab.models.inspect import features_of
 from dglab.plots import features as plot
 from dglab.plots.theme import Figure
 
-from .base import Explorer, menu
+from .base import ALL, Explorer, menu
 from .common import file_names
 from .inputs import Images, Model, as_mapping, on_cpu, samples_of
 
@@ -36,9 +36,11 @@ def embedding(model: Model, domains: Images = None, n: int | None = None) -> Exp
     tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, init="random", random_state=0)
     points[["x", "y"]] = tsne.fit_transform(features.numpy())
 
-    def draw(colour: str, domain: str | None) -> Figure:
-        return plot.embedding(points, colour, domain, getattr(network, "sources", tuple(samples)))
+    def draw(colour: str, domain: str) -> Figure:
+        return plot.embedding(
+            points, colour, None if domain == ALL else domain, getattr(network, "sources", tuple(samples))
+        )
 
     return Explorer(
-        draw, colour=menu("colour by", ["domain", "class", "outcome"]), domain=menu("pick out", [None, *samples])
+        draw, colour=menu("colour by", ["domain", "class", "outcome"]), domain=menu("pick out", [ALL, *samples])
     )

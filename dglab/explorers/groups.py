@@ -12,7 +12,7 @@ from dglab.experiments import group_names, group_weights, predict
 from dglab.plots import groups as plot
 from dglab.plots.theme import Figure, short
 
-from .base import Explorer, menu, slider
+from .base import ALL, Explorer, menu, slider
 from .common import floats_at, image_slider
 from .inputs import Images, Model, grouped_on_cpu, samples_of, unseen
 
@@ -97,13 +97,13 @@ def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images 
     order = dict.fromkeys(["shared", *next(iter(weights.values())), *sorted(used)])
     columns = [group for group in order if group in used]
 
-    def draw(label: str | None) -> Figure:
+    def draw(label: str) -> Figure:
         def means(by_domain: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-            rows = {name: (t if label is None else t[t.index == label]).mean() for name, t in by_domain.items()}
+            rows = {name: (t if label == ALL else t[t.index == label]).mean() for name, t in by_domain.items()}
             return pd.DataFrame(rows).T.reindex(columns=columns)
 
         ylabel = "target domain" if isinstance(runs, Mapping) else "images from"
         return plot.weight_heatmaps({title: means(by_domain) for title, by_domain in weights.items()}, ylabel)
 
     classes = sorted({label for table in tables for label in table.index}, key=natural_key)
-    return Explorer(draw, label=menu("images of class", [None, *classes]))
+    return Explorer(draw, label=menu("images of class", [ALL, *classes]))

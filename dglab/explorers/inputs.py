@@ -49,14 +49,9 @@ def on_cpu(model: Model) -> Any:
 
 
 def name_of(model: Model) -> str:
-    run = as_run(model)
-    return (
-        type(model).__name__
-        if run is None
-        else model
-        if isinstance(model, str) and "/" not in model
-        else run.settings.recipe.name
-    )
+    if (run := as_run(model)) is None:
+        return type(model).__name__
+    return run.folder.name if run.folder.parent == SHIPPED else run.settings.recipe.name
 
 
 def by_name(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
@@ -82,13 +77,14 @@ def grouped_on_cpu(model: Model) -> GroupedNet:
     return network
 
 
-def as_mapping(data: Images, network: object = None) -> Mapping[str, Domain]:
+def as_mapping(data: Images, network: object = None, with_training: bool = False) -> Mapping[str, Domain]:
     """Domains as they are, and anything else loaded at the network's image size."""
     if data is None and (data := getattr(network, "trained_on", None)) is None:
         raise DglabError("This model doesn't record its data. Pass the data too: domains, a name or a path.")
     if isinstance(data, Domain):
         return {data.name: data}
-    if not (domains := as_domains(data, getattr(network, "image_size", (32, 32))[0])):
+    test_only = network is not None and not with_training  # spares a benchmark's largest downloads
+    if not (domains := as_domains(data, getattr(network, "image_size", (32, 32))[0], test_only=test_only)):
         raise DglabError("No domain was given.")
     return domains
 

@@ -51,7 +51,7 @@ def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) ->
     models = {name: grouped_on_cpu(run) for name, run in by_name(runs).items()}
     samples = {}
     for name, model in models.items():
-        known, names = as_mapping(domains, model), getattr(model, "sources", ())
+        known, names = as_mapping(domains, model, with_training=True), getattr(model, "sources", ())
         if not names or not all(source in known and known[source].n_train for source in names):
             raise DglabError(f"This explorer needs training images of the model's sources: {', '.join(names)}.")
         samples[name] = list(fitted({source: fair_sample(known[source].train, 40) for source in names}, model).values())

@@ -13,7 +13,7 @@ from dglab.models.inspect import saliency
 from dglab.plots import mistakes as plot
 from dglab.plots.theme import Figure
 
-from .base import Explorer, menu, slider
+from .base import ALL, Explorer, menu, slider
 from .canvas import PictureClicks
 from .common import file_names, floats_at
 from .inputs import Images, Model, as_mapping, fitted, name_of, on_cpu, samples_of, unseen
@@ -39,15 +39,15 @@ def error_browser(model: Model, domains: Images = None, n: int | None = None) ->
     answers = {name: answers_on(network, sample) for name, sample in samples.items()}
     classes = next(iter(samples.values())).classes
 
-    def draw(domain: str, label: str | None, predicted: str | None, page: int) -> Figure:
-        row, column = (None if name is None else classes.index(name) for name in (label, predicted))
+    def draw(domain: str, label: str, predicted: str, page: int) -> Figure:
+        row, column = (None if name == ALL else classes.index(name) for name in (label, predicted))
         return plot.confusions(answers[domain], domain, row, column, page - 1)
 
     explorer = Explorer(
         draw,
         domain=menu("domain", samples, unseen(samples, network)),
-        label=menu("true class", [None, *classes]),
-        predicted=menu("predicted", [None, *classes]),
+        label=menu("true class", [ALL, *classes]),
+        predicted=menu("predicted", [ALL, *classes]),
         page=slider("page", 1, 1, -(-max(map(len, samples.values())) // plot.N_SHOWN)),
     )
 

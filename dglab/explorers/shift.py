@@ -6,7 +6,7 @@ from dglab.data import Shift
 from dglab.plots import shift as plot
 from dglab.plots.theme import Figure
 
-from .base import Explorer, menu, slider
+from .base import ALL, Explorer, menu, slider
 from .common import MAX_ROWS
 from .inputs import Images, Model, affordable, as_mapping, fair_sample, on_cpu, one_sample, with_common_classes
 
@@ -18,17 +18,17 @@ def domain_gallery(domains: Images) -> Explorer:
     )
     classes = next(iter(pools.values())).classes
 
-    def draw(label: str | None, page: int, first: int = 0) -> Figure:
+    def draw(label: str, page: int, first: int = 0) -> Figure:
         samples, means = {}, []
         for name, pool in list(pools.items())[first : first + MAX_ROWS]:
-            images = pool.images if label is None else pool.images[pool.labels == classes.index(label)]
+            images = pool.images if label == ALL else pool.images[pool.labels == classes.index(label)]
             images = images if len(images) else torch.full_like(pool.images[:1], 255)  # the domain lacks this class
             samples[name] = images[(torch.arange(8) + 8 * page) % len(images)]
             means.append(images[: affordable(200, pool)].float().mean(dim=0) / 255)
-        return plot.gallery(samples, torch.stack(means), "All classes" if label is None else f"Class {label}")
+        return plot.gallery(samples, torch.stack(means), "All classes" if label == ALL else f"Class {label}")
 
     more = {"first": slider("first domain", 0, 0, len(pools) - MAX_ROWS)} if len(pools) > MAX_ROWS else {}
-    return Explorer(draw, label=menu("class", [None, *classes]), page=slider("page", 0, 0, 15), **more)
+    return Explorer(draw, label=menu("class", [ALL, *classes]), page=slider("page", 0, 0, 15), **more)
 
 
 def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> Explorer:

@@ -36,7 +36,7 @@ def audit(counts: "pd.DataFrame", as_shares: bool, totals: Mapping[str, int], ti
         1.35, 0.4, 3.5, 3.4, heading + "; × marks a gap" * bool((values == 0).any()), xlabel="domain", ylabel="class"
     )
     cells = np.rint(100 * values).astype(int) if as_shares else values
-    draw_table(axes, values / (1.2 * values.max() or 1), cells, list(counts.index), list(counts.columns))
+    draw_table(axes, values / (2 * values.max() or 1), cells, list(counts.index), list(counts.columns))
     rows, columns = (values == 0).nonzero()
     axes.plot(columns, rows, "x", color=ACCENT, ms=min(11, 200 / max(values.shape)), mew=2.5)
 

@@ -59,6 +59,8 @@ def domains_at_hand(run: Run, data: Data | None) -> Mapping[str, Domain] | None:
 
 
 def audit_parts(domains: Mapping[str, Domain]) -> Iterator[str]:
+    if not any(domain.scored_whole for domain in domains.values()):
+        return  # digits and CIFAR come with their splits, and only their test images were loaded
     yield tag("h2", "The data")
     yield picture(explorers.audit_view(domains).figure)
     yield folded("The audit as text", tag("pre", str(audit(domains))))

@@ -15,7 +15,8 @@
 # Go through the lesson once as it stands, on a practice folder. Then set `MY_IMAGES`, and run it again. It takes a
 # folder laid out as `<domain>/<class>/<image>`, a zip of one, or a CSV file with the columns path, domain and label.
 # A domain is whatever will be new when the model is used: a hospital, a camera, a season, a writer. You need two
-# domains, and three to try DSFG. Your files are only read.
+# domains, and three to try DSFG. Your files are only read. With 10,000 photographs, allow about ten minutes of
+# computing on two cores.
 
 # %%
 MY_IMAGES = None  # for example "~/pictures/sites"
@@ -145,8 +146,8 @@ dglab.audit(domains)
 # **Predict.** Write down two accuracies: on the sources' test images, and on the target.
 
 # %%
-if len(sources) < 2:  # DSFG and its control need two sources
-    RECIPES = {"control": RECIPES["plain"]}
+if len(sources) < 2:  # DSFG needs two sources, so we will test an augmentation in its place
+    RECIPES = {"control": RECIPES["plain"], "RandConv": RECIPES["plain"]}
 BATCH = max(48 // len(sources), len(sources) + 1)  # images from each source
 
 run = dglab.train(
@@ -293,7 +294,7 @@ explorers.shift_sliders(run, domains)
 # local parts as the sources. We train one on 32-pixel copies of the images.
 
 # %%
-metacnn = dglab.train("metacnn_classroom", folder, target=target, steps=scaled(150), batch_size=BATCH)
+metacnn = dglab.train("metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH)
 explorers.atlas(metacnn)
 
 # %% [markdown]
@@ -313,14 +314,16 @@ explorers.residual_maps(metacnn)
 # ## Is another method better?
 #
 # DSFG gives each source a group of first-layer filters, and mixes the groups anew for each image. It also updates the
-# network several times a step. A gain over **plain** training might come from those updates alone, so the comparison
-# that counts is with the **control**. A sweep trains each recipe with each seed. If it is stopped, the same cell goes
-# on where it left off.
+# network several times a step. A gain over **plain** training might come from those updates alone (or, on the
+# practice folder, from another network), so the comparison that counts is with the **control**. A sweep trains each
+# recipe with each seed. If it is stopped, the same cell goes on where it left off.
 #
 # **Predict.** Rank the recipes. Will the gaps between them be wider than the gaps between one recipe's seeds?
 
 # %%
 variants = {label: {"recipe": recipe} for label, recipe in RECIPES.items()}
+if "RandConv" in variants:
+    variants["RandConv"]["augmentation"] = "randconv"
 jobs = dglab.grid(variants, folder, targets=[target], seeds=SEEDS, steps=scaled(STEPS), batch_size=BATCH)
 sweep = Path("sweeps", folder.stem)
 results = dglab.sweep(jobs, sweep)
