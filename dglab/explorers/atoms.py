@@ -79,7 +79,7 @@ def composition(model: Model, domains: Images = None) -> Explorer:
 def atom_usage(model: Model, domains: Images = None) -> Explorer:
     """How often each domain's patches choose each atom, and how far that differs from a reference domain."""
     network = on_cpu(model)
-    layers, samples = bomf_layers_of(network), samples_of(domains, 100, network)
+    layers, samples = bomf_layers_of(network), samples_of(domains, 64, network)
     uses = [
         {name: layer.count_uses(input_of(layer, network, sample.floats())) for name, sample in samples.items()}
         for layer in layers
