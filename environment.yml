@@ -20,6 +20,7 @@ dependencies:
   - pandas>=2.2.2
   - pillow>=11.3
   - pooch>=1.8
+  - psutil>=5.9
   - pyarrow>=16
   - pydantic>=2.9
   - safetensors>=0.5

@@ -160,6 +160,18 @@ def progress(folder: Annotated[Path, Argument(help="Where your lessons are.")] =
 
 
 @app.command()
+def report(
+    folder: Annotated[str, Argument(help="A run's folder, a sweep's folder, or a shipped model.")],
+    data: Annotated[str | None, Option(help="The data to show a run on. By default what it was trained on.")] = None,
+    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    device: Device = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is at --out.")] = False,
+) -> None:
+    """Write one self-contained HTML page on a run or a sweep."""
+    print(f"Wrote {dglab.report(folder, data, out=out, device=device, overwrite=overwrite)}")
+
+
+@app.command()
 def doctor() -> None:
     """Check the set-up, and say how to mend it."""
     from dglab.course.doctor import doctor
@@ -183,6 +195,7 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (DglabError, OSError) as error:

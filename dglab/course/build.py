@@ -27,8 +27,8 @@ GIT_ADDRESS = ""
 
 import glob, importlib.util, subprocess, sys
 
-if importlib.util.find_spec("dglab") is None:
-    wheel = [f"git+{GIT_ADDRESS}"] if GIT_ADDRESS else glob.glob("dglab-*.whl")[:1]
+if getattr(importlib.util.find_spec("dglab"), "origin", None) is None:
+    wheel = [f"git+{GIT_ADDRESS}"] if GIT_ADDRESS else sorted(glob.glob("dglab-*-any.whl"))[-1:]
     assert wheel, "dglab is not installed. Upload its .whl file, or fill in GIT_ADDRESS, and run this cell again."
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *wheel], check=True)
     importlib.invalidate_caches()"""

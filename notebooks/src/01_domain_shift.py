@@ -13,8 +13,9 @@
 #
 # **How the lessons work.** Run the cells in order. Pictures with controls are *explorers*; they come alive once
 # you have run their cell. At each **Predict**, write down your guess before you go on. Each exercise ends with
-# `dglab.check`, which answers at once, and the lesson runs even if you skip it. Training uses a GPU if you have
-# one. To train ten times longer, run `%env DGLAB_SCALE=10` in a cell first.
+# `dglab.check`, which answers at once, and the lesson runs even if you skip it. Write answers in plain PyTorch: one
+# that calls dglab earns no credit. `dglab progress`, in a terminal, lists what you have passed. Training uses a GPU if
+# you have one. To train ten times longer, run `%env DGLAB_SCALE=10` in a cell first.
 
 # %%
 import torch

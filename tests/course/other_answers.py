@@ -152,3 +152,24 @@ def alignment(first, second):
 def meta_loss(loss, theta, generated, in_domain, step_size):
     gradient = torch.autograd.functional.jacobian(lambda t: loss(t, generated), theta, create_graph=True)
     return loss(theta - step_size * gradient, in_domain)
+
+
+def standard_error(scores):
+    return np.std(scores.tolist(), ddof=1) / np.sqrt(len(scores))
+
+
+def paired_gain(method, control):
+    gains = [float((a - b).mean()) for a, b in zip(method, control, strict=True)]
+    return np.mean(gains), np.sqrt(np.var(gains, ddof=1) / len(gains))
+
+
+def honest_scores(validation, target):
+    return torch.stack([t[v.argmax()] for v, t in zip(validation, target, strict=True)])
+
+
+def oracle_gain(validation, target):
+    return sum(t.max() - t[v.argmax()] for v, t in zip(validation, target, strict=True)) / len(target)
+
+
+def best_of(luck, n):
+    return sum(max(tries[:n]) for tries in luck.tolist()) / len(luck)

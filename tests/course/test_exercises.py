@@ -61,6 +61,14 @@ SLIPS = {
     "look_ahead": [("=True", "=False", "no gradient passes"), ("=-step", "=step", "uphill")],
     "alignment": [("in gradient]", "in gradient[:1]]", "first parameter"), ("@ v", "@ v / u.norm() / v.norm()", "cos")],
     "meta_loss": [("=True", "=False", "no gradient passes"), ("gradient, in_domain", "gradient, generated", "judge")],
+    "standard_error": [("ddof=1", "ddof=0", "n - 1"), (" / np.sqrt(len(scores))", "", "deviation of one run")],
+    "paired_gain": [
+        ("a - b", "b - a", "flipped"),
+        ("zip(method, control", "zip(method.T, control.T", "between targets"),
+    ],
+    "honest_scores": [("v.argmax()", "t.argmax()", "oracle's score"), ("[t[", "[v[", "validation scores")],
+    "oracle_gain": [("t.max()", "target.max()", "of all runs"), ("v.argmax()", "-1", "last checkpoint")],
+    "best_of": [("[:n]", "", "all tries"), ("max(", "np.mean(", "mean try")],
 }
 
 

@@ -95,10 +95,10 @@ def test_the_target_and_the_test_splits_have_no_say(recipe, train, small):
     ],
 )
 def test_an_interrupted_run_resumes_to_the_same_result(recipe, options, train, capsys):
-    whole = train(recipe, out="whole", **options)
+    whole, handler = train(recipe, out="whole", **options), signal.getsignal(signal.SIGINT)
     with after_update(31, lambda: signal.raise_signal(signal.SIGINT)), pytest.raises(KeyboardInterrupt):
         train(recipe, out="cut", **options)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     with pytest.raises(DglabError, match="unfinished"):
         dglab.load_model("cut")
     assert train(recipe, out="cut", **options) == whole

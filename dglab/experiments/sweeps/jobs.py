@@ -54,12 +54,14 @@ def grid(
     source: str | Sequence[str] | None = None,
     targets: str | Sequence[str] | None = None,
     seeds: Sequence[int] = (0, 1, 2),
+    n_monitored: int = 0,
     **changes: Any,
 ) -> list[Job]:
     """Train on `source`, or leave out each of `targets` in turn; with neither, each domain in turn.
 
     `recipes` are names, or `{label: {"recipe": name, **changes}}`. Each of `changes` goes to the recipes that have
-    that setting. Jobs are ordered by seed, so a sweep that is cut short still has every comparison.
+    that setting. Jobs are ordered by seed, so a sweep that is cut short still has every comparison. With
+    `n_monitored`, that many images of each target are scored at every validation, which selection ignores.
 
     >>> grid(["baseline", "dsfg"], "bundled", targets=["printed"], seeds=[0, 1], steps=100)
     """
@@ -92,7 +94,7 @@ def grid(
     else:
         settings = [{"target": target} for target in left_out]
     return [
-        replace(job, data=str(data), seed=seed, fingerprint=fingerprint, **setting)
+        replace(job, data=str(data), seed=seed, n_monitored=n_monitored, fingerprint=fingerprint, **setting)
         for seed, setting, job in product(dict.fromkeys(seeds), settings, jobs)
     ]
 

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,7 @@ def sweep(
         slurm: submit to Slurm, with these options of submitit's, such as `{"slurm_partition": "gpu"}`.
         progress: whether to show each run's progress bar, with one worker.
     """
-    out, jobs = Path(out).expanduser().absolute(), get_study(jobs) if isinstance(jobs, str) else jobs
+    out, jobs = Path(out).expanduser(), get_study(jobs) if isinstance(jobs, str) else jobs
     if not isinstance(workers, int) or workers < 1:
         raise DglabError(f"workers must be a positive integer, got {workers!r}.")
     if slurm is None:
@@ -52,7 +53,7 @@ def sweep(
     manifest = {"format_version": FORMAT_VERSION, "runs": [job.name for job in jobs]}
     write_atomically(out / MANIFEST, json.dumps(manifest, indent=1).encode())
 
-    tasks = [Task(job, out, device, progress and workers == 1 and slurm is None) for job in jobs]
+    tasks = [Task(job, out.absolute(), device, progress and workers == 1 and slurm is None) for job in jobs]
     tasks, failures = [task for task in tasks if not task.finished], []
     if tasks and slurm is not None:
         outcomes = on_cluster(tasks, out / "slurm", slurm)
@@ -61,7 +62,8 @@ def sweep(
     for count, (task, failure) in enumerate(outcomes, start=1):
         print(f"{count} of {len(tasks)}: {task.job.name} {'failed' if failure else 'finished'}", flush=True)
         failures += [failure] if failure else []
-        write_tables(out)
+        with suppress(PermissionError):  # on Windows, while a spreadsheet has a table open
+            write_tables(out)
     write_tables(out)
     if records := read_records(out):
         print(f"\n{describe(records)}", flush=True)

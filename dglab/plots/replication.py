@@ -1,0 +1,58 @@
+"""Figures that hold a claim against its evidence."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .theme import ACCENT, INK, MUTED, SECOND, Figure, domain_colour, short, themed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@themed
+def published_and_measured(measured: "pd.Series", published: Mapping[str, float], title: str, colour: str) -> Figure:
+    """`measured` holds accuracies (%), one for each seed, indexed by label. Some labels have a published figure."""
+    labels = list(dict.fromkeys(measured.index))
+    figure = Figure(f"{title}: each seed's accuracy, and the published one, for {', '.join(labels)}.", 3.9)
+    axes = figure.panel(2.2, 0.4, 5.9, 2.9, title, xlabel="accuracy (%)", ylim=(len(labels) - 0.5, -0.5))
+    for row, label in enumerate(labels):
+        seeds = measured.loc[[label]].to_numpy()
+        axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
+        axes.plot(seeds, [row] * len(seeds), "o", ms=7, alpha=0.7, color=colour, label="ours, one seed")
+        axes.plot(seeds.mean(), row, "|", ms=16, mew=2, color=INK, label="ours, mean")
+        if label in published:
+            axes.plot(published[label], row, "*", ms=14, color=ACCENT, label="published")
+    axes.set_yticks(range(len(labels)), [short(label, 24) for label in labels])
+    keys = {line.get_label(): line for line in axes.lines if not str(line.get_label()).startswith("_")}
+    axes.legend(keys.values(), keys, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, labelspacing=1)
+    spread = measured.groupby(level=0, sort=False).agg(["mean", "std", "count"]).rename_axis("label")
+    figure.numbers = spread.assign(published=[published.get(label, np.nan) for label in labels])
+    return figure
+
+
+@themed
+def selection(
+    steps: Sequence[float], validation: Sequence[float], target: Sequence[float], name: str, gaps: Sequence[float]
+) -> Figure:
+    """One run's accuracies (%) by checkpoint, the checkpoint that each would choose, and the gap in every run."""
+    figure = Figure(f"Accuracy on source validation and on {name} through a run, and the checkpoint each chooses.", 3.7)
+    honest, oracle = (len(steps) - 1 - int(np.argmax(curve[::-1])) for curve in (validation, target))
+    left = figure.panel(0.8, 0.4, 2.4, 2.3, "Source validation", xlabel="step", ylabel="accuracy (%)")
+    middle = figure.panel(3.9, 0.4, 2.9, 2.3, f"{short(name)}: {target[honest]:.1f} or {target[oracle]:.1f}?")
+    middle.set_xlabel("step")
+    for axes, curve, colour in ((left, validation, MUTED), (middle, target, domain_colour(name))):
+        axes.plot(steps, curve, ".-", color=colour)
+        axes.plot(
+            steps[honest], curve[honest], "o", ms=12, mfc="none", mew=2, color=SECOND, label="chosen on the source"
+        )
+        axes.margins(0.08, 0.12)
+    middle.plot(steps[oracle], target[oracle], "*", ms=14, color=ACCENT, label="chosen on the target (oracle)")
+    figure.legend(handles=middle.lines[1:], loc="lower left", bbox_to_anchor=(0.07, 0), ncols=2, handletextpad=0.2)
+    right = figure.panel(7.6, 0.4, 2.2, 2.3, f"All runs: +{np.mean(gaps):.1f} on average", ylabel="runs")
+    right.hist(gaps, np.arange(max(gaps) + 2), color=ACCENT, rwidth=0.9)
+    right.locator_params(integer=True)
+    right.set_xlabel("the oracle's gain (points)")
+    figure.numbers = {"step": steps, "source_validation": validation, "target": target}
+    return figure
