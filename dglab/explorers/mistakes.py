@@ -18,6 +18,8 @@ from .canvas import PictureClicks
 from .common import file_names, floats_at
 from .inputs import Images, Model, as_mapping, fitted, name_of, on_cpu, samples_of, unseen
 
+N_IMAGES = 1200  # in a confusion matrix, at 32 by 32 pixels
+
 
 def answers_on(network: nn.Module, sample: Domain) -> plot.Answers:
     logits = predict(network, sample.images)
@@ -35,7 +37,7 @@ def error_browser(model: Model, domains: Images = None, n: int | None = None) ->
     With neither class chosen, it shows all the errors.
     """
     network = on_cpu(model)
-    samples = samples_of(domains, 1200, network, n)
+    samples = samples_of(domains, N_IMAGES, network, n)
     answers = {name: answers_on(network, sample) for name, sample in samples.items()}
     classes = next(iter(samples.values())).classes
 

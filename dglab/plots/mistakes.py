@@ -51,7 +51,9 @@ def cell_at(x: float, y: float, n_classes: int) -> tuple[int, int] | None:
 
 
 @themed
-def confusions(answers: Answers, domain: str, row: int | None, column: int | None, page: int) -> Figure:
+def confusions(
+    answers: Answers, domain: str, row: int | None = None, column: int | None = None, page: int = 0
+) -> Figure:
     """The confusion matrix, and a page of the images in one cell, or of the errors in a row, a column or all."""
     classes, labels, predicted = answers.classes, answers.labels, answers.predicted
     n = len(classes)

@@ -4,13 +4,15 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from dglab import explorers
 from dglab.data import Data
 from dglab.errors import DglabError
 from dglab.experiments import load_run
 from dglab.experiments.sweeps import read_records, summarise, tidy
 from dglab.experiments.sweeps.measuring import RUNS
 from dglab.experiments.sweeps.tables import MANIFEST, as_grid
+from dglab.explorers.inputs import on_cpu, one_sample
+from dglab.explorers.mistakes import N_IMAGES, answers_on
+from dglab.plots.mistakes import confusions
 from dglab.plots.spread import target_spread
 
 from .of_run import NO_DATA, audit_parts, domains_at_hand
@@ -52,4 +54,6 @@ def sweep_parts(folder: Path, data: Data | None) -> Iterator[str]:
     shown = targets[targets["domain"].isin(list(domains))].drop_duplicates(["label", "domain"])
     for row in shown.head(MAX_PICTURES).itertuples():
         yield tag("h3", f"{row.label} on {row.domain}, seed {row.seed}")
-        yield picture(explorers.error_browser(folder / RUNS / row.name, domains[row.domain]).figure)
+        network = on_cpu(folder / RUNS / row.name)
+        answers = answers_on(network, one_sample(domains[row.domain], N_IMAGES, network))
+        yield picture(confusions(answers, row.domain))
