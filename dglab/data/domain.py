@@ -83,6 +83,14 @@ class Domain:
         """The first `n` images, as in `domain.test.first(500)`."""
         return self._part(0, min(n, len(self)))
 
+    def sample(self, n: int) -> "Domain":
+        """`n` images, the same on every call: a benchmark's first, or a random draw from all splits of a folder's."""
+        if not self.scored_whole:
+            return self.first(n)
+        chosen = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:n]
+        files = self.files and tuple(self.files[i] for i in chosen.tolist())
+        return Domain(self.name, self.images[chosen], self.labels[chosen], self.classes, files=files)
+
     def floats(self) -> Tensor:
         """The images as models take them: float32 in [0, 1]."""
         return to_float(self.images)

@@ -31,8 +31,11 @@ def arrange(fingerprints: Sequence[int], labels: Sequence[str], given: Sequence[
         chosen = _choose({(fingerprints[image], keys[image]) for image in free}, with_test=not any(given))
         for image in free:
             splits[image] = chosen.get(fingerprints[image], "train")
-    # Fingerprints are as good as random, so classes are mixed within a split and `.first(n)` is a fair sample.
-    order = sorted(range(len(splits)), key=lambda i: (SPLITS.index(splits[i]), fingerprints[i], keys[i]))
+    # A fingerprint's last digits are as good as random, and had no say in the splits. So they mix the classes.
+    places = [
+        (SPLITS.index(split), n % 10**6, n, key) for split, n, key in zip(splits, fingerprints, keys, strict=True)
+    ]
+    order = sorted(range(len(splits)), key=places.__getitem__)
     return order, splits.count("train"), splits.count("validation")
 
 

@@ -134,7 +134,7 @@ def _extremes(control: Any) -> Sequence[Any]:
 
 
 ALL = "(all)"  # in a menu, in brackets since a class may be called "all"
-_LOOK: dict[str, Any] = {"style": {"description_width": "110px"}, "layout": {"width": "320px"}}
+_LOOK: dict[str, Any] = {"style": {"description_width": "110px"}, "layout": {"width": "400px"}}
 
 
 def slider(label: str, value: float, low: float, high: float, step: float = 1) -> widgets.Widget:

@@ -29,7 +29,7 @@ class DrawingPad(anywidget.AnyWidget):
       el.style.cssText = "flex: none; display: flex; flex-direction: column; gap: 4px; width: 162px";
       el.innerHTML = `<canvas width="${size}" height="${size}" aria-label="Draw a digit here"
         style="background: white; border: 1px solid #777; cursor: crosshair; touch-action: none"></canvas>
-        <button class="jupyter-button" style="width: 162px; margin: 0">Clear, and draw above</button>`;
+        <button class="jupyter-button" style="width: 162px; margin: 0">Clear</button>`;
       const canvas = el.querySelector("canvas"), pen = canvas.getContext("2d");
       let stroke = null;
       const paint = () => {

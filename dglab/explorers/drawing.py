@@ -50,7 +50,7 @@ def draw_a_digit(model: Model) -> Explorer:
     """A drawing pad, with the model's answer. For a DSFG model it shows the filter groups' weights too."""
     network, pad = on_cpu(model), DrawingPad(value=EXAMPLES["2"])
     size, classes = getattr(network, "image_size", (32, 32))[0], getattr(network, "classes", DIGIT_CLASSES)
-    example = menu("or start from", EXAMPLES)
+    example = menu("start from", EXAMPLES)
     example.observe(lambda change: pad.set_trait("value", EXAMPLES[change.new]), "value")
 
     def draw(strokes: Strokes, ink: str, pen: float, example: str) -> Figure:
@@ -60,5 +60,5 @@ def draw_a_digit(model: Model) -> Explorer:
         return plot.prediction(image[0], network(image)[0], classes, weights)
 
     return Explorer(
-        draw, pad, strokes=pad, ink=menu("ink", INKS), pen=slider("pen (pixels)", 3, 1, 7, 0.5), example=example
+        draw, pad, strokes=pad, example=example, ink=menu("ink", INKS), pen=slider("pen (pixels)", 3, 1, 7, 0.5)
     )

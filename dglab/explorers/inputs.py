@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import nn
 
@@ -95,24 +94,13 @@ def affordable(n: int, domain: Domain, size: tuple[int, int] | None = None) -> i
     return min(n, max(6, n * 32**2 // (height * width)))
 
 
-def fair_sample(domain: Domain, n: int) -> Domain:
-    """`n` images, the same on every call. The user's are drawn at random, since their first few may be of one class."""
-    if not domain.scored_whole:
-        return domain.first(n)
-    chosen = torch.randperm(len(domain), generator=torch.Generator().manual_seed(0))[:n]
-    files = domain.files and tuple(domain.files[i] for i in chosen.tolist())
-    return Domain(domain.name, domain.images[chosen], domain.labels[chosen], domain.classes, files=files)
-
-
 def samples_of(data: Images, budget: int, network: object = None, n: int | None = None) -> dict[str, Domain]:
     """Some images of each domain that `network` is scored on: `n`, or by default what `budget` affords."""
     if n is not None and (not isinstance(n, int) or n < 1):
         raise DglabError(f"n must be a positive number of images, got {n!r}.")
     domains, size = as_mapping(data, network), getattr(network, "image_size", None)
     budget = max(6, budget * 8 // max(8, len(domains)))  # nor do many domains take longer than eight
-    samples = {
-        name: fair_sample(d.scored_for(network), n or affordable(budget, d, size)) for name, d in domains.items()
-    }
+    samples = {name: d.scored_for(network).sample(n or affordable(budget, d, size)) for name, d in domains.items()}
     if not any(map(len, samples.values())):
         raise DglabError(f"Explorers show test images, and there are none in {some(samples)}.")
     return fitted({name: sample for name, sample in samples.items() if len(sample)}, network)

@@ -14,7 +14,7 @@ from dglab.plots import meta as plot
 from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider, stops
-from .inputs import Images, Model, as_mapping, by_name, fair_sample, fitted, grouped_on_cpu
+from .inputs import Images, Model, as_mapping, by_name, fitted, grouped_on_cpu
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) ->
         known, names = as_mapping(domains, model, with_training=True), getattr(model, "sources", ())
         if not names or not all(source in known and known[source].n_train for source in names):
             raise DglabError(f"This explorer needs training images of the model's sources: {', '.join(names)}.")
-        samples[name] = list(fitted({source: fair_sample(known[source].train, 40) for source in names}, model).values())
+        samples[name] = list(fitted({source: known[source].train.sample(40) for source in names}, model).values())
 
     @lru_cache(maxsize=256)
     @torch.enable_grad()

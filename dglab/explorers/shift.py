@@ -8,13 +8,13 @@ from dglab.plots.theme import Figure
 
 from .base import ALL, Explorer, menu, slider
 from .common import MAX_ROWS
-from .inputs import Images, Model, affordable, as_mapping, fair_sample, on_cpu, one_sample, with_common_classes
+from .inputs import Images, Model, affordable, as_mapping, on_cpu, one_sample, with_common_classes
 
 
 def domain_gallery(domains: Images) -> Explorer:
     """The same class in every domain."""
     pools = with_common_classes(
-        {name: fair_sample(domain, affordable(4000, domain)) for name, domain in as_mapping(domains).items()}
+        {name: domain.sample(affordable(4000, domain)) for name, domain in as_mapping(domains).items()}
     )
     classes = next(iter(pools.values())).classes
 

@@ -13,7 +13,7 @@ from dglab.plots.theme import Figure
 
 from .base import Explorer, menu, slider, stops
 from .common import MAX_ROWS, corner, image_slider, window_controls
-from .inputs import Images, Model, affordable, as_mapping, fair_sample, on_cpu, one_sample, samples_of
+from .inputs import Images, Model, affordable, as_mapping, on_cpu, one_sample, samples_of
 
 if TYPE_CHECKING:
     from dglab.bovw import BagOfVisualWords
@@ -25,7 +25,7 @@ def vocabulary(bag: "BagOfVisualWords", domains: Images) -> Explorer:
 
     domains = as_mapping(domains)
     samples, first = samples_of(domains, 100), next(iter(domains.values()))
-    pictures = bag.word_pictures(fair_sample(first, affordable(300, first)).images)
+    pictures = bag.word_pictures(first.sample(affordable(300, first)).images)
 
     def draw(domain: str, image: int, word: int) -> Figure:
         chosen = samples[domain].images[image]
@@ -56,7 +56,7 @@ def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n
     height, width = sample.images.shape[2:]
     fitting = [count for count in (1, 2, 4, 8) if height % count == width % count == 0]
     tiles = stops("tiles a side", fitting, max(fitting[:2]))
-    return Explorer(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 20), image=image_slider({sample.name: sample}))
+    return Explorer(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 21), image=image_slider({sample.name: sample}))
 
 
 def patch_similarity(domains: Images) -> Explorer:
@@ -64,7 +64,7 @@ def patch_similarity(domains: Images) -> Explorer:
     shown = dict(list(as_mapping(domains).items())[:MAX_ROWS])
     samples = samples_of(shown, 50)
     images = next(iter(samples.values())).floats()
-    pools = {name: fair_sample(domain, affordable(60, domain)).floats() for name, domain in shown.items()}
+    pools = {name: domain.sample(affordable(60, domain)).floats() for name, domain in shown.items()}
     picker, position = window_controls(samples)
 
     def nearest(patch: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:

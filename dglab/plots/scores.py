@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
-from .theme import INK, MUTED, PALE, SECOND, Figure, domain_colour, themed
+from .theme import INK, MUTED, PALE, SECOND, Figure, domain_colours, short, themed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,11 +39,11 @@ def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test ac
     figure = Figure(f"{title}: bars for {', '.join(scores)} on {', '.join(domains)}.", 3.2)
     axes = figure.panel(0.8, 0.4, min(7.8, 1.5 + 2.3 * len(scores)), 2.3, title, ylim=(0, 108), ylabel="accuracy (%)")
     width = 0.84 / len(domains)
-    for i, name in enumerate(domains):
+    for i, (name, colour) in enumerate(domain_colours(domains).items()):
         heights = [100 * (s[name]["accuracy"] if isinstance(s[name], Mapping) else s[name]) for s in scores.values()]
         positions = np.arange(len(scores)) + (i - (len(domains) - 1) / 2) * width
         axes.bar_label(
-            axes.bar(positions, heights, 0.92 * width, color=domain_colour(name), label=name), fmt="%.0f", size=10
+            axes.bar(positions, heights, 0.92 * width, color=colour, label=short(name, 18)), fmt="%.0f", size=10
         )
     axes.set_xticks(range(len(scores)), list(scores))
     axes.legend(title="tested on", loc="upper left", bbox_to_anchor=(1, 1))
@@ -97,7 +97,7 @@ def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy 
     height, width = 0.34 * len(labels), 7.5 / len(table.columns)
     figure = Figure(f"{title}: each seed's accuracy on {', '.join(table.columns)}.", height + 1.4)
     figure.suptitle(title, x=0.01, y=1 - 0.1 / (height + 1.4), ha="left", size=12)
-    for i, column in enumerate(table.columns):
+    for i, (column, colour) in enumerate(domain_colours(table.columns).items()):
         axes = figure.panel(2.4 + i * width, 0.8, width - 0.3, height, column, ylim=(len(labels) - 0.5, -0.5))
         for row, label in enumerate(labels):
             values = 100 * table.loc[[label], column].to_numpy()
@@ -108,10 +108,10 @@ def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy 
                 "o",
                 ms=6,
                 alpha=0.7,
-                color=MUTED if "mean" in column else domain_colour(column),
+                color=MUTED if "mean" in column else colour,
             )
             axes.plot(values.mean(), row, "|", ms=15, mew=2, color=INK)
-        axes.set_yticks(range(len(labels)), labels if i == 0 else [])
+        axes.set_yticks(range(len(labels)), [short(str(label), 28) for label in labels] if i == 0 else [])
         axes.margins(x=0.1)
         axes.locator_params(axis="x", nbins=3)
     figure.supxlabel(xlabel, x=0.6, size=11)

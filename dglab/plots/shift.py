@@ -57,7 +57,10 @@ def shifted_predictions(images: Tensor, logits: Tensor, labels: Tensor, classes:
     }
     shares = {"accuracy, no shift": clean, "accuracy": score, "mean confidence": float(confidence.mean())}
     draw_shares(
-        figure.panel(7.2, 0.4, 2.7, 1.9, f"On {len(images)} test images"), shares, [PALE, SECOND, ACCENT], "share"
+        figure.panel(7.2, 0.4, 2.7, 1.9, f"On {len(images)} test images"),
+        shares,
+        [PALE, SECOND, ACCENT],
+        "accuracy or confidence",
     )
     return figure
 

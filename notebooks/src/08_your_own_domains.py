@@ -34,7 +34,6 @@ from dglab import explorers, plots
 from dglab.course import scaled
 from dglab.data import DataWarning
 from dglab.experiments import predict
-from dglab.explorers.inputs import fair_sample
 from dglab.models.inspect import features_of
 
 warnings.simplefilter("ignore", DataWarning)  # we are about to read the audit, which says the same in full
@@ -225,7 +224,7 @@ def balanced_accuracy(counts):
 if dglab.check(balanced_accuracy):
     from sklearn.metrics import confusion_matrix
 
-    sample = fair_sample(domains[target], 500)
+    sample = domains[target].sample(500)
     answers = [model.classes[i] for i in predict(model, sample.images).argmax(dim=1)]
     counts = torch.tensor(confusion_matrix([sample.classes[i] for i in sample.labels], answers))
     print(f"On {target}: {counts.trace() / counts.sum():.1%} plain, {balanced_accuracy(counts):.1%} balanced")
@@ -268,7 +267,7 @@ def neighbour_agreement(features, groups):
 
 
 if dglab.check(neighbour_agreement):
-    samples = [fair_sample(domain.scored_for(model), 100) for domain in domains.values()]
+    samples = [domain.scored_for(model).sample(100) for domain in domains.values()]
     features = torch.cat([features_of(model, sample.floats()) for sample in samples])
     by_class = torch.cat([sample.labels for sample in samples])
     by_domain = torch.cat([torch.full((len(sample),), number) for number, sample in enumerate(samples)])

@@ -173,3 +173,29 @@ def oracle_gain(validation, target):
 
 def best_of(luck, n):
     return sum(max(tries[:n]) for tries in luck.tolist()) / len(luck)
+
+
+def leaked_images(seen, scored):
+    return torch.tensor([any((a == b).all() for a in seen) for b in scored])
+
+
+def confusion_counts(labels, predicted, n_classes):
+    counts = torch.zeros(n_classes, n_classes, dtype=torch.long)
+    for row, column in zip(labels, predicted, strict=True):
+        counts[row, column] += 1
+    return counts
+
+
+def balanced_accuracy(counts):
+    recalls = [row[i] / row.sum() for i, row in enumerate(counts) if row.sum()]
+    return sum(recalls) / len(recalls)
+
+
+def neighbour_agreement(features, groups):
+    nearest = (features[:, None] - features).square().sum(2).argsort(1)[:, 1]
+    return (groups[nearest] == groups).sum() / len(groups)
+
+
+def gain_over_control(method, control):
+    gains, n = (method - control).numpy(), len(method)
+    return gains.mean(), gains.std(ddof=1) / np.sqrt(n)

@@ -68,6 +68,14 @@ SLIPS = {
     ],
     "honest_scores": [("v.argmax()", "t.argmax()", "oracle's score"), ("[t[", "[v[", "validation scores")],
     "oracle_gain": [("t.max()", "target.max()", "of all runs"), ("v.argmax()", "-1", "last checkpoint")],
+    "leaked_images": [(".all()", ".any()", "one equal pixel"), ("(a == b).all()", "a.sum() == b.sum()", "same sum")],
+    "confusion_counts": [("labels, predicted, s", "predicted, labels, s", "swapped"), ("+= 1", "= 1", "at most once")],
+    "balanced_accuracy": [
+        ("counts) if", "counts.T) if", "precision"),
+        ("/ len(recalls)", "/ len(counts)", "all wrong"),
+    ],
+    "neighbour_agreement": [("[:, 1]", "[:, 0]", "its own nearest"), ("[:, 1]", "[:, -1]", "farthest")],
+    "gain_over_control": [("method - control", "control - method", "reversed"), (" / np.sqrt(n)", "", "one seed")],
     "best_of": [("[:n]", "", "all tries"), ("max(", "np.mean(", "mean try")],
 }
 

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from .base import exercise
+from .base import exercise, integer
 
 
 def _leak_case() -> tuple[Tensor, Tensor]:
     seen, scored = (torch.randint(256, (n, 3, 4, 4), dtype=torch.uint8) for n in (7, 7))
-    scored[[1, 3, 5]] = seen[[4, 3, 0]]
+    scored[[1, 3, integer(4, 6)]] = seen[[4, 3, 0]]
     scored[2] = seen[2].flip(2)  # the same values in other places
     return seen, scored
 
@@ -33,8 +33,13 @@ def leaked_images(seen: Tensor, scored: Tensor) -> Tensor:
     return _same(seen, scored).all(dim=2).any(dim=1)
 
 
+def _confusion_case() -> tuple[Tensor, Tensor, int]:
+    n = integer(3, 6)
+    return torch.randint(n, (90,)), torch.randint(n, (90,)), n + 1
+
+
 @exercise(
-    lambda: (torch.randint(4, (40,)), torch.randint(4, (40,)), 5),
+    _confusion_case,
     {
         "rows and columns are swapped. A row is a true class.": lambda y, p, n: confusion_counts(p, y, n),
         "each cell counts at most once: `counts[labels, predicted] += 1` skips repeated pairs. Use `bincount`.": (
@@ -92,15 +97,18 @@ def neighbour_agreement(features: Tensor, groups: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.rand(4), torch.rand(4)),
+    lambda: tuple(torch.rand(2, integer(3, 6))),
     {
         "the sign is reversed. A gain is the method minus the control.": lambda m, c: gain_over_control(c, m),
         "this is the spread of one seed. The mean's error is smaller, by the root of their number.": (
             lambda m, c: ((m - c).mean(), (m - c).std())
         ),
-        "this divides by the number of seeds. Divide by its root.": lambda m, c: ((m - c).mean(), (m - c).std() / 4),
+        "this divides by the number of seeds. Divide by its root.": lambda m, c: (
+            (m - c).mean(),
+            (m - c).std() / len(m),
+        ),
         "this treats the runs as unrelated. Subtract seed by seed first.": (
-            lambda m, c: ((m - c).mean(), (m.var() + c.var()).sqrt() / 2)
+            lambda m, c: ((m - c).mean(), (m.var() + c.var()).div(len(m)).sqrt())
         ),
     },
 )

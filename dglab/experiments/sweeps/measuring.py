@@ -67,7 +67,7 @@ class Task:
         if job.target in domains.missing:
             raise DglabError(domains.missing[job.target])
         targets = [job.target] if job.target else [name for name in domains if name not in job.source]
-        monitor = {name: domains[name].scored_for(None).first(job.n_monitored) for name in targets if job.n_monitored}
+        monitor = {name: domains[name].scored_for(None).sample(job.n_monitored) for name in targets if job.n_monitored}
         options: dict[str, Any] = {"source": job.source, "target": job.target, "seed": job.seed, "monitor": monitor}
         run = train(recipe, domains, **options, out=self.folder, device=self.device, progress=self.progress)
         run.data = job.data
