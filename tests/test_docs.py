@@ -1,10 +1,12 @@
 import re
+import runpy
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
 
-from dglab.experiments import RECIPES
+from dglab.experiments import RECIPES, load_records
+from dglab.experiments.sweeps import STUDIES, summarise, tidy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,6 +31,18 @@ def test_every_function_on_the_equations_page_exists():
 
 def test_every_recipe_is_documented():
     assert [name for name in RECIPES if f"`{name}`" not in read("docs/training.md")] == []
+
+
+def test_every_study_is_documented():
+    assert [name for name in STUDIES if f"`{name}`" not in read("docs/studies.md")] == []
+
+
+def test_the_results_page_and_the_headlines_follow_from_the_records():
+    """If this fails, run `python tools/results_page.py`."""
+    assert read("docs/results.md") == runpy.run_path(ROOT / "tools/results_page.py")["page"]()
+    means = summarise(tidy(load_records("metacnn_table2") + load_records("robust"))).set_index(["label", "domain"])
+    for label, row in (("plain, none", "Plain network"), ("MetaCNN, none", "MetaCNN"), ("robust", "our own recipe")):
+        assert f"{row} | {100 * means.loc[(label, 'mean of targets'), 'mean']:.1f} |" in read("README.md")
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -14,7 +14,7 @@ from dglab.models import TABLE_1
 
 
 def test_the_promised_models_ship():
-    assert {"erm", "metacnn", "dsfg"} <= set(shipped_runs())
+    assert {"erm", "metacnn", "dsfg", "robust"} <= set(shipped_runs())
     assert dglab.load_run("metacnn").settings.recipe.network == TABLE_1
     assert dglab.load_run("erm").settings.recipe.network == TABLE_1.plain()
 

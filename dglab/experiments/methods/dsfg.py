@@ -30,7 +30,7 @@ Stages = Literal["full", "no_meta", "in_domain"]
 
 @dataclass(frozen=True)
 class DsfgSettings:
-    """The defaults did best on the bundled domains (docs/methods.md). The recipe `dsfg_paper` has the paper's."""
+    """The defaults did best on the bundled domains (docs/results.md). The recipe `dsfg_paper` has the paper's."""
 
     alpha: float = 0.1  # of the prior loss in Eq. 7
     beta: float = 0.002  # of the entropy loss
