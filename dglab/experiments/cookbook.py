@@ -70,7 +70,7 @@ _FINE_TUNE = Recipe(
     _RESNET18,
     augmentation="crop_flip",
     steps=300,
-    learning_rate=5e-4,
+    learning_rate=2e-3,  # these weights are large, and move too slowly at the usual rates
     atom_learning_rate=0.01,
     schedule="cosine",
     image_size=64,
