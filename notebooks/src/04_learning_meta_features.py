@@ -285,9 +285,9 @@ pair = {"Without addressing": "metacnn_classroom_no_addressing", "With ISTA addr
 plots.dictionaries({title: dglab.load_model(name).features.bomf1.atoms for title, name in pair.items()}, WINDOW)
 
 # %% [markdown]
-# Without addressing, only the *span* of the atoms counts, and any mixture of them spans the same space. Nothing asks
-# a single atom to look like anything. With four atoms per patch, each must be a useful part by itself. Here we agree
-# with the paper.
+# Without addressing, only the *span* of the atoms counts, the set of all their weighted sums, and mixing the atoms
+# with each other leaves that as it is. Nothing asks a single atom to look like anything. With four atoms per patch,
+# each must be a useful part by itself. Here we agree with the paper.
 #
 # **Figure 8** holds the paper's central claim: composition strips an unseen domain of its style, and leaves
 # something close to MNIST. (It uses MNIST-M and SVHN, and we use our stand-ins for them.)
@@ -350,7 +350,8 @@ plots.seed_spread(table[["optical", "blended", "printed", "mean of targets"]], "
 
 # %% [markdown]
 # MetaCNN trails in every pairing. Is that only the small preset's fault? These are the shipped models with Table 1's
-# exact layers and the paper's learning rates, on a shortened schedule, scored on the real benchmarks:
+# exact layers and the paper's learning rates, on a shortened schedule, scored on the real benchmarks: SVHN (house
+# numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes).
 
 # %%
 for name in ("erm", "metacnn"):

@@ -304,7 +304,8 @@ plots.seed_spread(pd.DataFrame(results), "Marked bars, five seeds each", xlabel=
 # %% [markdown]
 # With a weak prior and no meta loss, the generator cheats: perfect on the sources, and near chance on the target.
 # With the meta loss, some seeds escape and some don't, so the mean rises, about to the plain network's. Five seeds
-# give only a rough figure. Here are twenty, shipped with dglab:
+# give only a rough figure. Here are twenty, shipped with dglab. The *standard error* says how far their mean might
+# move with twenty other seeds; lesson 7 explains it.
 
 # %%
 twenty = load_results("marked_bars")

@@ -30,22 +30,26 @@ explorers.published_and_measured()
 # %% [markdown]
 # ## A claim, and our attempt
 #
-# The picture shows the MetaCNN paper's Table 2: train on MNIST, and test on the real SVHN, MNIST-M and USPS. The stars
-# are the published figures. The dots are our runs, which ship with dglab; each line names a network and its
-# augmentation. Neither paper has code that we could find, so these are our own implementations.
+# The picture shows the MetaCNN paper's Table 2: train on MNIST, and test on three real benchmarks, SVHN (house
+# numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the
+# published figures. The dots are runs that ship with dglab. Each line names a network and its augmentation;
+# `pro_randconv` is a RandConv that filters several times over. We found no code for either method, so these are our
+# own implementations. In this lesson *our* runs are the shipped ones, and *yours* are those that you train.
 #
 # Start with the top line. **A replication first has to reproduce the baseline**, or else nothing below it can be
-# compared. Our plain network lands on the published one. Our MetaCNN doesn't: it is below the plain network, where
-# the paper has it some 30 points above. Use the menu to check that no single target is to blame.
+# compared. Our plain network lands within a point of the published one, a *point* being one percentage point of
+# accuracy. With RandConv it gains much, though it stays 6 points short of that star. But our MetaCNN is *below* the
+# plain network, where the paper has it some 30 points above. Use the menu to check that no single target is to blame.
 #
-# Before we trust that, we should know the ways in which such a comparison goes wrong. We will commit three of them on
-# purpose, in a study small enough to run here.
+# Before we trust that, we should know the ways in which such a comparison goes wrong. You will walk into three traps
+# on purpose, in a study small enough to run here.
 #
 # ## Trap 1: the unmatched control
 #
 # Suppose that you have just invented *label smoothing*: train toward 91% on the right class, and not toward 100%. You
 # give your method every care, RandConv included, and compare it with the plain network as the literature reports it,
-# without augmentation. We use a small network, and the bundled digits.
+# without augmentation. You use a small network, and lesson 1's digits: `mnist` is the source, and `optical`,
+# `blended` and `printed` are the targets.
 #
 # **Predict.** Which will score higher on the three targets?
 
@@ -55,18 +59,20 @@ TARGETS = ["optical", "blended", "printed"]
 METHOD = {"recipe": "erm_classroom", "label_smoothing": 0.1, "augmentation": "randconv"}
 
 plain = dglab.train("erm_classroom", domains, source="mnist", steps=steps)
-ours = dglab.train(**METHOD, data=domains, source="mnist", steps=steps, watch=explorers.LiveCurve())
+yours = dglab.train(**METHOD, data=domains, source="mnist", steps=steps, watch=explorers.LiveCurve())
 
 # %%
-plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "our method": dglab.evaluate(ours, domains)})
+plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "your method": dglab.evaluate(yours, domains)})
 
 # %% [markdown]
 # Look at `blended` and `printed`: you could write a paper about this. But the two runs differ in *two* ways, the
 # smoothing and the augmentation, so the gap can't be credited to either. A **matched control** differs from the method
 # in one way only. Here it is the plain network *with* RandConv.
 #
-# We also need more than one run of each. A *sweep* trains a grid of recipes and seeds, and returns a row for each run
-# and domain. For later, `n_monitored` has it score 200 images of each target at every checkpoint.
+# You also need more than one run of each. A *recipe* is a network with its training settings. A *seed* fixes a run's
+# random choices: the first weights, the order of the images and the augmentation. A *sweep* trains each recipe with
+# each seed, and returns a row for each run and domain. For trap 3, `n_monitored` has it also score 200 images of each
+# target at every *checkpoint*, a step whose weights could be kept.
 #
 # **Predict.** Where will the matched control fall: below the method, level with it, or above it?
 
@@ -84,14 +90,16 @@ live = rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False)[TAR
 plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three seeds each")
 
 # %% [markdown]
-# Most of the gain, or all of it, belongs to the augmentation. Is what remains real?
+# Read the gain in two parts. From `plain` to the matched control is the augmentation's. Only from the matched control
+# to the method is the smoothing's, and that part may even be negative. Is it more than luck?
 #
 # ## Trap 2: one seed
 #
-# The dots on a line are the same recipe. Only the *seed* differs, which sets the first weights, the order of the images
-# and the augmentation. A gap smaller than their spread may be luck.
+# The dots on a line are the same recipe. Only the seed differs. Pick one dot from the method's line and one from the
+# matched control's: how many different stories could a single run of each have told?
 #
-# If single runs have the standard deviation $s$, then the mean of $n$ runs has the **standard error**
+# A mean of several runs is steadier. If single runs have the standard deviation $s$, then the mean of $n$ runs has a
+# smaller one, called its **standard error**:
 #
 # $$\text{SE} = s / \sqrt n .$$
 #
@@ -141,15 +149,21 @@ def paired_gain(method, control):
 if dglab.check(paired_gain):
     for control in ("plain", "matched control"):
         gain, error = paired_gain(*(100 * torch.tensor(live.loc[name].to_numpy()) for name in ("method", control)))
-        print(f"The method against {control}: {gain:+.1f} ± {error:.1f} points")
+        print(f"Your method against {control}: {gain:+.1f} ± {error:.1f} points")
 
 # %% [markdown]
-# As a rule of thumb, doubt a gain that is under two standard errors. With only three seeds, $s$ is itself a rough
-# guess, and a 95% interval is 4.3 standard errors to each side. Note also what the error bar leaves out: it says how
-# the score would move with another seed, and nothing of another target or learning rate.
+# A **95% interval** is a range around the measured gain, wide enough that 19 studies in 20 would catch the true gain
+# in theirs. With many seeds it reaches two standard errors to each side. With three, $s$ is itself a rough guess, and
+# the interval must reach 4.3 (the factor comes from Student's $t$ distribution). Work out your method's interval
+# against the matched control. If it includes zero, these runs can't tell whether smoothing helps or harms.
 #
-# **Predict.** The DSFG paper credits its meta step with 1 point. Can three seeds detect that? Here is our comparison on
-# the bundled digits, with each domain left out in turn.
+# Note what the error bar leaves out: it says how the score would move with another seed, and nothing of another
+# target or learning rate.
+#
+# **Predict.** The DSFG paper credits one part of its method, the *meta step*, with 1 point. Can three seeds detect
+# that? Here is our comparison on the bundled digits, with each domain left out in turn. `dsfg_no_meta` lacks that
+# step, `baseline` is the plain network, and `baseline_fconv` has DSFG's extra filters but no way to choose among
+# them.
 
 # %%
 shipped = tidy(load_records("dsfg_comparison")).query("role == 'target'")
@@ -159,9 +173,9 @@ for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
     print(f"dsfg against {control:15}{gains.mean():+.2f} ± {gains.sem():.2f}   by seed: {gains.round(1).tolist()}")
 
 # %% [markdown]
-# Only the gain over `baseline_fconv`, which has filter groups and no way to choose among them, stands clear of its
-# error. The other two change sign from seed to seed. That doesn't show them to be zero: a 95% interval around either
-# reaches past 1 point. "We saw no gain" and "there is no gain" are different statements.
+# Only the gain over `baseline_fconv` stands clear of its error. (Don't trust so tiny an error: three numbers can
+# agree by luck.) The other two change sign from seed to seed. That doesn't show them to be zero: a 95% interval
+# around either includes zero, and 1 point too. "We saw no gain" and "there is no gain" are different statements.
 #
 # ## Trap 3: choosing on the target
 #
@@ -171,7 +185,8 @@ for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
 #
 # ### Exercise 3: honest selection
 #
-# For each run, return its score on the target at the checkpoint with the best validation score.
+# For each run, return its score on the target at the checkpoint with the best validation score. If several tie, take
+# the first.
 #
 # <details><summary>Hint</summary>
 #
@@ -218,8 +233,9 @@ if dglab.check(oracle_gain):
         print(f"On {name}, the oracle gains {100 * oracle_gain(validation, target):.1f} points.")
 
 # %% [markdown]
-# **Predict.** Can the oracle's gain ever be negative? Will it be larger for a target whose curve is smooth, or jagged?
-# Look through your nine runs.
+# **Predict.** Can the oracle's gain ever be negative? Will it be larger for a target whose curve is smooth, or
+# jagged? Look through your nine runs. (Where validation scores tie, the explorer takes the last checkpoint, so its
+# means may differ a little from yours.)
 
 # %%
 explorers.selection(records)
@@ -227,8 +243,9 @@ explorers.selection(records)
 # %% [markdown]
 # It can't be negative, and it feeds on every wobble of the curve. Some of the wobble is real: a network can get worse
 # on a target while it gets better on the source. Some is the luck of these 200 images, and wouldn't recur on others.
-# Here are the shipped runs on the real benchmarks, each scored on 300 images of a target. Compare the oracle's average
-# gain with the 1.5 points that separate DSFG from its baseline in the paper.
+# Here are the shipped runs on the real benchmarks, each scored on 300 images of a target. Compare the oracle's
+# average gain with the 1.5 points that separate DSFG from its baseline in the paper. A larger test set would leave
+# the oracle less luck to feed on.
 
 # %%
 explorers.selection(load_records("metacnn_table2"))
@@ -240,7 +257,8 @@ explorers.selection(load_records("metacnn_table2"))
 #
 # ### Exercise 5: the best of n
 #
-# Each row of `luck` holds one lab's tries. Return what the labs report on average, if each makes only its first `n`.
+# Each row of `luck` holds one lab's tries. Each lab makes only its first `n` tries, and reports the best of them.
+# Return the mean of those reports.
 #
 # <details><summary>Hint</summary>
 #
@@ -260,7 +278,8 @@ def best_of(luck, n):
 dglab.check(best_of)
 
 # %% [markdown]
-# **Predict.** Let luck be as large as the spread between your own seeds. How many tries does it take to "gain" a point?
+# **Predict.** Let luck be as large as the spread between your own seeds. How much will the best of 5 tries seem to
+# gain? And the best of 30?
 
 # %%
 spread = 100 * live.mean(axis=1).groupby("label").std().mean()
@@ -274,15 +293,16 @@ plots.curves(
 )
 
 # %% [markdown]
-# The best of 5 tries is about 1.2 standard deviations above the truth, and the best of 30 about 2. Nobody need cheat
-# for this to happen. The cure is to make every choice on other data, to score the target once, and to say how many
-# things you scored on it.
+# On average, the best of 5 tries is about 1.2 standard deviations above the truth, and the best of 30 about 2. Nobody
+# need cheat for this to happen. The cure is to make every choice on other data, to score the target once, and to say
+# how many things you scored on it.
 #
 # ## The verdict
 #
 # Now back to the real benchmarks, with all three traps in mind: matched controls, three seeds, and checkpoints chosen
-# on the source. We add `robust`, our own recipe. It is the plain network, with a fixed edge filter in front, trained on
-# MNIST digits that are warped, repainted and blurred at random.
+# on the source. We add `robust`, our own recipe. It is the plain network, with a fixed edge filter in front, trained
+# on MNIST digits that are warped, repainted and blurred at random. Each line below is a gain in points, with its
+# standard error.
 
 # %%
 real = tidy(load_records("metacnn_table2") + load_records("robust")).query("role == 'target'")
@@ -307,9 +327,9 @@ for method, control in [*comparisons, ("plain, randconv", "plain, none"), ("robu
 # matter, so 1 and 2 go too far. Nor can the three traps be blamed on the paper: we have no evidence that it fell into
 # any.
 #
-# Sentence 4 is trap 1 again. `robust` differs from the plain run in its filter, its augmentation and its length. And we
-# designed its augmentation knowing that the targets have neighbouring digits and textured backgrounds. No target image
-# was trained on, but that knowledge is a kind of oracle too.
+# Sentence 4 is trap 1 again. `robust` differs from the plain run in its filter, its augmentation, its batch size, its
+# length and its label smoothing. And we designed its augmentation knowing that the targets have neighbouring digits
+# and textured backgrounds. No target image was trained on, but that knowledge is a kind of oracle too.
 #
 # </details>
 #
@@ -325,6 +345,6 @@ for method, control in [*comparisons, ("plain, randconv", "plain, none"), ("robu
 #
 # **Open questions**
 #
-# 1. Give the method and its control each a choice of three learning rates, made on the source. Does the gap close?
+# 1. Give your method and its control each a choice of three learning rates, made on the source. Does the gain move?
 # 2. Choose checkpoints on `blended`, and score them on `printed`. Is that honest? Does it beat source validation?
-# 3. With the spread that you measured, how many seeds would it take to detect a gain of 1 point?
+# 3. With the spread of your paired differences, how many seeds would bring the standard error down to half a point?

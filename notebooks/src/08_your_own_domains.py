@@ -12,11 +12,11 @@
 # **You need** tensor indexing, and from lesson 1 the words *source* (a domain that training sees) and *target* (one
 # that it doesn't). We recall BoMF (lessons 2 to 4) and DSFG (lessons 5 and 6) where we use them. Allow 90 minutes.
 #
-# Go through the lesson once as it stands, on a practice folder. Then set `MY_IMAGES`, and run it again. It takes a
-# folder laid out as `<domain>/<class>/<image>`, a zip of one, or a CSV file with the columns path, domain and label.
-# A domain is whatever will be new when the model is used: a hospital, a camera, a season, a writer. You need two
-# domains, and three to try DSFG. Your files are only read. With 10,000 photographs, allow about ten minutes of
-# computing on two cores.
+# Go through the lesson once as it stands, on a practice folder of digits that it writes for you. Then set
+# `MY_IMAGES`, and run it again from the top. `MY_IMAGES` may be a folder laid out as `<domain>/<class>/<image>`, a
+# zip of one, or a CSV file with the columns path, domain and label. A domain is whatever will be new when the model
+# is used: a hospital, a camera, a season, a writer. You need two domains, and three to try DSFG. Your files are only
+# read. With 10,000 photographs, allow about ten minutes of computing on two cores.
 
 # %%
 MY_IMAGES = None  # for example "~/pictures/sites"
@@ -97,7 +97,8 @@ explorers.audit_view(domains)
 #
 # ### Exercise 1: find the leak
 #
-# A copy can have any name, so compare pixels. Flag each scored image that is equal to some image that training sees.
+# A copy can have any name, so compare pixels. `seen` holds a source's images, and `scored` the target's. Flag each
+# image of `scored` that is equal to some image of `seen`.
 #
 # <details><summary>Hint</summary>
 #
@@ -140,12 +141,14 @@ dglab.audit(domains)
 # model learns from the sources' training images, and their validation images choose the step whose weights are kept.
 # The target has no say in either, so all of it can serve as the test.
 #
-# We start with the **control**: ordinary training, with DSFG's network, images and number of updates.
+# Later we will test DSFG, a method that learns from several sources. We start with the **control** that it has to
+# beat: ordinary training, with DSFG's network, images and number of updates. (With only two domains there is one
+# source. Then we test RandConv, lesson 1's augmentation, and the control is the same training without it.)
 #
 # **Predict.** Write down two accuracies: on the sources' test images, and on the target.
 
 # %%
-if len(sources) < 2:  # DSFG needs two sources, so we will test an augmentation in its place
+if len(sources) < 2 and "DSFG" in RECIPES:  # DSFG needs two sources, so we will test an augmentation in its place
     RECIPES = {"control": RECIPES["plain"], "RandConv": RECIPES["plain"]}
 BATCH = max(48 // len(sources), len(sources) + 1)  # images from each source
 
@@ -166,6 +169,8 @@ plots.accuracy_bars({"control": dglab.evaluate(run, domains)}, f"Accuracy, train
 # $i$ that the model calls $j$.
 #
 # ### Exercise 2: count the confusions
+#
+# Return $C$. It has a row and a column for every class, even for one that has no images.
 #
 # <details><summary>Hint</summary>
 #
@@ -193,18 +198,20 @@ dglab.check(confusion_counts)
 explorers.error_browser(run, domains)
 
 # %% [markdown]
-# Each pattern points to another remedy.
+# Each pattern points to a different remedy.
 #
 # - **A dark column.** The model answers one class whenever it is lost. The target is far from all the sources, and
 #   augmentation, or one more source, is the first thing to try.
 # - **A dark pair of cells** across the diagonal. Two classes look alike. Switch to a source: if the pair is there too,
 #   the shift is not to blame.
-# - **Errors with which you agree.** The labels are wrong. The surest errors come first, so that you meet these early.
+# - **Errors where you side with the model.** Suspect the labels. The model's most confident errors come first, so that
+#   you meet these early.
 #
 # ### Exercise 3: balanced accuracy
 #
-# If nine images in ten are healthy, "always healthy" scores 90%. **Balanced accuracy** gives each class one vote. It
-# is the mean of $C_{ii} / \sum_j C_{ij}$ over the classes *that have images*.
+# If nine images in ten show healthy tissue, "always healthy" scores 90%. **Balanced accuracy** gives each class one
+# vote. It is the mean of $C_{ii} / \sum_j C_{ij}$ over the classes *that have images*. Return it as a share, from 0
+# to 1.
 #
 # <details><summary>Hint</summary>
 #
@@ -233,8 +240,8 @@ if dglab.check(balanced_accuracy):
 # ## What does the model see?
 #
 # The last layer draws flat boundaries between the classes in the space of its input, the **features**. They carry
-# over to the target only if its images land among the source images of the same class. t-SNE lays the features out
-# on a plane so that neighbours stay neighbours.
+# over to the target only if its images land among the source images of the same class. *t-SNE* draws each image's
+# features as a point on a plane, so that neighbours stay neighbours. That picture is called an *embedding*.
 #
 # **Predict.** Will the points gather by class or by domain? Then pick out the target, and colour by outcome.
 
@@ -248,7 +255,8 @@ explorers.embedding(run, domains)
 #
 # ### Exercise 4: ask the neighbours
 #
-# Return the share of images whose nearest *other* image, by Euclidean distance, is in the same group.
+# Return the share of images whose nearest *other* image, by Euclidean distance, is in the same group. `groups` holds
+# a number for each image: we will pass the classes, and then the domains.
 #
 # <details><summary>Hint</summary>
 #
@@ -288,9 +296,10 @@ explorers.shift_sliders(run, domains)
 # %% [markdown]
 # ## Do the sources' atoms fit the target?
 #
-# A BoMF layer rebuilds each patch of an image from a few learned *atoms*. What it can't rebuild is the *residual*. So a
-# small MetaCNN can serve as an instrument, whatever its accuracy: it shows whether the target is made of the same
-# local parts as the sources. We train one on 32-pixel copies of the images.
+# A BoMF layer rebuilds each small patch of an image from a few learned parts, its *atoms*. What it can't rebuild is
+# the *residual*. So a small MetaCNN, a network with such layers, can serve as an instrument, whatever its accuracy:
+# it shows whether the target is made of the same local parts as the sources. We train one on 32-pixel copies of the
+# images.
 
 # %%
 metacnn = dglab.train("metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH)
@@ -314,8 +323,9 @@ explorers.residual_maps(metacnn)
 #
 # DSFG gives each source a group of first-layer filters, and mixes the groups anew for each image. It also updates the
 # network several times a step. A gain over **plain** training might come from those updates alone (or, on the
-# practice folder, from another network), so the comparison that counts is with the **control**. A sweep trains each
-# recipe with each seed. If it is stopped, the same cell goes on where it left off.
+# practice folder, from another network), so the comparison that counts is with the **control**. A *sweep* trains each
+# *recipe*, a network with its training settings, once with each random seed. If it is stopped, the same cell goes on
+# where it left off.
 #
 # **Predict.** Rank the recipes. Will the gaps between them be wider than the gaps between one recipe's seeds?
 
@@ -359,8 +369,10 @@ if dglab.check(gain_over_control):
         print(f"{label} against the control: {100 * gain:+.1f} points, with a standard error of {100 * error:.1f}")
 
 # %% [markdown]
-# With so few seeds, the error is itself a rough guess. A 95% interval reaches 4.3 standard errors to each side with
-# three seeds, and 12.7 with two. If it includes zero, the finding is "we can't tell yet", and the remedy is more seeds.
+# With so few seeds, the error is itself a rough guess. A 95% interval, the range of true gains that fit these runs,
+# reaches 4.3 standard errors to each side with three seeds, and 12.7 with two. If it includes zero, the finding is
+# "we can't tell yet", and the remedy is more seeds. Fix their number beforehand: if you add seeds until the interval
+# clears zero, luck will sometimes do it for you.
 #
 # Two models with the same accuracy can still be right on different images. Here A is the control and B is the sweep's
 # last recipe, both with the first seed. Choose "only B right", and look for what those images have in common.
