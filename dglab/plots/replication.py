@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .theme import ACCENT, INK, MUTED, SECOND, Figure, domain_colour, short, themed
+from .scores import draw_seeds
+from .theme import ACCENT, MUTED, SECOND, Figure, domain_colour, short, themed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,15 +18,12 @@ def published_and_measured(measured: "pd.Series", published: Mapping[str, float]
     labels = list(dict.fromkeys(measured.index))
     figure = Figure(f"{title}: each seed's accuracy, and the published one, for {', '.join(labels)}.", 3.9)
     axes = figure.panel(2.2, 0.4, 5.9, 2.9, title, xlabel="accuracy (%)", ylim=(len(labels) - 0.5, -0.5))
+    keys = {}
     for row, label in enumerate(labels):
-        seeds = measured.loc[[label]].to_numpy()
-        axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
-        axes.plot(seeds, [row] * len(seeds), "o", ms=7, alpha=0.7, color=colour, label="ours, one seed")
-        axes.plot(seeds.mean(), row, "|", ms=16, mew=2, color=INK, label="ours, mean")
+        keys["ours, one seed"], keys["ours, mean"] = draw_seeds(axes, row, measured.loc[[label]].to_numpy(), colour)
         if label in published:
-            axes.plot(published[label], row, "*", ms=14, color=ACCENT, label="published")
+            (keys["published"],) = axes.plot(published[label], row, "*", ms=14, color=ACCENT)
     axes.set_yticks(range(len(labels)), [short(label, 24) for label in labels])
-    keys = {line.get_label(): line for line in axes.lines if not str(line.get_label()).startswith("_")}
     axes.legend(keys.values(), keys, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, labelspacing=1)
     spread = measured.groupby(level=0, sort=False).agg(["mean", "std", "count"]).rename_axis("label")
     figure.numbers = spread.assign(published=[published.get(label, np.nan) for label in labels])
@@ -51,7 +49,7 @@ def selection(
     middle.plot(steps[oracle], target[oracle], "*", ms=14, color=ACCENT, label="chosen on the target (oracle)")
     figure.legend(handles=middle.lines[1:], loc="lower left", bbox_to_anchor=(0.07, 0), ncols=2, handletextpad=0.2)
     right = figure.panel(7.6, 0.4, 2.2, 2.3, f"All runs: +{np.mean(gaps):.1f} on average", ylabel="runs")
-    right.hist(gaps, np.arange(max(gaps) + 2), color=ACCENT, rwidth=0.9)
+    right.hist(gaps, np.arange(max(gaps) + 2).tolist(), color=ACCENT, rwidth=0.9)
     right.locator_params(integer=True)
     right.set_xlabel("the oracle's gain (points)")
     figure.numbers = {"step": steps, "source_validation": validation, "target": target}

@@ -32,6 +32,14 @@ def draw_probabilities(axes: Axes, probabilities: Tensor, classes: Sequence[str]
     axes.set_title(f"The model says {classes[winner]} ({probabilities[winner]:.0%})", parse_math=False)
 
 
+def draw_seeds(axes: Axes, row: int, values: np.ndarray, colour: str) -> tuple[Line2D, Line2D]:
+    """One row of a comparison: a dot for each seed's value, and a bar for their mean."""
+    axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
+    (dots,) = axes.plot(values, [row] * len(values), "o", ms=7, alpha=0.7, color=colour)
+    (bar,) = axes.plot(values.mean() if len(values) else np.nan, row, "|", ms=16, mew=2, color=INK)
+    return dots, bar
+
+
 @themed
 def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test accuracy") -> Figure:
     """A group of bars for each model. A score is an accuracy, or an entry of what `evaluate` returns."""
@@ -101,16 +109,7 @@ def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy 
         axes = figure.panel(2.4 + i * width, 0.8, width - 0.3, height, column, ylim=(len(labels) - 0.5, -0.5))
         for row, label in enumerate(labels):
             values = 100 * table.loc[[label], column].to_numpy()
-            axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
-            axes.plot(
-                values,
-                [row] * len(values),
-                "o",
-                ms=6,
-                alpha=0.7,
-                color=MUTED if "mean" in column else colour,
-            )
-            axes.plot(values.mean(), row, "|", ms=15, mew=2, color=INK)
+            draw_seeds(axes, row, values, MUTED if "mean" in column else colour)
         axes.set_yticks(range(len(labels)), [short(str(label), 28) for label in labels] if i == 0 else [])
         axes.margins(x=0.1)
         axes.locator_params(axis="x", nbins=3)

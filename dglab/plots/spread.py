@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from .theme import INK, Figure, domain_colours, short, themed
+from .scores import draw_seeds
+from .theme import Figure, domain_colours, short, themed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,9 +28,7 @@ def target_spread(rows: "pd.DataFrame") -> Figure:
         axes = figure.panel(2.4 + i * width, 0.4, width - 0.3, height, title, ylim=(len(labels) - 0.5, -0.5))
         for row, label in enumerate(labels):
             values = 100 * scores.loc[(scores["label"] == label) & (scores["domain"] == domain), "accuracy"]
-            axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
-            axes.plot(values, [row] * len(values), "o", ms=8, alpha=0.7, color=colour)
-            axes.plot(values.mean(), row, "|", ms=18, mew=2, color=INK)
+            draw_seeds(axes, row, values.to_numpy(), colour)
         axes.set_yticks(range(len(labels)), [short(label, 28) for label in labels] if i == 0 else [])
         axes.margins(x=0.15)
         axes.locator_params(axis="x", nbins=8 // len(colours) + 1)
