@@ -69,17 +69,10 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a model on each domain's test split, or on all of a folder's domain that it never saw."""
-    if Path(model, "run.json").is_file():  # on the command line, a run that is right here wins over a shipped one
-        model = str(Path(model).absolute())
-    scores = dglab.evaluate(model, data, device)
-    if as_json:
-        print(json.dumps(scores, indent=2))
-        return
-    width = max(12, *(len(name) + 1 for name in scores))
-    print(f"{'domain':<{width}}{'accuracy':>9}{'images':>9}")
-    for name, score in scores.items():
-        partial = f"  (the published test set has {score['published_n']})" if "published_n" in score else ""
-        print(f"{name:<{width}}{score['accuracy']:>9.1%}{score['n']:>9}{partial}")
+    from dglab.experiments.evaluation import describe_scores
+
+    scores = dglab.evaluate(_local_first(model), data, device)
+    print(json.dumps(scores, indent=2) if as_json else describe_scores(scores))
 
 
 @app.command()
@@ -168,7 +161,7 @@ def report(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is at --out.")] = False,
 ) -> None:
     """Write one self-contained HTML page on a run or a sweep."""
-    print(f"Wrote {dglab.report(folder, data, out=out, device=device, overwrite=overwrite)}")
+    print(f"Wrote {dglab.report(_local_first(folder), data, out=out, device=device, overwrite=overwrite)}")
 
 
 @app.command()
@@ -179,6 +172,11 @@ def doctor() -> None:
     raise typer.Exit(0 if doctor() else 1)
 
 
+def _local_first(name: str) -> str | Path:
+    """On the command line, a run that is right here wins over a shipped one of the same name."""
+    return Path(name) if Path(name, "run.json").is_file() else name
+
+
 def _settings(texts: list[str] | None, **options: Any) -> dict[str, Any]:
     return dict(map(_setting, texts or [])) | {name: value for name, value in options.items() if value is not None}
 
@@ -187,6 +185,8 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise DglabError(f"A setting is written NAME=VALUE, got {text!r}.")
+    if (option := name.removesuffix("s")) in ("recipe", "data", "source", "target", "seed"):
+        raise DglabError(f"--set changes a recipe's settings, and {name} is not one. See --help for the {option}.")
     try:
         return name, json.loads(value)
     except json.JSONDecodeError:

@@ -12,6 +12,7 @@ import dglab
 from dglab import cli
 from dglab.course import doctor
 from dglab.course.build import lessons
+from dglab.experiments.evaluation import describe_scores
 
 
 @pytest.fixture
@@ -41,7 +42,24 @@ def test_evaluate(command):
     status, output = command("evaluate erm --json")  # the folder here, not the shipped model
     assert (status, json.loads(output)) == (0, dglab.evaluate(Path("erm")))
     assert json.loads(output)["optical"].keys() == {"accuracy", "n"}
-    assert command("evaluate erm_classroom")[1].splitlines()[2].split()[::2] == ["optical", "597"]
+    assert command("evaluate erm_classroom")[1].splitlines()[2].split()[2:] == ["597", "test"]
+
+
+def test_evaluate_says_which_images_were_scored():
+    scores = {"a": {"accuracy": 0.5, "n": 4, "split": "validation"}, "b": {"accuracy": 1, "n": 40, "split": "all"}}
+    assert [line.split() for line in describe_scores(scores).splitlines()[1:]] == [
+        ["a", "50.0%", "4", "validation"],
+        ["b", "100.0%", "40", "all"],
+    ]
+
+
+def test_report_prefers_the_run_that_is_here(command):
+    assert command("train baseline_bars --data bars --target orange --out erm --steps 1")[0] == 0
+    run = dglab.load_run("./erm")
+    run.data = "gone"  # so that no images are drawn
+    run.save()
+    assert command("report erm")[0] == 0
+    assert "Run: baseline_bars" in Path("report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +74,17 @@ def test_evaluate(command):
         ("train erm --source mnist --set learning_rate=fast", "learning_rate must be a finite number"),
         ("train erm --source mnist --set network=big", "must be settings objects"),
         ("train metacnn --source mnist --set n_active=0", "n_active must be a positive integer"),
+        ("train erm --source mnist --set hidden=5", "hidden must be a list of positive integers"),
+        ("train erm --source mnist --set channels=[1.5,2]", "channels must be a list of positive integers"),
+        ("train erm --source mnist --set steps=true", "steps must be a positive integer"),
+        ("train erm --source mnist --set name=3", "name must be text"),
+        ("train erm --source mnist --set recipe=dsfg", "recipe is not one"),
+        ("train baseline --target mnist --set first_kernel=2.5", "first_kernel must be a positive integer"),
+        ("train erm_resnet18 --source mnist --set filter_groups=False", "filter_groups must be true or false"),
+        ("train metacnn_classroom --source optical --set bomf1.window=[3,40,40]", "(3, 40, 40) does not fit"),
+        ("train erm_resnet18 --data bars --source orange --set weights=null --set batch_size=1", "batch_size (1)"),
+        ("sweep --recipe erm --set seeds=1", "seeds is not one"),
+        ("sweep --recipe erm --set n_monitored=-1", "n_monitored must be a positive integer"),
         ("evaluate nowhere", "Unknown run folder or shipped model"),
         ("evaluate erm --data cifar", "Unknown data 'cifar'"),
     ],

@@ -23,6 +23,7 @@ LAYERS = [
     "bomf",
     "dsfg",
     "data",
+    "files",
     "errors",
     "paths",
 ]

@@ -9,7 +9,6 @@ import hashlib
 import math
 import os
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ import torch
 from torch import Tensor
 
 from dglab.errors import DglabError
+from dglab.files import write_atomically
 
 FORMAT = 1  # raise it when the same files would be decoded or split differently
 
@@ -58,13 +58,7 @@ def room_for(n_bytes: int) -> Iterator[None]:
 
 def write(path: Path, pieces: Iterable[bytes]) -> None:
     """The file appears whole or not at all, so other processes may read and write the cache meanwhile."""
-    temporary = path.with_name(f"{uuid.uuid4().hex}.partial")
-    try:
-        with temporary.open("wb") as file:
-            file.writelines(pieces)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    write_atomically(path, pieces)
     for other in path.parent.glob(f"{path.name.partition('-')[0]}-*"):
         if other.stem != path.stem:
             with suppress(OSError):  # Windows keeps a file that is still mapped

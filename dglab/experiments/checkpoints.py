@@ -13,10 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from dglab.errors import DglabError
+from dglab.files import PARTIAL
 
 from .methods import Method
 from .runs import CHECKPOINT, RECORD, SHIPPED, SNAPSHOTS, WEIGHTS, Run, RunSettings, load_run
-from .storage import PARTIAL, load_tensors, save_tensors, under_prefix, with_prefix
+from .storage import load_tensors, save_tensors, under_prefix, with_prefix
 
 
 def claim_folder(folder: Path, settings: RunSettings, overwrite: bool) -> Run:
@@ -118,3 +119,5 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield interrupted
     finally:
         signal.signal(signal.SIGINT, previous)
+    if interrupted.is_set():  # too late for the block to see, and yet a sweep around it must stop
+        raise KeyboardInterrupt

@@ -68,6 +68,17 @@ def evaluate(
     return {name: _score(model, domain) for name, domain in domains.items()}
 
 
+def describe_scores(scores: dict[str, dict[str, Any]]) -> str:
+    """What `evaluate` returns, as a table that says which images were scored."""
+    width = max(12, *(len(name) + 1 for name in scores))
+    lines = [f"{'domain':<{width}}{'accuracy':>9}{'images':>9}  split"]
+    for name, score in scores.items():
+        split = score.get("split", "test")
+        partial = f" (the published test set has {score['published_n']})" if "published_n" in score else ""
+        lines.append(f"{name:<{width}}{score['accuracy']:>9.1%}{score['n']:>9}  {split}{partial}")
+    return "\n".join(lines)
+
+
 def _score(model: nn.Module, domain: Domain) -> dict[str, Any]:
     scored = domain.scored_for(model)
     score: dict[str, Any] = {"accuracy": _share_correct(model, scored), "n": len(scored)}

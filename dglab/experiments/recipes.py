@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from dglab.data.augment import Augmentation, parse_augmentation
-from dglab.errors import DglabError, unknown_name
+from dglab.errors import DglabError, check_count, unknown_name
 from dglab.models import TABLE_1, NetworkSettings
 
 from .methods import MethodSettings, OptimizerName, SupervisedSettings
@@ -32,8 +32,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name in ("steps", "batch_size", "image_size"):
-            if not isinstance(value := getattr(self, name), int) or value < 1:
-                raise DglabError(f"{name} must be a positive integer, got {value!r}.")
+            check_count(name, getattr(self, name))
+        if not isinstance(self.name, str):
+            raise DglabError(f"name must be text, got {self.name!r}.")
         if not (hasattr(self.network, "build") and hasattr(self.method, "build")):
             raise DglabError(f"network and method must be settings objects, got {self.network!r} and {self.method!r}.")
         check_non_negative(self, "learning_rate", "atom_learning_rate")

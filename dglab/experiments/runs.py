@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 import dglab
 from dglab.errors import DglabError, unknown_name
+from dglab.files import write_atomically
 from dglab.paths import DATA
 
 from .randomness import globally_seeded
 from .recipes import Recipe
-from .storage import load_tensors, save_tensors, under_prefix, write_atomically
+from .storage import load_tensors, save_tensors, under_prefix
 
 FORMAT_VERSION = 1
 RECORD, WEIGHTS, SNAPSHOTS, CHECKPOINT = (

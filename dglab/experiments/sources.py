@@ -41,12 +41,16 @@ def choose_sources(data: Data, source: str | Sequence[str] | None, target: str |
         domains = as_domains(data, size)
     sources = [domains[name] for name in names or _trainable(domains, target)]
     for domain in sources:
-        if not (domain.n_train and domain.n_validation):
-            raise DglabError(f"{domain.name} can't be a source without training and validation images. {domain.note}")
+        check_trainable(domain)
         if domain.classes != sources[0].classes or domain.images.shape[2:] != sources[0].images.shape[2:]:
             raise DglabError(f"Sources must share their classes and image size, got {sources[0]} and {domain}.")
     _warn_of_leaks(sources, [domain for name, domain in domains.items() if domain.scored_whole or name == target])
     return _without_unseen_classes(sources) if sources[0].scored_whole else sources
+
+
+def check_trainable(domain: Domain) -> None:
+    if not (domain.n_train and domain.n_validation):
+        raise DglabError(f"{domain.name} can't be a source without training and validation images. {domain.note}")
 
 
 def as_domains(

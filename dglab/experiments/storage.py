@@ -1,7 +1,5 @@
-"""Writing tensors and text so that a file is either whole or as it was."""
+"""Tensors in files."""
 
-import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,22 +8,10 @@ import torch
 from torch import Tensor
 
 from dglab.errors import DglabError
+from dglab.files import write_atomically
 
-PARTIAL = ".partial"
 SCALE = ":scale"  # the suffix of an 8-bit matrix's row scales
 LARGE = 50_000  # values; smaller tensors are never rounded
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
-    try:
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:

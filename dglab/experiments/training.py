@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,7 +21,7 @@ from .checkpoints import Checkpoint, claim_folder, deferred_interrupt
 from .cookbook import get_recipe
 from .devices import pick_device
 from .evaluation import accuracy, predict
-from .randomness import globally_seeded, seeded
+from .randomness import check_seed, globally_seeded, seeded
 from .recipes import Recipe
 from .runs import CHECKPOINT, SNAPSHOTS, Run, RunSettings, describe_environment
 from .sources import Sampler, choose_sources, digest
@@ -59,14 +60,14 @@ def train(
         changes: to the recipe's fields, such as `steps=500` or `augmentation="randconv"`.
     """
     recipe, device = get_recipe(recipe, **changes), pick_device(device)
-    if not isinstance(seed, int) or not 0 <= seed < 2**32:
-        raise DglabError(f"seed must be a whole number from 0 to {2**32 - 1}, got {seed!r}.")
+    check_seed(seed)
     sources = choose_sources(data, source, target, recipe.image_size)
     recipe.method.check(recipe, len(sources))
     names, (height, width) = tuple(domain.name for domain in sources), sources[0].images.shape[2:]
     settings = RunSettings(recipe, seed, names, tuple(sources[0].classes), (height, width), digest(sources))
     model = settings.build_model(pretrained=True).to(device)
-    predict(model, sources[0].images[:1])  # images that don't fit the network fail here, before a folder is made
+    with _misfits_explained(recipe):
+        predict(model, sources[0].images[:1])  # images that don't fit the network fail here, before a folder is made
 
     folder = Path("runs", f"{recipe.name}-{settings.digest()[:8]}") if out is None else Path(out).expanduser()
     run = claim_folder(folder, settings, overwrite)
@@ -119,7 +120,7 @@ def _fit(
             for group, rate in rates:
                 group["lr"] = rate * recipe.learning_rate_factor(done)
             batches = [augment(recipe.augmentation, *sampler.batch(state.step), generator) for sampler in samplers]
-            with globally_seeded(generator.initial_seed() + 1, device):
+            with globally_seeded(generator.initial_seed() + 1, device), _misfits_explained(recipe):
                 logged = method.update(batches, done, generator)
             for name, value in logged.items():
                 state.loss_sums[name] = state.loss_sums.get(name, 0) + value.detach()
@@ -172,6 +173,18 @@ def _validation_steps(steps: int) -> set[int]:
     """Evenly spaced and ending at `steps`: at least 25 steps apart, and 10 of them in runs up to 5,000 steps."""
     n = max(1, min(steps // 25, 10), min(steps // 500, 120))
     return {steps * i // n for i in range(1, n + 1)}
+
+
+@contextmanager
+def _misfits_explained(recipe: Recipe) -> Iterator[None]:
+    """Layers refuse a shape with a ValueError: BoMF a map smaller than its window, BatchNorm a single value."""
+    try:
+        yield
+    except ValueError as error:
+        raise DglabError(
+            f"The network of {recipe.name} can't take these images: {str(error).rstrip('.')}. "
+            f"Change the network, or raise image_size ({recipe.image_size}) or batch_size ({recipe.batch_size})."
+        ) from error
 
 
 def _check_finite(state: Checkpoint, recipe: Recipe) -> None:

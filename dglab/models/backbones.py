@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF, BoMFSettings
-from dglab.errors import DglabError, unknown_name
+from dglab.errors import DglabError, check_switch, unknown_name
 
 from .convert import add_filter_groups
 from .inputs import prepared
@@ -33,6 +33,7 @@ class BackboneSettings:
             raise DglabError(f"weights must be a name or a path, as text, got {self.weights!r}.")
         if self.weights and self.architecture == "wide_resnet_16_4":
             raise DglabError("wide_resnet_16_4 is trained from scratch, and takes no weights.")
+        check_switch("filter_groups", self.filter_groups)
         if len(self.bomf) > 2:
             raise DglabError(f"A backbone has places for 2 BoMF layers, got {len(self.bomf)}.")
 

@@ -7,7 +7,7 @@ from typing import Literal
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dglab.errors import DglabError
+from dglab.errors import DglabError, check_count, check_counts, check_switch
 
 from .convert import add_filter_groups
 from .inputs import prepared
@@ -22,8 +22,12 @@ class ConvNetSettings:
     kind: Literal["conv_net"] = "conv_net"
 
     def __post_init__(self) -> None:
-        if not self.channels or min(*self.channels, self.first_kernel, self.pooled_size) < 1:
-            raise DglabError(f"A network needs at least one convolution and positive sizes, got {self}.")
+        check_counts("channels", self.channels)
+        check_count("first_kernel", self.first_kernel)
+        check_count("pooled_size", self.pooled_size)
+        check_switch("filter_groups", self.filter_groups)
+        if not self.channels:
+            raise DglabError("A network needs at least one convolution, and channels is empty.")
 
     def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> nn.Module:
         network = ConvNet(self, n_classes)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF, BoMFSettings
-from dglab.errors import DglabError, unknown_name
+from dglab.errors import DglabError, check_counts, unknown_name
 
 from .front_ends import FRONT_ENDS, FrontEnd
 from .inputs import prepared
@@ -25,8 +25,10 @@ class DigitNetSettings:
     kind: Literal["digit_net"] = "digit_net"
 
     def __post_init__(self) -> None:
-        if len(self.channels) < 2 or min(*self.channels, *self.hidden) < 1:
-            raise DglabError(f"Need 2 or more blocks and positive widths, got {self.channels} and {self.hidden}.")
+        check_counts("channels", self.channels)
+        check_counts("hidden", self.hidden)
+        if len(self.channels) < 2:
+            raise DglabError(f"Need 2 or more blocks, got the channels {self.channels}.")
         if self.front_end not in get_args(FrontEnd):
             raise unknown_name("front_end", self.front_end, get_args(FrontEnd))
         if len(self.bomf) > len(self.channels):

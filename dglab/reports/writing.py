@@ -7,8 +7,8 @@ import torch
 from dglab.data import Data
 from dglab.errors import DglabError
 from dglab.experiments import Run, load_run, pick_device
-from dglab.experiments.storage import write_atomically
 from dglab.experiments.sweeps.tables import MANIFEST
+from dglab.files import write_atomically
 
 from .of_run import run_parts
 from .of_sweep import sweep_parts

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import dglab
-from dglab import DglabError
+from dglab import DglabError, files
 from dglab.experiments import accuracy, load_results, predict, shipped_runs, storage
 from dglab.experiments.runs import SHIPPED
 from dglab.models import TABLE_1
@@ -86,9 +86,9 @@ def test_a_record_saved_again_by_a_windows_editor_still_opens():
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "file").write_bytes(b"old")
-    monkeypatch.setattr(storage.os, "fsync", lambda _: 1 / 0)
+    monkeypatch.setattr(files.os, "fsync", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        storage.write_atomically(tmp_path / "file", b"new")
+        files.write_atomically(tmp_path / "file", b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 

@@ -20,6 +20,7 @@ from PIL import Image
 import dglab
 from dglab import DglabError
 from dglab.experiments import load_records
+from dglab.experiments.checkpoints import deferred_interrupt
 from dglab.experiments.results import recorded_studies
 from dglab.experiments.sweeps import STUDIES, get_study, read_records, summarise
 from dglab.experiments.sweeps.workers import in_processes
@@ -58,6 +59,48 @@ def test_finished_runs_are_skipped_and_a_changed_setting_loses_nothing(capsys):
     assert "of which 2 are finished" in output
     assert set(sweep(bars(steps=2))["steps"]) == {2}
     assert before.items() <= stamps().items()
+
+
+def test_a_smaller_plan_says_what_leaves_the_tables(capsys):
+    sweep(bars(seeds=[0]))
+    assert "other finished runs" not in capsys.readouterr().out
+    sweep(bars("dsfg_bars", seeds=[0]))
+    assert "other finished runs (1) are kept" in capsys.readouterr().out
+
+
+def test_a_late_interrupt_is_not_lost():
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), deferred_interrupt():
+            signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+def test_ctrl_c_stops_busy_and_idle_workers_quietly():
+    program = """
+import signal, dglab
+signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+rows = {"short": {"recipe": "baseline_bars", "steps": 1}, "long": {"recipe": "baseline_bars", "steps": 10**6}}
+try:
+    dglab.sweep(dglab.grid(rows, "bars", targets="orange", seeds=[0]), "out", device="cpu", workers=2)
+except KeyboardInterrupt:
+    pass
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], start_new_session=True, **pipes) as process:
+        try:
+            next(line for line in process.stdout if line.startswith(b"1 of 2"))
+            while not list(Path("out/runs").glob("long*/run.json")) and process.poll() is None:
+                time.sleep(0.05)
+            os.killpg(process.pid, signal.SIGINT)
+            _, errors = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert b"Traceback" not in errors
+    assert [record["label"] for record in read_records("out")] == ["short"]
+    assert not Path("out/failures").exists()
 
 
 def test_a_failed_run_stops_no_other():
@@ -116,11 +159,33 @@ def test_monitoring_the_target_changes_no_weight(small):
     assert kept["oracle/printed"] == dglab.evaluate(blind, small, "cpu")["printed"]["accuracy"]
 
 
-def test_own_folders_keep_names_as_text_and_notice_changes(small):
-    for name, domain in {"=1+1": small["mnist"], "café": small["printed"]}.items():
+def write_folders(domains):
+    for name, domain in domains.items():
         for number, image in enumerate(domain.images[:24]):
             (folder := Path("mine", name, str(number % 2))).mkdir(parents=True, exist_ok=True)
             Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / f"{number}.png")
+
+
+def test_one_domain_can_be_a_source_and_not_a_target(small, capsys):
+    write_folders({"a": small["mnist"]})
+    with pytest.raises(DglabError, match="takes another that has training images"):
+        dglab.grid("erm_classroom", "mine")
+    with pytest.raises(DglabError, match="at least two source domains"):
+        dglab.grid("dsfg", "mine", source="a")
+    assert sweep(dglab.grid("erm_classroom", "mine", source="a", seeds=[0], steps=1))["role"].tolist() == ["source"]
+    assert "Every domain was a source" in capsys.readouterr().out
+
+
+def test_a_domain_without_training_images_is_only_a_target(small):
+    write_folders({"a/train": small["mnist"], "b/test": small["printed"]})
+    jobs = dglab.grid("erm_classroom", "mine", seeds=[0], steps=1)
+    assert sweep(jobs).query("role == 'target'")["domain"].tolist() == ["b"]
+    with pytest.raises(DglabError, match="b can't be a source"):
+        dglab.grid("erm_classroom", "mine", source="b")
+
+
+def test_own_folders_keep_names_as_text_and_notice_changes(small):
+    write_folders({"=1+1": small["mnist"], "café": small["printed"]})
     jobs = dglab.grid("erm_classroom", "mine", seeds=[0], steps=1)
     assert sweep(jobs).query("role == 'target'")["n"].tolist() == [24, 24]
     assert set(pd.read_csv("out/results.csv")["domain"]) == {"'=1+1", "café"}

@@ -3,12 +3,11 @@
 import re
 import warnings
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from dglab.errors import DglabError
-from dglab.experiments.storage import write_atomically
+from dglab.files import write_atomically, write_csv
 
 from .feedback import feedback_page
 from .marking import Result, mark_all, syllabus
@@ -47,9 +46,7 @@ def grade(
     results = mark_all(submissions, limits, FIRST_SEED)
     paths = [pages / _page_name(number, result) for number, result in enumerate(results, 1)]
     table = _table(results, paths)
-    write_atomically(
-        out, table.astype(object).map(_as_text).to_csv(index=False).encode("utf-8-sig")
-    )  # the mark tells Excel: UTF-8
+    write_csv(out, table)
     for path in old_pages:
         path.unlink()
     for path, result in zip(paths, results, strict=True):
@@ -88,9 +85,3 @@ def _notes(result: Result) -> str:
         if mark.status in ("borrowed", "stopped") or "ModuleNotFoundError" in mark.message
     ]
     return " ".join(" ".join([*result.notes, *unusual]).split())
-
-
-def _as_text(value: Any) -> str:
-    """A spreadsheet takes a cell that begins with one of = + - @ for a formula, unless an apostrophe comes first."""
-    text = "" if pd.isna(value) else str(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -11,13 +11,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from dglab.data import load_domains
+from dglab.data import Domains, load_domains
 from dglab.data.load import DOMAIN_NAMES
-from dglab.errors import DglabError, unknown_name
+from dglab.data.names import some
+from dglab.errors import DglabError, check_count, unknown_name
 
 from ..cookbook import get_recipe, setting_names
+from ..randomness import check_seed
 from ..recipes import Recipe
-from ..sources import digest
+from ..sources import check_trainable, digest
 
 Variants = Mapping[str, Mapping[str, Any]]  # label -> {"recipe": name, **changes}
 
@@ -68,14 +70,17 @@ def grid(
     variants = recipes if isinstance(recipes, Mapping) else {name: {"recipe": name} for name in _names(recipes)}
     if not variants or not len(seeds):
         raise DglabError("A grid needs at least one recipe and one seed.")
-    if bad := [seed for seed in seeds if not isinstance(seed, int) or not 0 <= seed < 2**32]:
-        raise DglabError(f"seed must be a whole number from 0 to {2**32 - 1}, got {bad[0]!r}.")
+    for seed in seeds:
+        check_seed(seed)
+    if n_monitored:
+        check_count("n_monitored", n_monitored)
     jobs = [_job(label, variant, changes) for label, variant in variants.items()]
     for name in changes:
         if not any(name in job.changes for job in jobs):
             raise unknown_name("setting", name, setting_names(jobs[0].full_recipe()))
 
     known, fingerprint = DOMAIN_NAMES.get(data) if isinstance(data, str) else None, ""
+    domains = None
     if known is None:  # the user's own
         if not isinstance(data, str | Path):
             raise DglabError(f"A sweep's data must be a name or a path, got {type(data).__name__}.")
@@ -88,6 +93,11 @@ def grid(
             raise unknown_name("domain", name, known)
     if both := set(sources) & set(left_out):
         raise DglabError(f"The target {both.pop()} is also a source. A target must stay unseen in training.")
+    if domains is not None:
+        if not sources and not targets:  # the only domain with training images can't be left out
+            left_out = tuple(name for name in left_out if _others(domains, name)) or left_out
+        for names in [sources] if sources else [_others(domains, target) for target in left_out]:
+            _check_sources(domains, names, jobs)
     if sources:  # one run serves all targets
         shared = {"source": sources, "scored": (*sources, *left_out) if left_out else ()}
         settings: list[dict[str, Any]] = [shared]
@@ -97,6 +107,23 @@ def grid(
         replace(job, data=str(data), seed=seed, n_monitored=n_monitored, fingerprint=fingerprint, **setting)
         for seed, setting, job in product(dict.fromkeys(seeds), settings, jobs)
     ]
+
+
+def _others(domains: Domains, target: str) -> tuple[str, ...]:
+    return tuple(name for name, domain in domains.items() if name != target and domain.n_train)
+
+
+def _check_sources(domains: Domains, names: Sequence[str], jobs: Sequence[Job]) -> None:
+    """Say once, before any training, what would otherwise fail for every seed."""
+    if not names:
+        raise DglabError(
+            f"Leaving a domain out takes another that has training images, and the data has {some(domains)}. "
+            "Add a domain, or name a source."
+        )
+    for name in names:
+        check_trainable(domains[name])
+    for recipe in (job.full_recipe() for job in jobs):
+        recipe.method.check(recipe, len(names))
 
 
 def _job(label: str, variant: Mapping[str, Any], shared: Mapping[str, Any]) -> Job:

@@ -14,10 +14,10 @@ from filelock import FileLock
 from dglab.data import Domains, load_domains
 from dglab.dsfg import GroupedNet
 from dglab.errors import DglabError
+from dglab.files import write_atomically
 
 from ..devices import pick_device
 from ..evaluation import evaluate, group_weights
-from ..storage import write_atomically
 from ..training import train
 from .jobs import Job
 

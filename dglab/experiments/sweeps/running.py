@@ -3,16 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dglab.errors import DglabError
+from dglab.errors import DglabError, check_count
+from dglab.files import write_atomically
 
 from ..devices import pick_device
-from ..storage import write_atomically
 from .jobs import Job
-from .measuring import FORMAT_VERSION, RUNS, Task
+from .measuring import FORMAT_VERSION, RESULT, RUNS, Task
 from .studies import get_study
 from .tables import MANIFEST, describe, read_records, tidy, write_tables
 from .workers import in_processes, on_cluster
@@ -42,8 +42,7 @@ def sweep(
         progress: whether to show each run's progress bar, with one worker.
     """
     out, jobs = Path(out).expanduser(), get_study(jobs) if isinstance(jobs, str) else jobs
-    if not isinstance(workers, int) or workers < 1:
-        raise DglabError(f"workers must be a positive integer, got {workers!r}.")
+    check_count("workers", workers)
     if slurm is None:
         pick_device(device)
     if not (out / MANIFEST).exists() and (out.is_file() or any(out.glob("[!.]*"))):
@@ -59,11 +58,12 @@ def sweep(
         outcomes = on_cluster(tasks, out / "slurm", slurm)
     else:
         outcomes = in_processes(tasks, workers) if workers > 1 else ((task, task()) for task in tasks)
-    for count, (task, failure) in enumerate(outcomes, start=1):
-        print(f"{count} of {len(tasks)}: {task.job.name} {'failed' if failure else 'finished'}", flush=True)
-        failures += [failure] if failure else []
-        with suppress(PermissionError):  # on Windows, while a spreadsheet has a table open
-            write_tables(out)
+    with closing(outcomes):  # or else, after Ctrl-C, the workers would go on to the next runs
+        for count, (task, failure) in enumerate(outcomes, start=1):
+            print(f"{count} of {len(tasks)}: {task.job.name} {'failed' if failure else 'finished'}", flush=True)
+            failures += [failure] if failure else []
+            with suppress(PermissionError):  # on Windows, while a spreadsheet has a table open
+                write_tables(out)
     write_tables(out)
     if records := read_records(out):
         print(f"\n{describe(records)}", flush=True)
@@ -93,7 +93,13 @@ def plan(jobs: Sequence[Job], out: str | Path) -> str:
     )
     counts = {"seeds": ("seed", "nunique"), "runs": ("seed", "size"), "finished": ("finished", "sum")}
     table = rows.groupby(["label", "recipe", "data", "steps"], sort=False, as_index=False).agg(**counts)
+    others = {path.parent.name for path in Path(out).expanduser().glob(f"{RUNS}/*/{RESULT}")}
+    others -= {job.name for job in jobs}
+    note = (
+        f"\nThe folder's other finished runs ({len(others)}) are kept, but the tables will show only this plan. "
+        "To compare them all, repeat the sweep with them in it."
+    )
     return (
         f"Plan: {len(rows)} runs in {out}, of which {rows['finished'].sum()} are finished. "
-        f"Training {', '.join(rows['domains'].unique())}.\n{table.to_string(index=False)}"
+        f"Training {', '.join(rows['domains'].unique())}.\n{table.to_string(index=False)}{note if others else ''}"
     )

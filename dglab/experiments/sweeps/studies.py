@@ -67,7 +67,7 @@ def metacnn_table3(paper: bool) -> list[Job]:
     """CIFAR-10 to its corruptions at severity 5. The reduced scale uses the stand-in corruptions."""
     variants = {"plain": {"recipe": "erm_wide_resnet"}, "MetaCNN": {"recipe": "metacnn_wide_resnet"}}
     data, names = ("cifar10c", cifar.CIFAR10C) if paper else ("cifar10_corrupted", cifar.STAND_INS)
-    changes = {} if paper else _SHORT | {"steps": 600, "learning_rate": 1e-3}
+    changes: dict[str, Any] = {} if paper else _SHORT | {"steps": 600, "learning_rate": 1e-3}
     targets = [name for name in names if name.endswith("_5")]
     return grid(variants, data, source=cifar.SOURCE, targets=targets, seeds=(0, 1, 2) if paper else (0,), **changes)
 

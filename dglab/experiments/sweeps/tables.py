@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dglab.errors import DglabError
+from dglab.files import write_csv
 
-from ..storage import write_atomically
 from .measuring import FORMAT_VERSION, RESULT, RUNS
 
 if TYPE_CHECKING:
@@ -91,16 +91,13 @@ def as_grid(summary: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def describe(records: Iterable[Record]) -> str:
-    table = as_grid(summarise(tidy(records)))
+    if (summary := summarise(tidy(records))).empty:
+        return "Every domain was a source, so there is no accuracy on a target. results.csv has the sources' scores."
+    table = as_grid(summary)
     return f"Accuracy on the targets (%), as mean ± standard deviation over seeds:\n{table.to_string()}"
 
 
 def write_tables(folder: Path) -> None:
     rows = tidy(read_records(folder))
-    for name, table in (("results.csv", rows), ("summary.csv", summarise(rows))):
-        write_atomically(folder / name, table.map(as_cell).to_csv(index=False).encode("utf-8-sig"))
-
-
-def as_cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    write_csv(folder / "results.csv", rows)
+    write_csv(folder / "summary.csv", summarise(rows))

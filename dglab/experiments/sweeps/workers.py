@@ -2,8 +2,9 @@
 
 import os
 import queue
+import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context, parent_process
@@ -16,7 +17,7 @@ from dglab.errors import DglabError
 
 from .measuring import Task
 
-Outcomes = Iterator[tuple[Task, str | None]]
+Outcomes = Generator[tuple[Task, str | None], None, None]
 SLURM_DEFAULTS = {"timeout_min": 240, "cpus_per_task": 2}
 
 
@@ -31,7 +32,7 @@ def in_processes(tasks: list[Task], n_workers: int) -> Outcomes:
     def run(task: Task) -> tuple[Task, str | None]:
         pool = idle.get()
         try:
-            return task, pool.submit(task).result()
+            return task, pool.submit(_interruptible, task).result()
         except BrokenProcessPool:
             pool = new_pool()
             return task, "its process died, perhaps for lack of memory"
@@ -54,8 +55,18 @@ def _start_worker(threads: int) -> None:
         parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     torch.set_num_threads(threads)
     threading.Thread(target=end_with_the_sweep, daemon=True).start()
+
+
+def _interruptible(task: Task) -> str | None:
+    """Ctrl-C reaches every worker. It stops a run, which saves itself. An idle worker would die with a traceback."""
+    idle = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return task()
+    finally:
+        signal.signal(signal.SIGINT, idle)
 
 
 def on_cluster(tasks: list[Task], logs: Path, options: Mapping[str, Any]) -> Outcomes:

@@ -1,0 +1,36 @@
+"""Writing a file so that it is either whole or as it was."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Content that is too large for memory may come in pieces."""
+    temporary = path.with_name(uuid.uuid4().hex + PARTIAL)
+    try:
+        with temporary.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    """For a spreadsheet: text stays text, and a byte-order mark tells Excel that it is UTF-8."""
+    texts = {name: column.map(_as_cell) for name, column in table.select_dtypes(exclude="number").items()}
+    write_atomically(path, table.assign(**texts).to_csv(index=False).encode("utf-8-sig", "backslashreplace"))
+
+
+def _as_cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe comes first."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
