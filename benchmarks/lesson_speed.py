@@ -1,4 +1,4 @@
-"""Each solved lesson's time and peak memory, and each explorer's redraw as its controls go to their ends.
+"""Each lesson's time and peak memory, and each explorer's redraw as its controls go to their ends.
 
 python benchmarks/lesson_speed.py [--device cuda] [--threads N]
 """
@@ -38,7 +38,7 @@ def main() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     lesson_rows, explorer_rows = [], []
     for lesson in lessons():
-        notebook = make_notebook(lesson, solved=True)
+        notebook = make_notebook(lesson, solved=False)
         notebook.cells = [nbformat.v4.new_code_cell(PROLOGUE), *notebook.cells, nbformat.v4.new_code_cell(EPILOGUE)]
         start = time.perf_counter()
         with watch_memory(children=True) as samples:

@@ -100,6 +100,8 @@ def sweep(
 
     if study and any((recipe, data, source, target, seed, steps, changes)):
         raise DglabError("A named study fixes its recipes, data, seeds and settings. For your own grid, leave it out.")
+    if not study and scale != "reduced":
+        raise DglabError("--scale belongs to a named study. For your own grid, use --steps and --set.")
     if study:
         jobs = sweeps.get_study(study, scale)
     elif recipe:

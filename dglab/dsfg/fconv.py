@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-IMAGES_AT_ONCE = 12  # few enough to stay in the cache
+IMAGES_AT_ONCE = 32  # few enough to stay in the cache
 
 
 class FConv(nn.Module):
@@ -48,13 +48,19 @@ class FConv(nn.Module):
         weights = self._checked(images, self.current_weights if weights is None else weights)
         filters = torch.einsum("nsk,skchw->nkchw", weights, torch.stack(list(self.filters)))
         biases = None if self.biases is None else (weights * torch.stack(list(self.biases))).sum(dim=1)
-        images = F.pad(images, self.padding, self.padding_mode)
         if len(weights) == 1:
-            bias = None if biases is None else biases[0]
-            return F.conv2d(images, filters[0], bias, self.stride, 0, self.dilation, self.channel_groups)
+            return self._convolve(images, filters[0], None if biases is None else biases[0])
         if images.is_cpu and len(images) and not torch.is_grad_enabled():
             return self._as_one_image(images, filters, biases)
         return self._as_products(images, filters, biases)
+
+    def _convolve(self, images: Tensor, filters: Tensor, biases: Tensor | None, n_stacked: int = 1) -> Tensor:
+        left, right, top, bottom = self.padding
+        if self.padding_mode != "constant" or (left, top) != (right, bottom):  # which `conv2d` can't do itself
+            images, left, top = F.pad(images, self.padding, self.padding_mode), 0, 0
+        return F.conv2d(
+            images, filters, biases, self.stride, (top, left), self.dilation, n_stacked * self.channel_groups
+        )
 
     def _as_one_image(self, images: Tensor, filters: Tensor, biases: Tensor | None) -> Tensor:
         """Stack the images' channels, and let one grouped convolution give each image its own filters.
@@ -65,14 +71,8 @@ class FConv(nn.Module):
         for start in range(0, len(images), IMAGES_AT_ONCE):
             part = slice(start, start + IMAGES_AT_ONCE)
             n, stacked = len(images[part]), images[part].permute(2, 3, 0, 1).flatten(2)  # channels last in memory
-            convolved = F.conv2d(
-                stacked[None].permute(0, 3, 1, 2),
-                filters[part].flatten(0, 1),
-                None if biases is None else biases[part].flatten(),
-                stride=self.stride,
-                dilation=self.dilation,
-                groups=n * self.channel_groups,
-            )
+            bias = None if biases is None else biases[part].flatten()
+            convolved = self._convolve(stacked[None].permute(0, 3, 1, 2), filters[part].flatten(0, 1), bias, n)
             if output is None:
                 output = convolved.new_empty(len(images), *convolved.shape[2:], self.out_channels).permute(0, 3, 1, 2)
             output[part] = convolved[0].unflatten(0, (n, self.out_channels))
@@ -81,7 +81,7 @@ class FConv(nn.Module):
 
     def _as_products(self, images: Tensor, filters: Tensor, biases: Tensor | None) -> Tensor:
         """Each image with its own filters, as a batched product of its patches with them."""
-        patches = images.contiguous()
+        patches = F.pad(images.contiguous(), self.padding, self.padding_mode)
         for axis, size, step, gap in zip((2, 3), self.kernel_size, self.stride, self.dilation, strict=True):
             patches = patches.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
         n, _, height, width, _, _ = patches.shape

@@ -29,7 +29,7 @@ class WeightGenerator(nn.Module):
                 f"got {images.dtype} of shape {tuple(images.shape)}."
             )
         # Leaky, because one large meta gradient can switch off all of so few plain ReLUs for good.
-        features = F.leaky_relu(self.conv(images.contiguous(memory_format=torch.channels_last)), 0.1)
+        features = F.leaky_relu(self.conv(images.contiguous(memory_format=torch.channels_last)), 0.1, inplace=True)
         logits = self.dense(F.adaptive_avg_pool2d(features, POOLED_SIZE).flatten(1))
         return logits.unflatten(1, self.shape).log_softmax(dim=1)
 

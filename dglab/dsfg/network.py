@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
 from torch import Tensor, nn
 
 from .fconv import FConv
@@ -30,6 +31,8 @@ class GroupedNet(nn.Module):
 
     def forward(self, images: Tensor, weights: Tensor | None = None) -> Tensor:
         """Algorithm 2: one pass, with no domain label. `weights` (image, group, filter) overrule the generator."""
+        if images.ndim == 4:  # the generator and the convolutions are both faster so, and can share one copy
+            images = images.contiguous(memory_format=torch.channels_last)
         with self.using(self.generator(images) if weights is None else weights):
             return self.network(images)
 
