@@ -15,6 +15,11 @@ settings.load_profile("quick")
 REAL_DATA = os.environ.get("DGLAB_DATA")
 
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores, and so do the processes that they start
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where to run the tests that take a device, such as cuda")
 

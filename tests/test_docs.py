@@ -46,5 +46,5 @@ def test_the_results_page_and_the_headlines_follow_from_the_records():
 
 
 def test_ci_runs_the_readmes_test_command():
-    (command,) = re.findall(r"^python3 .*pytest$", read("README.md"), re.MULTILINE)
+    (command,) = re.findall(r"^python3 .*pytest.*$", read("README.md"), re.MULTILINE)
     assert command in read(".ci/run")

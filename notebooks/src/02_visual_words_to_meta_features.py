@@ -342,7 +342,7 @@ dglab.check(fold_patches)
 # ## The whole layer
 #
 # `dglab.BoMF` is these three steps. We give it our k-means atoms, which have seen only white strokes on black. It
-# chooses among them by OMP, a close relative of the loop in step 2.
+# chooses among them by Orthogonal Matching Pursuit (OMP), a close relative of the loop in step 2.
 #
 # **Predict.** What will it make of a coloured digit? And of a dark digit on a light background? (The first call
 # compiles the layer for your processor, which takes a few seconds.)

@@ -251,7 +251,8 @@ dglab.check(ista)
 # the right, the same settings run on our real patch. Each problem uses its own $L$.
 #
 # 1. Step through the iterations. Does the real patch's support grow or shrink?
-# 2. Raise $\lambda$ until the star reaches the corner. Go on: when does the whole code vanish?
+# 2. Raise $\lambda$ until the star, which marks the solution, reaches the corner. Go on: when does the whole code
+#    vanish?
 # 3. With $\lambda$ near 0, lower $c / L$ to just above 0.5, and then below. Then raise it to 4. What does caution cost?
 
 # %%

@@ -122,3 +122,11 @@ assert LANES == 8
     )
     assert (first.returncode, second.returncode) == (0, 0), first.stderr
     assert (first.stderr.count("Compiling BoMF"), second.stderr.count("Compiling BoMF")) == (1, 0)
+
+
+@pytest.mark.parametrize("addressing", ["ista", "omp"])
+@pytest.mark.parametrize("share", [0.0, 0.05, 0.6])
+def test_passing_over_blank_patches_changes_nothing(addressing, share):
+    layer = BoMF((2, 4, 4), (2, 4, 4), n_atoms=20, n_active=3, addressing=addressing)
+    kept = torch.rand(3, 3, 1, 5, 1, 5, 1) < share  # whole patches
+    assert_equal_to_the_reference(layer, (kept * torch.randn(3, 3, 2, 5, 4, 5, 4)).view(3, 6, 20, 20))

@@ -36,6 +36,7 @@ class Block(NamedTuple):
     a vector instruction does the same step of all the block's systems.
     """
 
+    numbers: Array  # (patch,): within the batch
     origins: Array  # (patch,)
     patches: Array  # (patch, dim)
     grads: Array  # (patch, dim)
@@ -81,6 +82,7 @@ def make_layer(windows: Windows, dictionary: Dictionary, settings: BoMFSettings)
 def make_block(layer: Layer) -> Block:
     (n_atoms, dim), n_slots = layer.atoms.shape, layer.n_active
     return Block(
+        numbers=np.zeros(LANES, np.uint64),
         origins=np.zeros(LANES, np.uint64),
         patches=zeros(LANES, dim),
         grads=zeros(LANES, dim),

@@ -12,8 +12,7 @@ from .steps import (
     correlate,
     factorize,
     fold,
-    is_blank,
-    locate,
+    gather,
     project,
     score,
     solve,
@@ -70,13 +69,8 @@ def forward(
 ) -> float:
     """Compose patches `start` to `stop`, by OMP if `n_iterations` is 0. Return their squared error."""
     error = 0.0
-    for first in range(start, stop, LANES):
-        count = min(LANES, stop - first)
-        locate(layer, block, first, count)
-        unfold(layer, block, features, block.patches)
-        if is_blank(block):  # common after a ReLU
-            supports[first : first + count] = layer.empty
-            continue
+    while start < stop:
+        count, start = gather(layer, block, start, stop, features)
         correlate(layer, block)
         if n_iterations:
             ista(layer, block, feedback, n_iterations)
@@ -92,7 +86,7 @@ def forward(
                 residual = load(block.patches, p, d) - load(block.composed, p, d)
                 squares += residual * residual
             for slot in range(layer.n_active):
-                supports[first + p, slot] = block.support[slot, p]
+                supports[block.numbers[p], slot] = block.support[slot, p]
                 uses[block.support[slot, p]] += 1
         error += total(squares)
     return error
@@ -112,14 +106,13 @@ def backward(
     grad_atoms: Array,
 ) -> None:
     """Add the gradients from patches `start` to `stop`. An empty `grad_features` is not wanted."""
-    for first in range(start, stop, LANES):
-        count = min(LANES, stop - first)
-        locate(layer, block, first, count)
-        unfold(layer, block, features, block.patches)
-        unfold(layer, block, grad_summed, block.grads)
+    while start < stop:
+        count, start = gather(layer, block, start, stop, features)
+        for p in range(count):
+            unfold(layer, block, p, grad_summed, block.grads)
         for slot in range(layer.n_active):
             for p in range(LANES):
-                block.support[slot, p] = supports[first + min(p, count - 1), slot]
+                block.support[slot, p] = supports[block.numbers[p], slot]
             factorize(layer, block, slot)
 
         project(layer, block, block.patches)

@@ -27,7 +27,7 @@ def forward(
         identity = torch.eye(len(dictionary.gram), dtype=torch.float32)
         feedback, n_iterations = padded(dictionary.gram / dictionary.c - identity), settings.n_iterations
     summed = torch.zeros_like(features)
-    supports = torch.empty(len(features) * len(windows.origins), settings.n_active, dtype=torch.int32)
+    supports = torch.full((len(features) * len(windows.origins), settings.n_active), layer.empty, dtype=torch.int32)
     inputs, output = _flat(features), _flat(summed)
 
     def work(start: int, stop: int) -> tuple[float, Array]:

@@ -12,32 +12,31 @@ step = njit(_nrt=False, error_model="numpy", forceinline=True, no_cpython_wrappe
 
 
 @step
-def locate(layer: Layer, block: Block, first: int, count: int) -> None:
-    """Find where patches `first` to `first + count` start. A short block repeats its last patch."""
-    image, position = divmod(first, len(layer.origins))
-    for p in range(LANES):
-        block.origins[p] = np.uint64(image * layer.image_size) + layer.origins[position]
-        if p + 1 < count:
-            position += 1
-            if position == len(layer.origins):
-                image, position = image + 1, 0
+def gather(layer: Layer, block: Block, number: int, stop: int, features: Array) -> tuple[int, int]:
+    """Fill the block with patches from `number` on. Return how many it got, and the number to go on from.
 
-
-@step
-def unfold(layer: Layer, block: Block, flat: Array, patches: Array) -> None:
-    for p in range(LANES):
-        origin = block.origins[p]
-        for d in range(len(layer.offsets)):
-            patches[p, d] = flat[origin + layer.offsets[d]]
-
-
-@step
-def is_blank(block: Block) -> bool:
-    sums = repeat(0)
-    for p in range(LANES):
+    Blank patches, which are common after a ReLU, add nothing to any result, and are passed over. The rest of a
+    short block keeps its earlier patches, whose results are not used.
+    """
+    count, (image, position) = 0, divmod(number, len(layer.origins))
+    while count < LANES and number < stop:
+        block.numbers[count] = number
+        block.origins[count] = np.uint64(image * layer.image_size) + layer.origins[position]
+        unfold(layer, block, count, features, block.patches)
+        magnitudes = repeat(0)
         for d in range(0, block.patches.shape[1], LANES):
-            sums += abs(load(block.patches, p, d))
-    return total(sums) == 0
+            magnitudes += abs(load(block.patches, count, d))
+        count, number, position = count + (total(magnitudes) != 0), number + 1, position + 1
+        if position == len(layer.origins):
+            image, position = image + 1, 0
+    return count, number
+
+
+@step
+def unfold(layer: Layer, block: Block, p: int, flat: Array, patches: Array) -> None:
+    origin = block.origins[p]
+    for d in range(len(layer.offsets)):
+        patches[p, d] = flat[origin + layer.offsets[d]]
 
 
 @step
