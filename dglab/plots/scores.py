@@ -90,7 +90,9 @@ def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, nam
     terms = [term for term in ("classification", "reconstruction", "in_domain", "cross_domain") if term in history[0]]
     for term, marker in zip(terms or ["loss"], "os^", strict=False):
         losses.plot(steps, [row[term] for row in history], marker=marker, ms=4, label=term.replace("_", "-"))
-    losses.tick_params(axis="y", which="minor", labelsize=8)
+    low, high = losses.get_ylim()
+    if high < 10 * low:  # a log scale would have hardly a tick
+        losses.set_yscale("linear")
     losses.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
     right = figure.panel(6.9, 0.4, 2.9, 1.9, f"Source validation: {scores[-1]:.1f}%", ylabel="accuracy (%)", **shared)
     right.plot(steps, scores, color=INK, marker="o", ms=4)

@@ -39,6 +39,8 @@ class Block(NamedTuple):
     numbers: Array  # (patch,): within the batch
     origins: Array  # (patch,)
     patches: Array  # (patch, dim)
+    places: Array  # (patch, dim): where the values are not zero
+    n_places: Array  # (patch,)
     grads: Array  # (patch, dim)
     composed: Array  # (patch, dim)
     correlations: Array  # (patch, atom)
@@ -85,6 +87,8 @@ def make_block(layer: Layer) -> Block:
         numbers=np.zeros(LANES, np.uint64),
         origins=np.zeros(LANES, np.uint64),
         patches=zeros(LANES, dim),
+        places=np.zeros((LANES, dim), np.uint32),
+        n_places=np.zeros(LANES, np.int64),
         grads=zeros(LANES, dim),
         composed=zeros(LANES, dim),
         correlations=zeros(LANES, n_atoms),

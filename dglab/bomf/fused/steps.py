@@ -49,13 +49,23 @@ def fold(layer: Layer, block: Block, count: int, flat: Array) -> None:
 
 @step
 def correlate(layer: Layer, block: Block) -> None:
-    """`patches @ atoms.T`, in tiles of 4 patches by 2 vectors: eight sums keep the multipliers busy."""
+    """`patches @ atoms.T`, in tiles of 4 patches by 2 vectors: eight sums keep the multipliers busy.
+
+    Many features are zero, so we first list the places where any of a tile's patches is not.
+    """
     patches, out, width = block.patches, block.correlations, layer.atoms_t.shape[1]
+    for p in range(0, LANES, 4):
+        n = 0
+        for d in range(len(layer.offsets)):
+            block.places[p, n] = d
+            n += abs(patches[p, d]) + abs(patches[p + 1, d]) + abs(patches[p + 2, d]) + abs(patches[p + 3, d]) != 0
+        block.n_places[p] = n
     for left in range(0, width, 2 * LANES):
         right = min(left + LANES, width - LANES)  # an odd vector at the end is done twice
         for p in range(0, LANES, 4):
             l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = repeat(0)
-            for d in range(len(layer.offsets)):
+            for place in range(block.n_places[p]):
+                d = block.places[p, place]
                 a, b = load(layer.atoms_t, d, left), load(layer.atoms_t, d, right)
                 l0, r0 = l0 + a * patches[p, d], r0 + b * patches[p, d]
                 l1, r1 = l1 + a * patches[p + 1, d], r1 + b * patches[p + 1, d]
