@@ -37,4 +37,4 @@ dependencies:
   - hatchling>=1.27
   - pip
   - pip:
-      - -e .
+      - -e .[test]
