@@ -41,8 +41,8 @@ def look_ahead_surface() -> Explorer:
         draw,
         weight=slider("weight w", 0.5, 0, 1, 0.05),
         step_size=slider("step δ", 0.5, 0, 1.2, 0.05),
-        goal_1=slider("judge's optimum 1", 3, 0, 3.5, 0.25),
-        goal_2=slider("judge's optimum 2", 1, 0, 3.5, 0.25),
+        goal_1=slider("optimum's θ₁", 3, 0, 3.5, 0.25),
+        goal_2=slider("optimum's θ₂", 1, 0, 3.5, 0.25),
     )
 
 

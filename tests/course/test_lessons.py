@@ -23,6 +23,8 @@ Explorer.__init__ = lambda self, *a, **k: (made.append(self), original_init(self
 EPILOGUE = """
 assert len(made) >= 2
 for explorer in made:
+    clipped = [c.description for c in explorer.controls.values() if len(getattr(c, "description", "")) > 15]
+    assert not clipped, (explorer.alt, "these labels don't fit", clipped)
     pictures = {name: {bytes(explorer.picture.value)} for name in explorer.controls}
     for name, value in explorer.sweep():
         assert explorer.error is None, (explorer.alt, name, value, explorer.error)
