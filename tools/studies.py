@@ -2,29 +2,46 @@
 
     python tools/studies.py STUDY [STUDY ...] [--device cuda] [--workers 8]
 
-Runs that already have a record there are skipped. Training goes to `runs/studies/`, and resumes from there.
+Runs that already have a record there are skipped, and a run that two of the named studies share is trained once.
+Training goes to `runs/studies/`, and resumes from there.
 """
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from dglab.experiments.results import RESULTS, load_records, recorded_studies
-from dglab.experiments.sweeps import STUDIES, get_study, sweep
+from dglab.experiments.sweeps import STUDIES, Job, get_study, sweep
 
 OUT = Path("runs", "studies")
 
 
-def record(study: str) -> set[str]:
-    """Add the finished runs to the study's file, in the study's order. Return the names of all that it holds."""
-    records = load_records(study) if study in recorded_studies() else []
+def unlabelled(job: Job) -> str:
+    """Jobs that differ only in their label are one run, which studies share."""
+    return replace(job, label="").name
+
+
+def record(studies: list[str]) -> list[Job]:
+    """Add the finished runs to each study's file, in the study's order. Return the jobs that are left, each once."""
+    records = [record for study in recorded_studies() for record in load_records(study)]
     records += [json.loads(path.read_bytes()) for path in OUT.glob("runs/*/result.json")]
     by_name = {record["name"]: record for record in records}
-    kept = [by_name[job.name] for job in get_study(study) if job.name in by_name]
-    if kept:
-        lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in kept)
-        (RESULTS / f"{study}.jsonl").write_text("".join(lines))
-    return {record["name"] for record in kept}
+    shared = {
+        unlabelled(job): by_name[job.name] for study in studies for job in get_study(study) if job.name in by_name
+    }
+    left: dict[str, Job] = {}
+    for study in studies:
+        lines = []
+        for job in get_study(study):
+            if found := by_name.get(job.name) or shared.get(unlabelled(job)):
+                own = {"name": job.name, "label": job.label, "changes": job.changes}
+                lines.append(json.dumps(found | own, separators=(",", ":")) + "\n")
+            else:
+                left.setdefault(unlabelled(job), job)
+        if lines:
+            (RESULTS / f"{study}.jsonl").write_text("".join(lines))
+    return list(left.values())
 
 
 if __name__ == "__main__":
@@ -33,11 +50,9 @@ if __name__ == "__main__":
     parser.add_argument("--device")
     parser.add_argument("--workers", type=int, default=1, help="0 trains nothing, and only adds finished runs")
     options = parser.parse_args()
-    done = {name for study in options.studies for name in record(study)}
-    jobs = [job for study in options.studies for job in get_study(study) if job.name not in done]
+    jobs = record(options.studies)
     try:
         if jobs and options.workers:
             sweep(jobs, OUT, device=options.device, workers=options.workers, progress=False)
     finally:
-        for study in options.studies:
-            record(study)
+        record(options.studies)

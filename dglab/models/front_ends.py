@@ -1,4 +1,4 @@
-"""Fixed first layers that throw away part of an image's style. Each maps (image, 3, height, width) to the same."""
+"""First layers that throw away part of an image's style. Each maps (image, 3, height, width) to the same."""
 
 from typing import Literal
 
@@ -6,7 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-FrontEnd = Literal["none", "grey", "standardised", "edges"]
+from .strokes import Patches, SkewedPatches, Strokes
+
+FrontEnd = Literal["none", "grey", "standardised", "edges", "patches", "skewed_patches", "strokes"]
 
 
 class Grey(nn.Module):
@@ -40,4 +42,11 @@ class Edges(nn.Module):
         return edges / (2 * strength.mean(dim=(2, 3), keepdim=True) + 1e-3)
 
 
-FRONT_ENDS = {"grey": Grey, "standardised": Standardised, "edges": Edges}
+FRONT_ENDS = {
+    "grey": Grey,
+    "standardised": Standardised,
+    "edges": Edges,
+    "patches": Patches,
+    "skewed_patches": SkewedPatches,
+    "strokes": Strokes,
+}

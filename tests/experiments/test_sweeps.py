@@ -1,12 +1,13 @@
 import json
 import os
+import runpy
 import shutil
 import signal
 import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import dglab
 from dglab import DglabError
 from dglab.experiments import load_records
 from dglab.experiments.checkpoints import deferred_interrupt
+from dglab.experiments.evaluation import accuracy
 from dglab.experiments.results import recorded_studies
 from dglab.experiments.sweeps import STUDIES, get_study, read_records, summarise
 from dglab.experiments.sweeps.workers import in_processes
@@ -244,3 +246,29 @@ def test_recorded_results_are_of_todays_studies(name):
     for record in load_records(name):
         assert record["changes"] == json.loads(json.dumps(jobs[record["name"]].changes))
         assert record["selection"] == "source validation"
+
+
+def test_a_job_can_score_the_start_of_each_split(bundled):
+    (job,) = dglab.grid("erm_classroom", source="mnist", seeds=[0], steps=20)
+    sweep([replace(job, n_scored=40)])
+    (record,) = read_records("out")
+    model = dglab.load_run(Path("out/runs", record["name"])).model()
+    assert record["n_train"] == {"mnist": bundled["mnist"].n_train}
+    assert record["validation"] == accuracy(model, bundled["mnist"].validation.first(40))
+    for name, domain in bundled.items():
+        score = record["scores"][name]
+        assert (score["accuracy"], score["n"]) == (accuracy(model, domain.test.first(40)), 40)
+
+
+def test_studies_share_a_run_that_differs_only_in_its_label(tmp_path, monkeypatch):
+    monkeypatch.setattr("dglab.experiments.results.RESULTS", tmp_path)
+    studies = {"one": bars({"a": {"recipe": "baseline_bars"}}), "two": bars()}
+    for name, jobs in studies.items():
+        monkeypatch.setitem(STUDIES, name, lambda paper, jobs=jobs: jobs)
+    record = runpy.run_path(Path(__file__).parents[2] / "tools/studies.py")["record"]
+    assert [job.label for job in record(["one", "two"])] == ["a", "a", "dsfg_bars", "dsfg_bars"]
+    sweep(studies["one"], "runs/studies")
+    assert [job.label for job in record(["one", "two"])] == ["dsfg_bars", "dsfg_bars"]
+    one, two = load_records("one"), load_records("two")
+    assert [r["scores"] for r in two] == [r["scores"] for r in one]
+    assert [(r["name"], r["label"]) for r in two] == [(job.name, job.label) for job in studies["two"][::2]]

@@ -34,6 +34,7 @@ class Job:
     seed: int = 0
     changes: Mapping[str, Any] = field(default_factory=dict)
     scored: tuple[str, ...] = ()  # the domains to score; by default all
+    n_scored: int = 0  # if set, validation and test splits are cut to this many images; not in PACS or a folder
     n_monitored: int = 0  # images of each target to score at every validation, to measure oracle selection
     fingerprint: str = ""  # of the user's own data, so that a changed folder makes a new job
 

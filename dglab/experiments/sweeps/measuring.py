@@ -3,7 +3,7 @@
 import json
 import time
 import traceback
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from dglab.data import Domains, load_domains
+from dglab.data import Domain, Domains, load_domains
 from dglab.dsfg import GroupedNet
 from dglab.errors import DglabError
 from dglab.files import write_atomically
@@ -66,6 +66,8 @@ class Task:
         domains = _domains(job.data, recipe.image_size, job.scored, job.fingerprint)
         if job.target in domains.missing:
             raise DglabError(domains.missing[job.target])
+        if job.n_scored:
+            domains = Domains((_cut(domain, job.n_scored) for domain in domains.values()), domains.missing)
         targets = [job.target] if job.target else [name for name in domains if name not in job.source]
         monitor = {name: domains[name].scored_for(None).sample(job.n_monitored) for name in targets if job.n_monitored}
         options: dict[str, Any] = {"source": job.source, "target": job.target, "seed": job.seed, "monitor": monitor}
@@ -101,6 +103,15 @@ class Task:
 def _domains(data: str, size: int, only: tuple[str, ...], fingerprint: str) -> Domains:
     """Jobs in a row mostly share their data. `fingerprint` is here only to tell changed data from the cached."""
     return load_domains(data, size=size, only=only or None)
+
+
+def _cut(domain: Domain, n: int) -> Domain:
+    """All of a benchmark's training images, and the first `n` of each other split."""
+    if domain.scored_whole:  # these have no fixed test split, and come sorted by class
+        return domain
+    parts = domain.train, domain.validation.first(n), domain.test.first(n)
+    images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
+    return replace(domain, images=images, labels=labels, n_validation=len(parts[1]))
 
 
 def _rounded(tensor: torch.Tensor) -> list[Any]:

@@ -37,11 +37,13 @@ def study(function: Callable[[bool], list[Job]]) -> Callable[[bool], list[Job]]:
 
 _SHORT: dict[str, Any] = {"steps": 1500, "learning_rate": 5e-4, "atom_learning_rate": 0.01, "schedule": "cosine"}
 _SHORT |= {"bomf2.stride": (4, 1, 1)}
+_SMALL = _SHORT | {"steps": 600, "learning_rate": 2e-3, "channels": (32, 64), "hidden": (128,)}
 
 
-def _from_mnist(variants: Variants, paper: bool, seeds: tuple[int, ...] = (0, 1, 2), **reduced: Any) -> list[Job]:
-    changes = {} if paper else _SHORT | reduced
-    return grid(variants, "digits", source="mnist", seeds=(0, 1, 2) if paper else seeds, **changes)
+def _ablation(variants: Variants, paper: bool) -> list[Job]:
+    """From MNIST to the other digits. The reduced scale has the classroom's widths."""
+    jobs = grid(variants, "digits", source="mnist", **({} if paper else _SMALL))
+    return jobs if paper else [replace(job, n_scored=2000) for job in jobs]
 
 
 @study
@@ -52,14 +54,14 @@ def metacnn_table2(paper: bool) -> list[Job]:
         variants[f"plain, {augmentation}"] = {"recipe": "erm", "augmentation": augmentation}
         variants[f"MetaCNN, {augmentation}"] = {"recipe": "metacnn", "augmentation": augmentation}
     variants["greyscale, none"] = {"recipe": "erm", "augmentation": "none", "front_end": "grey"}
-    return [replace(job, n_monitored=300) for job in _from_mnist(variants, paper)]
+    return grid(variants, "digits", source="mnist", n_monitored=300, **({} if paper else _SHORT))
 
 
 @study
 def metacnn_exact(paper: bool) -> list[Job]:
     """Table 1's exact network and the paper's learning rates, beside its plain control."""
     variants = {"plain": {"recipe": "erm"}, "MetaCNN": {"recipe": "metacnn"}}
-    return grid(variants, "digits", source="mnist", seeds=(0,), steps=37_500 if paper else 20_000)
+    return grid(variants, "digits", source="mnist", seeds=(0,), steps=37_500 if paper else 12_000)
 
 
 @study
@@ -67,9 +69,10 @@ def metacnn_table3(paper: bool) -> list[Job]:
     """CIFAR-10 to its corruptions at severity 5. The reduced scale uses the stand-in corruptions."""
     variants = {"plain": {"recipe": "erm_wide_resnet"}, "MetaCNN": {"recipe": "metacnn_wide_resnet"}}
     data, names = ("cifar10c", cifar.CIFAR10C) if paper else ("cifar10_corrupted", cifar.STAND_INS)
-    changes: dict[str, Any] = {} if paper else _SHORT | {"steps": 600, "learning_rate": 1e-3}
+    changes: dict[str, Any] = {} if paper else _SHORT | {"steps": 400, "learning_rate": 1e-3}
     targets = [name for name in names if name.endswith("_5")]
-    return grid(variants, data, source=cifar.SOURCE, targets=targets, seeds=(0, 1, 2) if paper else (0,), **changes)
+    jobs = grid(variants, data, source=cifar.SOURCE, targets=targets, seeds=(0, 1, 2) if paper else (0,), **changes)
+    return jobs if paper else [replace(job, n_scored=1000) for job in jobs]
 
 
 @study
@@ -77,23 +80,24 @@ def metacnn_table4(paper: bool) -> list[Job]:
     """PACS, from photographs to the other three domains."""
     network = "alexnet" if paper else "resnet18"
     variants = {"plain": {"recipe": f"erm_{network}"}, "MetaCNN": {"recipe": f"metacnn_{network}"}}
-    return grid(variants, "pacs", source="photo")
+    return grid(variants, "pacs", source="photo") if paper else grid(variants, "pacs", source="photo", steps=150)
 
 
 @study
 def metacnn_table5(paper: bool) -> list[Job]:
     """Addressing: by ISTA, by OMP, or not at all."""
-    return _from_mnist({name: {"recipe": "metacnn", "addressing": name} for name in ("none", "ista", "omp")}, paper)
+    return _ablation({name: {"recipe": "metacnn", "addressing": name} for name in ("none", "ista", "omp")}, paper)
 
 
 @study
 def metacnn_table6(paper: bool) -> list[Job]:
-    """Depth: one to four BoMF layers."""
-    variants: dict[str, dict[str, Any]] = {}
+    """Depth: one to four BoMF layers, and none."""
+    variants: dict[str, dict[str, Any]] = {"plain": {"recipe": "erm"}}
     for depth in range(1, 5):
-        strides = {} if paper else {f"bomf{n}.stride": (4, 1, 1) for n in range(3, depth + 1)}
-        variants[f"{depth} BoMF"] = {"recipe": f"metacnn_{depth}".removesuffix("_2"), **strides}
-    return _from_mnist(variants, paper)
+        smaller: dict[str, Any] = {"channels": (32, 64, 64, 64)[: max(2, depth)]}
+        smaller |= {f"bomf{n}.stride": (4, 1, 1) for n in range(3, depth + 1)}
+        variants[f"{depth} BoMF"] = {"recipe": f"metacnn_{depth}".removesuffix("_2"), **({} if paper else smaller)}
+    return _ablation(variants, paper)
 
 
 @study
@@ -109,7 +113,8 @@ def metacnn_figure7(paper: bool) -> list[Job]:
         "second stride 2": {"bomf2.stride": (across, 2, 2)},
         **{f"second atoms {n}": {"bomf2.n_atoms": n} for n in (100, 400)},
     }
-    return _from_mnist({label: {"recipe": "metacnn", **change} for label, change in changes.items()}, paper, (0,))
+    jobs = _ablation({label: {"recipe": "metacnn", **change} for label, change in changes.items()}, paper)
+    return [job for job in jobs if paper or job.seed == 0 or job.label.startswith(("unchanged", "first window"))]
 
 
 # DSFG
@@ -191,6 +196,15 @@ def robust_ablation(paper: bool) -> list[Job]:
     small: dict[str, Any] = {"channels": (32, 64), "hidden": (128,), "steps": 1500, "batch_size": 64}
     small |= {"learning_rate": 2e-3}
     return grid(rows, source="mnist", seeds=(0,), **small)
+
+
+@study
+def strokes(paper: bool) -> list[Job]:
+    """Our variant of BoMF, beside its matched control (`patches`) and two front ends that need no atoms."""
+    variants = {"plain": {"recipe": "erm"}, "MetaCNN": {"recipe": "metacnn"}}
+    for name in ("patches", "strokes", "skewed_patches", "edges"):
+        variants[name] = {"recipe": "erm", "front_end": name}
+    return _ablation(variants, paper=False)
 
 
 @study
