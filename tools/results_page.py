@@ -42,15 +42,22 @@ CLAIMS = [
     Claim("Table 4: α = 60 beats 40", "dsfg_table4", "α = 60, β = 0.002", "α = 40, β = 0.002"),
 ]
 
+RIVALS = {
+    "patches": "Its matched control: the same preprocessing of each patch, and no atoms",
+    "skewed_patches": "That control, with each patch's sign set by its skewness",
+    "edges": "The fixed front end of `robust`",
+}
+
+_SMALL = "600 steps for 37,500, the classroom's narrower network and learning rates, no SYN"
 _SHORT = "1,500 steps for 37,500, other learning rates, a channel stride of 4 in later BoMF layers, no SYN"
 DIFFERENCES = {
     "metacnn_table2": f"{_SHORT}; RandConv without its consistency loss",
-    "metacnn_exact": "20,000 steps for 37,500, one seed, no SYN",
-    "metacnn_table3": "600 steps, one seed, ten stand-in corruptions for CIFAR-10-C",
-    "metacnn_table4": "ResNet-18 at 64 pixels for AlexNet at 224, 300 steps",
-    "metacnn_table5": _SHORT,
-    "metacnn_table6": _SHORT,
-    "metacnn_figure7": f"{_SHORT}; one seed, our own window sizes",
+    "metacnn_exact": "12,000 steps for 37,500, one seed, no SYN",
+    "metacnn_table3": "400 steps for 187,500, one seed, ten stand-in corruptions for CIFAR-10-C",
+    "metacnn_table4": "ResNet-18 at 64 pixels for AlexNet at 224, 150 steps",
+    "metacnn_table5": _SMALL,
+    "metacnn_table6": _SMALL,
+    "metacnn_figure7": f"{_SMALL}; our own window sizes",
     "dsfg_table1": "300 iterations for 100 epochs, Adam, α = 0.1; USPS for SYN; SVHN is never a source",
     "dsfg_table2": "ResNet-18 at 64 pixels for AlexNet at 224, 100 iterations, one seed",
     "dsfg_table3": "64 pixels for 224, 100 iterations, Adam, α = 0.1, other pretrained weights",
@@ -67,8 +74,8 @@ Wan et al. (MetaCNN) and Yuan et al. (DSFG).
 ## The papers' claims
 
 A gain is in points of accuracy, on the mean of the targets. Ours is paired by seed, ± its standard error. A claim
-*holds* if our gain is at least half the published one, and over two standard errors. That a claim doesn't hold at our
-scale doesn't make it false: a point of gain is within the noise of three seeds.
+*holds* if our gain is at least half the published one, and over two standard errors; with one seed, over 3 points. That a
+claim doesn't hold at our scale doesn't make it false: a point of gain is within the noise of three seeds.
 """
 
 PICTURES = """\
@@ -103,9 +110,19 @@ def claim_row(claim: Claim) -> list[str]:
     row = [claim.text, f"{published:+.1f}" if published else "a graph"]
     if (gains := paired_gains(claim)).empty:
         return [*row, "", "", "not run"]
-    error = gains.sem() if len(gains) > 1 else 0.0
-    verdict = "holds" if gains.mean() >= published / 2 and gains.mean() > 2 * error else "doesn't hold at this scale"
-    return [*row, f"{gains.mean():+.1f}" + (f" ± {error:.1f}" if error else ""), DIFFERENCES[claim.study], verdict]
+    noise = 2 * gains.sem() if len(gains) > 1 else 3.0
+    verdict = "holds" if gains.mean() >= published / 2 and gains.mean() > noise else "doesn't hold at this scale"
+    return [*row, with_error(gains), DIFFERENCES[claim.study], verdict]
+
+
+def with_error(gains: pd.Series) -> str:
+    return f"{gains.mean():+.1f}" + (f" ± {gains.sem():.1f}" if len(gains) > 1 else "")
+
+
+def variant_section() -> str:
+    rows = [[text, with_error(paired_gains(Claim(text, "strokes", "strokes", label)))] for label, text in RIVALS.items()]
+    opening = "## Our variant of BoMF\n\n[`strokes`](studies.md#a-bomf-that-earns-its-place) was meant to gain 3 points."
+    return f"{opening}\n\n{markdown(['Against', 'Its gain'], rows)}"
 
 
 def study_section(study: str) -> str:
@@ -124,17 +141,17 @@ def study_section(study: str) -> str:
     )
     hardware = sorted({name.split(",")[0].replace("cpu", "CPU") for name in rows["hardware"]})
     done = f"{n_jobs} runs" if len(records) == n_jobs else f"**Unfinished: {len(records)} of {n_jobs} runs**"
-    seeds = rows["seed"].nunique()
+    seeds = " or ".join(map(str, sorted(set(rows.groupby("label")["seed"].nunique()))))
     return (
         f"### `{study}`\n\n{inspect.getdoc(STUDIES[study])}\n\n{markdown(['', *table.columns], lines)}\n"
-        f"{done} of {rows['steps'].max():,} steps, {seeds} seed{'s' * (seeds > 1)}, on {' and '.join(hardware)}.\n"
+        f"{done} of {rows['steps'].max():,} steps, {seeds} seed{'s' * (seeds != '1')}, on {' and '.join(hardware)}.\n"
         f"Images scored: {counts}.\n"
     )
 
 
 def page() -> str:
     header = ["Claim", "Published gain", "Our gain", "How our protocol differs", "Verdict"]
-    parts = [OPENING, markdown(header, [claim_row(claim) for claim in CLAIMS]), PICTURES]
+    parts = [OPENING, markdown(header, [claim_row(claim) for claim in CLAIMS]), PICTURES, variant_section()]
     parts.append("## The studies\n\nAccuracy (%) on the targets, as mean ± standard deviation over seeds.\n")
     return "\n".join(parts + [study_section(study) for study in STUDIES if study in recorded_studies()])
 
