@@ -40,6 +40,7 @@ CLAIMS = [
     Claim("Table 2: DSFG helps on VLCS", "dsfg_table2", "dsfg", "baseline"),
     Claim("Table 3: DSFG helps on PACS", "dsfg_table3", "dsfg", "baseline"),
     Claim("Table 4: α = 60 beats 40", "dsfg_table4", "α = 60, β = 0.002", "α = 40, β = 0.002"),
+    Claim("Table 4: β = 0.002 beats 0.0005", "dsfg_table4", "α = 60, β = 0.002", "α = 60, β = 0.0005"),
 ]
 
 RIVALS = {
@@ -60,8 +61,8 @@ DIFFERENCES = {
     "metacnn_figure7": f"{_SMALL}; our own window sizes",
     "dsfg_table1": "300 iterations for 100 epochs, Adam, α = 0.1; USPS for SYN; SVHN is never a source",
     "dsfg_table2": "ResNet-18 at 64 pixels for AlexNet at 224, 100 iterations, one seed",
-    "dsfg_table3": "64 pixels for 224, 100 iterations, Adam, α = 0.1, other pretrained weights",
-    "dsfg_table4": "as Table 3's, with the paper's α; one seed",
+    "dsfg_table3": "64 pixels for 224, 100 iterations, Adam, α = 0.1, other pretrained weights, two seeds",
+    "dsfg_table4": "as Table 3's, with the paper's α; one target of four, one seed",
 }
 
 OPENING = """\
@@ -74,8 +75,9 @@ Wan et al. (MetaCNN) and Yuan et al. (DSFG).
 ## The papers' claims
 
 A gain is in points of accuracy, on the mean of the targets. Ours is paired by seed, ± its standard error. A claim
-*holds* if our gain is at least half the published one, and over two standard errors; with one seed, over 3 points. That a
-claim doesn't hold at our scale doesn't make it false: a point of gain is within the noise of three seeds.
+*holds* if our gain is at least half the published one, and over two standard errors; with one seed, over 3 points.
+With so few seeds that bar is low, and a claim can pass it by luck. Nor is a claim false because it doesn't hold at our
+scale: the runs are short, and a point of gain is within their noise.
 """
 
 PICTURES = """\
@@ -84,6 +86,7 @@ Claims that are pictures are redrawn in the lessons, on the bundled domains, and
 | Claim | Lesson | Verdict |
 | --- | --- | --- |
 | MetaCNN, Figures 4 and 5: atoms become strokes, arcs and dots, and only with addressing | 4 | holds |
+| Figure 6: larger patches are more alike | 2 | holds in part: their distances bunch, but the nearest patch moves away |
 | Figure 8: composition makes other digits look like MNIST | 4 | doesn't hold at this scale: only colour goes |
 | DSFG, Figure 4: a coloured MNIST leans on MNIST's filters | 5 | doesn't hold at this scale: it leans on the coloured source |
 """
@@ -120,8 +123,12 @@ def with_error(gains: pd.Series) -> str:
 
 
 def variant_section() -> str:
-    rows = [[text, with_error(paired_gains(Claim(text, "strokes", "strokes", label)))] for label, text in RIVALS.items()]
-    opening = "## Our variant of BoMF\n\n[`strokes`](studies.md#a-bomf-that-earns-its-place) was meant to gain 3 points."
+    rows = [
+        [text, with_error(paired_gains(Claim(text, "strokes", "strokes", label)))] for label, text in RIVALS.items()
+    ]
+    opening = (
+        "## Our variant of BoMF\n\n[`strokes`](studies.md#a-bomf-that-earns-its-place) was meant to gain 3 points."
+    )
     return f"{opening}\n\n{markdown(['Against', 'Its gain'], rows)}"
 
 

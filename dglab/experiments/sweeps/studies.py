@@ -157,7 +157,7 @@ def dsfg_table2(paper: bool) -> list[Job]:
 def dsfg_table3(paper: bool) -> list[Job]:
     """PACS, leaving each domain out in turn."""
     if not paper:
-        return grid({name: row for name, row in _on_photos().items() if name in ("baseline", "dsfg")}, "pacs")
+        return grid({name: _on_photos()[name] for name in ("baseline", "dsfg")}, "pacs", seeds=(0, 1))
     rows = _on_photos(weights="torchvision") | _on_photos(", ResNet-50", architecture="resnet50", weights="torchvision")
     return grid(rows, "pacs", **_PAPER_SGD, alpha=60.0, image_size=224, steps=7000)
 
@@ -168,7 +168,7 @@ def dsfg_table4(paper: bool) -> list[Job]:
     pairs = ((60.0, 0.002), (60.0, 0.0005), (60.0, 0.008), (40.0, 0.002), (80.0, 0.002))
     rows = {f"α = {a:g}, β = {b:g}": {"recipe": "dsfg_resnet18", "alpha": a, "beta": b} for a, b in pairs}
     if not paper:
-        return grid(rows, "pacs", seeds=(0,), look_ahead=0.01)
+        return grid(rows, "pacs", targets="art_painting", seeds=(0,), look_ahead=0.01)
     return grid(rows, "pacs", **_PAPER_SGD, weights="torchvision", image_size=224, steps=7000)
 
 
