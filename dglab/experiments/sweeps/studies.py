@@ -37,7 +37,7 @@ def study(function: Callable[[bool], list[Job]]) -> Callable[[bool], list[Job]]:
 
 _SHORT: dict[str, Any] = {"steps": 1500, "learning_rate": 5e-4, "atom_learning_rate": 0.01, "schedule": "cosine"}
 _SHORT |= {"bomf2.stride": (4, 1, 1)}
-_SMALL = _SHORT | {"steps": 600, "learning_rate": 2e-3, "channels": (32, 64), "hidden": (128,)}
+_SMALL: dict[str, Any] = _SHORT | {"steps": 600, "learning_rate": 2e-3, "channels": (32, 64), "hidden": (128,)}
 
 
 def _ablation(variants: Variants, paper: bool) -> list[Job]:
