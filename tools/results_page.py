@@ -20,6 +20,7 @@ class Claim(NamedTuple):
     study: str
     better: str  # the label that the paper says scores higher
     worse: str
+    level: bool = False  # the paper says instead that `better` adds nothing
 
 
 CLAIMS = [
@@ -33,6 +34,8 @@ CLAIMS = [
     Claim("Table 6: three BoMF layers beat one", "metacnn_table6", "3 BoMF", "1 BoMF"),
     Claim("Figure 7: a medium window beats a small one", "metacnn_figure7", "unchanged", "first window 5"),
     Claim("Figure 7: a medium window beats a large one", "metacnn_figure7", "unchanged", "first window 13"),
+    Claim("Figure 7: 100 first atoms suffice", "metacnn_figure7", "first atoms 200", "unchanged", level=True),
+    Claim("Figure 7: 200 second atoms suffice", "metacnn_figure7", "second atoms 400", "unchanged", level=True),
     Claim("DSFG, Table 1: it helps on Digits", "dsfg_table1", "dsfg", "baseline"),
     Claim("Table 1: the meta step helps", "dsfg_table1", "dsfg", "dsfg_no_meta"),
     Claim("Table 1: filter groups help without a generator", "dsfg_table1", "baseline_fconv", "baseline"),
@@ -76,8 +79,9 @@ Wan et al. (MetaCNN) and Yuan et al. (DSFG).
 
 A gain is in points of accuracy, on the mean of the targets. Ours is paired by seed, ± its standard error. A claim
 *holds* if our gain is at least half the published one, and over two standard errors; with one seed, over 3 points.
-With so few seeds that bar is low, and a claim can pass it by luck. Nor is a claim false because it doesn't hold at our
-scale: the runs are short, and a point of gain is within their noise.
+A number of atoms *suffices* if doubling it gains no more than that noise. With so few seeds these bars are low, and a
+claim can pass them by luck. Nor is a claim false because it doesn't hold at our scale: the runs are short, and a point
+of gain is within their noise.
 """
 
 PICTURES = """\
@@ -104,7 +108,7 @@ def paired_gains(claim: Claim) -> pd.Series:
     if len(records) < sum(job.label in labels for job in get_study(claim.study)):
         return pd.Series(dtype=float)
     by_seed = 100 * tidy(records).query("role == 'target'").pivot_table("accuracy", "seed", "label")
-    return by_seed[claim.better] - by_seed[claim.worse]
+    return (by_seed[claim.better] - by_seed[claim.worse]).dropna()
 
 
 def claim_row(claim: Claim) -> list[str]:
@@ -114,8 +118,8 @@ def claim_row(claim: Claim) -> list[str]:
     if (gains := paired_gains(claim)).empty:
         return [*row, "", "", "not run"]
     noise = 2 * gains.sem() if len(gains) > 1 else 3.0
-    verdict = "holds" if gains.mean() >= published / 2 and gains.mean() > noise else "doesn't hold at this scale"
-    return [*row, with_error(gains), DIFFERENCES[claim.study], verdict]
+    holds = gains.mean() <= noise if claim.level else gains.mean() >= published / 2 and gains.mean() > noise
+    return [*row, with_error(gains), DIFFERENCES[claim.study], "holds" if holds else "doesn't hold at this scale"]
 
 
 def with_error(gains: pd.Series) -> str:
