@@ -136,6 +136,16 @@ def variant_section() -> str:
     return f"{opening}\n\n{markdown(['Against', 'Its gain'], rows)}"
 
 
+def image_counts(targets: pd.DataFrame) -> str:
+    counts = {
+        row.domain: f"{row.n:,}" + (f" (of the published {row.published_n:,})" if pd.notna(row.published_n) else "")
+        for row in targets.itertuples()
+    }
+    if len(counts) > 1 and len(distinct := set(counts.values())) == 1:
+        return f"{distinct.pop()} for each target"
+    return ", ".join(f"{domain} {count}" for domain, count in counts.items())
+
+
 def study_section(study: str) -> str:
     records, n_jobs = load_records(study), len(get_study(study))
     rows = tidy(records)
@@ -146,17 +156,13 @@ def study_section(study: str) -> str:
         figures = [published_mean(study, label, domains) for domains in columns[: table.shape[1]]]
         if any(figures):
             lines.append([f"*published: {label}*", *(f"*{figure:.1f}*" if figure else "" for figure in figures)])
-    counts = ", ".join(
-        f"{row.domain} {row.n:,}" + (f" (of the published {row.published_n:,})" if pd.notna(row.published_n) else "")
-        for row in targets.itertuples()
-    )
     hardware = sorted({name.split(",")[0].replace("cpu", "CPU") for name in rows["hardware"]})
     done = f"{n_jobs} runs" if len(records) == n_jobs else f"**Unfinished: {len(records)} of {n_jobs} runs**"
     seeds = " or ".join(map(str, sorted(set(rows.groupby("label")["seed"].nunique()))))
     return (
         f"### `{study}`\n\n{inspect.getdoc(STUDIES[study])}\n\n{markdown(['', *table.columns], lines)}\n"
         f"{done} of {rows['steps'].max():,} steps, {seeds} seed{'s' * (seeds != '1')}, on {' and '.join(hardware)}.\n"
-        f"Images scored: {counts}.\n"
+        f"Images scored: {image_counts(targets)}.\n"
     )
 
 
