@@ -56,7 +56,7 @@ _SMALL = "600 steps for 37,500, the classroom's narrower network and learning ra
 _SHORT = "1,500 steps for 37,500, other learning rates, a channel stride of 4 in later BoMF layers, no SYN"
 DIFFERENCES = {
     "metacnn_table2": f"{_SHORT}; RandConv without its consistency loss",
-    "metacnn_exact": "12,000 steps for 37,500, one seed, no SYN",
+    "metacnn_exact": "17,500 steps for 37,500, one seed, no SYN",
     "metacnn_table3": "400 steps for 187,500, one seed, ten stand-in corruptions for CIFAR-10-C",
     "metacnn_table4": "ResNet-18 at 64 pixels for AlexNet at 224, 150 steps",
     "metacnn_table5": _SMALL,

@@ -61,7 +61,7 @@ def metacnn_table2(paper: bool) -> list[Job]:
 def metacnn_exact(paper: bool) -> list[Job]:
     """Table 1's exact network and the paper's learning rates, beside its plain control."""
     variants = {"plain": {"recipe": "erm"}, "MetaCNN": {"recipe": "metacnn"}}
-    return grid(variants, "digits", source="mnist", seeds=(0,), steps=37_500 if paper else 12_000)
+    return grid(variants, "digits", source="mnist", seeds=(0,), steps=37_500 if paper else 17_500)
 
 
 @study
