@@ -81,7 +81,8 @@ A gain is in points of accuracy, on the mean of the targets. Ours is paired by s
 *holds* if our gain is at least half the published one, and over two standard errors; with one seed, over 3 points.
 A number of atoms *suffices* if doubling it gains no more than that noise. With so few seeds these bars are low, and a
 claim can pass them by luck. Nor is a claim false because it doesn't hold at our scale: the runs are short, and a point
-of gain is within their noise.
+of gain is within their noise. Our plain network comes near its published figure only in the short single-source Digits
+studies. Elsewhere, `metacnn_exact` included, it falls far short, which makes those comparisons weaker evidence.
 """
 
 PICTURES = """\
@@ -123,7 +124,7 @@ def claim_row(claim: Claim) -> list[str]:
 
 
 def with_error(gains: pd.Series) -> str:
-    return f"{gains.mean():+.1f}" + (f" ± {gains.sem():.1f}" if len(gains) > 1 else "")
+    return f"{gains.mean():+z.1f}" + (f" ± {gains.sem():.1f}" if len(gains) > 1 else "")
 
 
 def variant_section() -> str:

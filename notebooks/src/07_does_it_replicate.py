@@ -324,8 +324,9 @@ for method, control in [*comparisons, ("plain, randconv", "plain, none"), ("robu
 #
 # Only 3. We trained for 1,500 steps where the paper takes 37,500, with other learning rates and a second BoMF layer
 # that has a quarter of the windows, and we had to guess at details that the paper leaves out. Any of those could
-# matter, so 1 and 2 go too far. Nor can the three traps be blamed on the paper: we have no evidence that it fell into
-# any.
+# matter, so 1 and 2 go too far. A run of 17,500 steps, with the paper's network and learning rates, finds no gain
+# either (`metacnn_exact` in the first menu). But it has one seed, and its plain network misses the published baseline.
+# Nor can the three traps be blamed on the paper: we have no evidence that it fell into any.
 #
 # Sentence 4 is trap 1 again. `robust` differs from the plain run in its filter, its augmentation, its batch size, its
 # length and its label smoothing. And we designed its augmentation knowing that the targets have neighbouring digits
