@@ -168,7 +168,7 @@ def dsfg_table4(paper: bool) -> list[Job]:
     pairs = ((60.0, 0.002), (60.0, 0.0005), (60.0, 0.008), (40.0, 0.002), (80.0, 0.002))
     rows = {f"α = {a:g}, β = {b:g}": {"recipe": "dsfg_resnet18", "alpha": a, "beta": b} for a, b in pairs}
     if not paper:
-        return grid(rows, "pacs", targets="art_painting", seeds=(0,), look_ahead=0.01)
+        return grid(rows, "pacs", targets="art_painting", look_ahead=0.01)
     return grid(rows, "pacs", **_PAPER_SGD, weights="torchvision", image_size=224, steps=7000)
 
 
