@@ -63,10 +63,11 @@ DIFFERENCES = {
     "metacnn_table6": _SMALL,
     "metacnn_figure7": f"{_SMALL}; our own values; one seed for the numbers of atoms",
     "dsfg_table1": "300 iterations for 100 epochs, Adam, α = 0.1; USPS for SYN; SVHN is never a source",
-    "dsfg_table2": "we had only a sample of VLCS, to try its reader",
+    "dsfg_table2": "ResNet-18 at 64 pixels for AlexNet at 224, 100 iterations, one seed",
     "dsfg_table3": "64 pixels for 224, 100 iterations, Adam, α = 0.1, other pretrained weights, two seeds",
     "dsfg_table4": "as Table 3's, but the paper's α and δ, three seeds, and one target of four",
 }
+WHY_NOT_RUN = {"dsfg_table2": "we had only a sample of VLCS, to try its reader"}
 
 OPENING = """\
 # Results
@@ -117,7 +118,7 @@ def claim_row(claim: Claim) -> list[str]:
     published = better - worse if better and worse else 0.0
     row = [claim.text, f"{published:+.1f}" if published else "a graph"]
     if (gains := paired_gains(claim)).empty:
-        return [*row, "", DIFFERENCES[claim.study], "not run"]
+        return [*row, "", WHY_NOT_RUN.get(claim.study, ""), "not run"]
     noise = 2 * gains.sem() if len(gains) > 1 else 3.0
     holds = gains.mean() <= noise if claim.level else gains.mean() >= published / 2 and gains.mean() > noise
     return [*row, with_error(gains), DIFFERENCES[claim.study], "holds" if holds else "doesn't hold at this scale"]
