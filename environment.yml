@@ -28,9 +28,11 @@ dependencies:
   - scikit-learn>=1.6.1
   - scipy>=1.13
   - seaborn>=0.13.2
+  - timm>=1.0.16
   - pytorch>=2.11
   - torchvision>=0.26
   - tqdm>=4.66
+  - transformers>=4.57
   - typer>=0.15
   - hypothesis
   - pytest

@@ -70,6 +70,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("explorers", "plots"):
+        return import_module(f"dglab.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'dglab' has no attribute {name!r}")
     return getattr(import_module(f"dglab.{_HOMES[name]}"), name)

@@ -56,15 +56,17 @@ def omp(correlations: Tensor, dictionary: Dictionary, settings: BoMFSettings) ->
     """Yield the codes and the support after each pick of Orthogonal Matching Pursuit (Pati et al., 1993).
 
     Take the atom that best matches the residual, refit all chosen atoms by least squares, and repeat.
+    With "positive" addressing an atom that points against the residual is no match, so codes are rarely negative.
     """
     codes = torch.zeros_like(correlations)
     support = correlations.new_zeros(correlations.shape[0], 0, dtype=torch.long)
     for _ in range(settings.n_active):
-        scores = (correlations - codes @ dictionary.gram).abs() * dictionary.boost
+        matches = correlations - codes @ dictionary.gram
+        scores = (matches if settings.addressing == "positive" else matches.abs()) * dictionary.boost
         score, atom = scores.scatter(1, support, 0.0).max(dim=1, keepdim=True)
         support = torch.cat([support, atom.where(score > 0, dictionary.empty)], dim=1)
         codes = least_squares(correlations, dictionary, support)
         yield codes, support
 
 
-METHODS = {"ista": ista, "omp": omp}
+METHODS = {"ista": ista, "omp": omp, "positive": omp}

@@ -68,7 +68,8 @@ class BoMF(nn.Module):
         window, stride: of the sliding window, as (channel, height, width).
         n_atoms: the size of the dictionary; the paper calls atoms meta features.
         n_active: the atoms per patch. A patch gets fewer only if it is blank or atoms tie.
-        addressing: how they are chosen: "ista", "omp", or "none" to use all atoms.
+        addressing: how they are chosen: "ista", "omp", "positive" for OMP on atoms that point along the residual, or
+            "none" to use all atoms.
         n_iterations: of ISTA.
         usage_bias: in training, an atom that is never chosen competes with 1 + usage_bias times its score.
         implementation: "auto" is "fused" for float32 on the CPU, and "reference" elsewhere. On a GPU it is "triton"
@@ -107,18 +108,23 @@ class BoMF(nn.Module):
         self.register_buffer("usage", torch.ones(n_atoms))
         self._last_windows: Windows | None = None
 
-    def forward(self, features: Tensor) -> Tensor:
-        """Map (image, channel, height, width) to its composition, of the same shape."""
-        if torch.compiler.is_exporting():  # neither the kernel nor chunks of patches can be traced
+    def forward(self, features: Tensor, as_codes: bool = False) -> Tensor:
+        """Map (image, channel, height, width) to its composition, of the same shape.
+
+        With `as_codes`, return the codes (image, position, atom) instead. They pass no gradient to the atoms.
+        """
+        if torch.compiler.is_exporting() and not as_codes:  # neither the kernel nor chunks of patches can be traced
             return self.steps(features).output.to(features.dtype)
         windows, result = self._windows(features), torch.empty_like(features)
         with full_precision(features.device):
             features, atoms = self._prepare(features)
             biases = (self.boost(), self.settings.added_bias * self._rarity()) if self.training else ()
             dictionary = Dictionary(atoms.detach(), *biases)
-            output, error, uses = _Compose.apply(
+            output, error, uses, supports = _Compose.apply(
                 features, atoms, windows, dictionary, self.settings, self._backend(features)
             )
+            if as_codes:
+                codes = fit(windows.unfold(features), dictionary, None if supports is None else supports.long())
         if self.settings.overlaps == "sum":
             output = output * windows.coverage
         if self.training:
@@ -126,6 +132,8 @@ class BoMF(nn.Module):
             self.usage.lerp_(shares.to(self.usage.dtype), USAGE_MOMENTUM)
         if (losses := _losses.get()) is not None:
             losses.append(error / max(1, len(features) * len(windows.origins)))
+        if as_codes:
+            return codes[:, :-1].unflatten(0, (len(features), len(windows.origins)))
         return result.copy_(output)  # in the input's dtype and memory format
 
     @torch.no_grad()
@@ -215,8 +223,8 @@ class BoMF(nn.Module):
         fusable = features.is_cpu and features.dtype == torch.float32
         if self.implementation == "fused" and not fusable:
             raise ValueError(f"The fused kernel needs float32 on the CPU, got {features.dtype} on {features.device}.")
-        # Without addressing the layer is two matrix products, and there is nothing to fuse.
-        if self.implementation == "reference" or self.settings.addressing == "none":
+        # Without addressing the layer is two matrix products, and there is nothing to fuse. No kernel has "positive".
+        if self.implementation == "reference" or self.settings.addressing in ("none", "positive"):
             return reference
         if self.implementation == "triton" or (features.is_cuda and gpu.trusted()):
             if not (obstacle := gpu.obstacle(self.settings, features)):
@@ -239,17 +247,17 @@ class _Compose(torch.autograd.Function):
         dictionary: Dictionary,
         settings: BoMFSettings,
         backend: ModuleType,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         summed, error, uses, supports = backend.forward(features, windows, dictionary, settings)
         ctx.save_for_backward(features, supports)
         ctx.context = windows, dictionary, settings, backend
         uses = uses[: len(atoms)]
         ctx.mark_non_differentiable(uses)
-        return summed.div_(windows.coverage), error, uses
+        return summed.div_(windows.coverage), error, uses, supports
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad_output: Tensor, grad_error: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad_output: Tensor, grad_error: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         features, supports = ctx.saved_tensors
         windows, dictionary, settings, backend = ctx.context
         grad_summed = (grad_output / windows.coverage).contiguous()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, get_args
 
-Addressing = Literal["ista", "omp", "none"]
+Addressing = Literal["ista", "omp", "none", "positive"]
 Overlaps = Literal["mean", "sum"]
 Triple = tuple[int, int, int]  # (channel, height, width)
 

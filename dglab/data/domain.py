@@ -32,6 +32,7 @@ class Domain:
     fingerprints: Tensor | None = field(default=None, kw_only=True)  # int64 (image,), equal for duplicates
     scored_whole: bool = field(default=False, kw_only=True)  # as a target: see `scored_for`
     groups: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's patient, say, or ""
+    shares_groups: bool = field(default=False, kw_only=True)  # with other domains, on purpose, so that it is no leak
 
     def __post_init__(self) -> None:
         images, labels = self.images, self.labels

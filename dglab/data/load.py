@@ -13,6 +13,7 @@ from .benchmarks.bundled import BUNDLED
 from .benchmarks.cifar import CIFAR10C, STAND_INS, load_cifar10c, load_stand_ins
 from .benchmarks.coloured_mnist import COLOURED, coloured_mnist
 from .benchmarks.digits import DIGITS, load_digits_domain
+from .benchmarks.drawings import SIDE, STYLES, load_drawings
 from .benchmarks.photos import PACS, VLCS, load_pacs, load_vlcs
 from .domain import Domain, Domains
 from .names import some
@@ -24,6 +25,7 @@ Data = str | Path | InMemory
 DOMAIN_NAMES = {
     "bundled": tuple(BUNDLED),
     "coloured_mnist": tuple(COLOURED),
+    "drawings": STYLES,
     "digits": tuple(DIGITS),
     "cifar10c": CIFAR10C,
     "cifar10_corrupted": STAND_INS,
@@ -32,7 +34,7 @@ DOMAIN_NAMES = {
     "bars": tuple(BARS),
     "marked_bars": tuple(BARS),
 }
-SIZES = range(8, 257)
+SIZES = range(8, 519)
 
 
 class DataWarning(UserWarning):
@@ -53,7 +55,7 @@ def data_root() -> Path:
 def load_domains(
     data: Data = "bundled",
     *,
-    size: int = 32,
+    size: int | None = None,
     only: Sequence[str] | None = None,
     test_only: bool = False,
     download: bool | None = None,
@@ -61,15 +63,19 @@ def load_domains(
     """Load domains as RGB images of `size` by `size` pixels.
 
     Args:
-        data: "bundled", "coloured_mnist", "digits", "cifar10c", "cifar10_corrupted", "pacs" or "vlcs"; the toy
-            problems "bars" and "marked_bars", which are always 8x8; the path of a folder, a zip or a CSV manifest; or
-            a dict that gives each name a `Domain` or a pair `(images, labels)`. A folder called `pacs` is `./pacs`.
+        data: "bundled", "coloured_mnist", "drawings", "digits", "cifar10c", "cifar10_corrupted", "pacs" or "vlcs";
+            the toy problems "bars" and "marked_bars", which are always 8x8; the path of a folder, a zip or a CSV
+            manifest; or a dict that gives each name a `Domain` or a pair `(images, labels)`. A folder called `pacs`
+            is `./pacs`.
+        size: by default 32, or 128 for "drawings".
         only: the domains to load; all by default.
         test_only: leave out the images that no model is scored on, and don't download them.
         download: whether to fetch missing files. By default, only if `DGLAB_DATA` is not set.
 
     A domain or a file that can't be read is left out, with a warning that says why.
     """
+    if size is None:
+        size = SIDE if isinstance(data, str) and data == "drawings" else 32
     domains = read_domains(data, size, only, test_only, download)
     for message in _grouped(domains.missing):
         warnings.warn(message, MissingDomainWarning, stacklevel=2)
@@ -127,6 +133,8 @@ def _read_named(data: str, names: list[str], size: int, download: bool, test_onl
         return Domains(coloured_mnist(name, size) for name in names)
     if data in ("bars", "marked_bars"):
         return Domains(bars(name, data == "marked_bars") for name in names)
+    if data == "drawings":
+        return load_drawings(names, size)
     if data == "pacs":
         return load_pacs(names, data_root(), size, download)
     if data == "vlcs":

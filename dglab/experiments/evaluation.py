@@ -66,6 +66,7 @@ def evaluate(
 
         "n_groups": of the images, if they have groups. The intervals allow for them.
         "groups_seen": how many of those the sources' training or validation images have too.
+        "unseen_groups": the "accuracy", "n" and "interval" on the images of the other groups, if there are any.
         "split": "all", "test" or "validation", where that depends on the model.
         "published_n": the size of the published test set, if the copy at hand differs.
         "unknown_classes": those that the model was not trained on. Their images count as errors.
@@ -81,13 +82,9 @@ def evaluate(
         theirs, ours = some(next(iter(domains.values())).classes), some(model.classes)
         raise DglabError(f"The data has only classes that the model was not trained on: {theirs}. It knows {ours}.")
     total = sum(len(domain.scored_for(model)) for domain in domains.values())
-    with tqdm(desc="Scoring", total=total, unit="image", leave=False, disable=not progress) as bar:
-        scores = {name: _score(model, domain, bar) for name, domain in domains.items()}
     seen = groups_seen(domain for name, domain in domains.items() if name in model.sources)
-    for name, domain in domains.items():
-        if shared := seen.intersection(domain.scored_for(model).groups or ()):
-            scores[name]["groups_seen"] = len(shared)
-    return scores
+    with tqdm(desc="Scoring", total=total, unit="image", leave=False, disable=not progress) as bar:
+        return {name: _score(model, domain, seen, bar) for name, domain in domains.items()}
 
 
 def describe_scores(scores: dict[str, dict[str, Any]]) -> str:
@@ -126,6 +123,7 @@ def notes_on(score: Mapping[str, Any]) -> list[str]:
         "published_n": "The published test set has {:,} images.",
         "n_groups": "The interval allows for the {:,} groups.",
         "groups_seen": "Training saw {:,} of them, which flatters the score.",
+        "unseen_groups": "On the {0[n]:,} images of the other groups, the accuracy is {0[accuracy]:.1%}.",
         "trained_on": "The model was trained on images of this domain.",
     }
     unknown = [
@@ -134,7 +132,7 @@ def notes_on(score: Mapping[str, Any]) -> list[str]:
     return [note.format(score[key]) for key, note in notes.items() if key in score] + unknown
 
 
-def _score(model: Classifier, domain: Domain, bar: tqdm) -> dict[str, Any]:
+def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) -> dict[str, Any]:
     scored, logits = domain.scored_for(model), []
     _check_not_empty(scored)
     for images in scored.images.split(256):
@@ -143,6 +141,14 @@ def _score(model: Classifier, domain: Domain, bar: tqdm) -> dict[str, Any]:
     confidence, answers = torch.cat(logits).double().softmax(dim=1).nan_to_num().max(dim=1)
     right = (answers == scored.labels_for(model)).numpy()
     score = score_answers(right, confidence.numpy(), scored.labels.numpy(), scored.classes, scored.groups)
+    if scored.groups and (shared := seen_groups.intersection(scored.groups)):
+        score["groups_seen"] = len(shared)
+        if new := [image for image, group in enumerate(scored.groups) if group not in shared]:
+            groups = [scored.groups[image] for image in new]
+            part = score_answers(
+                right[new], confidence[new].numpy(), scored.labels[new].numpy(), scored.classes, groups
+            )
+            score["unseen_groups"] = {key: part[key] for key in ("accuracy", "n", "interval")}
     if domain.scored_whole:
         score["split"] = "all" if scored is domain else "validation" if scored.n_validation else "test"
     if score.get("split") == "all" and not model.sources and domain.n_train:

@@ -9,6 +9,7 @@ from dglab.models import CLASSROOM, TABLE_1, BackboneSettings, ConvNetSettings, 
 from dglab.registry import Registry, calling_module
 from dglab.settings import plain, values_of
 
+from .backbones import PretrainedSettings
 from .recipes import Recipe
 
 # Table 1's networks, at the learning rate that did best on source validation (the study `learning_rates`).
@@ -97,6 +98,19 @@ _FINE_TUNE = Recipe(
 )
 _FINE_TUNE_BASELINE = replace(_FINE_TUNE, name="baseline_resnet18", method=Baseline(), steps=75, batch_size=44)
 
+# Ours, on a foundation model. The settings were chosen on `drawings` (the study `bag_search`).
+_PROBE = Recipe(
+    "probe",
+    PretrainedSettings(),
+    steps=300,
+    batch_size=12,
+    learning_rate=3e-3,
+    atom_learning_rate=0.01,
+    schedule="cosine",
+    image_size=224,
+    n_validations=3,
+)
+
 # The IRM paper's, for Coloured MNIST: whole sources as batches, and the last checkpoint. Its authors chose these
 # values on the target.
 _IRM = Recipe(
@@ -155,6 +169,9 @@ for _recipe in (
         network=replace(_RESNET18, filter_groups=True),
         method=Dsfg(look_ahead=0.01),
     ),
+    _PROBE,
+    replace(_PROBE, name="bag_of_atoms", network=PretrainedSettings(pooling="atoms")),
+    replace(_FINE_TUNE, name="fine_tune", network=PretrainedSettings(frozen=False), learning_rate=3e-5, image_size=224),
     _IRM,
     replace(_IRM, name="erm_coloured", method=ERM(l2_penalty=0.0011)),
 ):

@@ -78,6 +78,7 @@ class Run:
     dead: dict[str, dict[str, float]] = field(default_factory=dict)  # `collapse.dead_shares` of the kept weights
     seen: tuple[int, ...] = ()  # the fingerprints of a few training images, if they came from files
     threshold: dict[str, float] = field(default_factory=dict)  # `estimates.threshold_on` the sources' validation
+    switched_off: tuple[int, ...] = ()  # atoms whose votes `concepts.switch_off` removed after training
 
     def __repr__(self) -> str:
         settings, step = self.settings, int(self.history[-1]["step"]) if self.history else 0

@@ -85,7 +85,7 @@ def _warn_of_leaks(sources: list[Domain], scored: list[Domain]) -> None:
     seen_groups = groups_seen(sources)
     for domain in scored:
         images = domain if domain.scored_whole and domain not in sources else domain.test
-        if shared := sorted(seen_groups.intersection(images.groups or ())):
+        if not domain.shares_groups and (shared := sorted(seen_groups.intersection(images.groups or ()))):
             warnings.warn(
                 f"Leak: training sees groups that {domain.name} is scored on: {some(shared)}. That flatters it.",
                 DataWarning,

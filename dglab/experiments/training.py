@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dglab.data.load import DOMAIN_NAMES
 from dglab.errors import DglabError
 from dglab.settings import Seed, checked
 
+from .backbones import PretrainedSettings, compute_features
 from .collapse import CollapseWarning, describe_collapse
 from .devices import pick_device
 from .evaluation import predict
@@ -54,6 +56,8 @@ def train(
         changes: to the recipe, such as `steps=500`, `method="coral"` or `augmentation="randconv"`.
     """
     recipe, device, seed = get_recipe(recipe, **changes), pick_device(device), checked("seed", seed, Seed)
+    if isinstance(recipe.network, PretrainedSettings):
+        recipe = replace(recipe, network=recipe.network.pinned())
     sources = choose_sources(data, source, target, recipe.image_size)
     recipe.method.check(recipe, len(sources))
     names, classes, (height, width) = [d.name for d in sources], sources[0].classes, sources[0].images.shape[2:]
@@ -74,6 +78,7 @@ def train(
             run.seen = few_fingerprints(sources)
             if isinstance(data, str | Path):
                 run.data = data if data in DOMAIN_NAMES else str(Path(data).expanduser().absolute())  # type: ignore[assignment]
+            compute_features(model, [d.first(d.n_train + d.n_validation) for d in sources], progress)
             fit(run, state, monitor or {}, watch, progress)
     if collapse := describe_collapse(run.dead):
         warnings.warn(collapse, CollapseWarning, stacklevel=2)

@@ -2,6 +2,7 @@
 
 from .base import Explorer
 from .coding import atom_by_atom, ista_stepper
+from .concepts import concept_atlas
 from .drawing import draw_a_digit
 from .live import LiveCurve
 from .meta import gradient_sizes, look_ahead_surface, weights_over_training
@@ -30,6 +31,7 @@ __all__ = [
     "atom_usage",
     "audit_view",
     "composition",
+    "concept_atlas",
     "domain_gallery",
     "draw_a_digit",
     "embedding",

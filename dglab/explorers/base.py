@@ -16,6 +16,8 @@ from dglab.plots.theme import Figure, as_text, show_png
 from dglab.views.base import ALL as ALL
 from dglab.views.base import Control
 
+from .canvas import PictureClicks
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -41,6 +43,8 @@ class Explorer:
         plain = [control for control in controls.values() if control is not beside]
         panel = widgets.HBox(plain, layout={"flex_flow": "row wrap", "align_content": "flex-start"})
         self.widget = widgets.VBox([widgets.HBox([beside, panel]) if beside else panel, self.message, self.picture])
+        if self._zones:
+            self.widget.children += (PictureClicks(self.picture, self.click),)
         for control in controls.values():
             control.observe(self._on_change, "value")
 
@@ -57,6 +61,14 @@ class Explorer:
         """Move several controls as a hand would, with one redraw. An error shows in the explorer."""
         self._place(values)
         self._on_change(None)
+
+    def click(self, x: float, y: float) -> None:
+        """Choose what lies at a point of the picture. Both run from 0 to 1, from the top left."""
+        for box, limits, find in self._zones:
+            if box.contains(x, 1 - y):
+                across, up = (x - box.x0) / box.width, (1 - y - box.y0) / box.height
+                if found := find(limits.x0 + across * limits.width, limits.y0 + up * limits.height):
+                    self.move(**found)
 
     def sweep(self) -> Iterator[tuple[str, Any]]:
         """Move each control to its ends or through its options, then back, pausing after each move."""
@@ -93,7 +105,7 @@ class Explorer:
     def _redraw(self) -> None:
         with _short_lived_objects():
             figure = self.figure
-            self.picture.value, self.alt = figure.png(), figure.alt
+            self.picture.value, self.alt, self._zones = figure.png(), figure.alt, figure.zones()
             del figure
         self.error, self.message.value = None, ""
 

@@ -14,6 +14,7 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.transforms import Bbox
 from PIL import Image
 
 from dglab.errors import DglabError
@@ -41,7 +42,8 @@ _DOMAINS = {
 }
 _PHOTOS = {"photo": "#0072b2", "art_painting": "#009e73", "cartoon": "#e69f00", "sketch": "#cc79a7"}
 _TINTS = {"red": "#d55e00", "green": "#009e73", "blue": "#0072b2", "orange": "#e69f00", "shared": MUTED}
-_NAMED = _DOMAINS | _PHOTOS | _TINTS
+_STYLES = {"flat": "#e69f00", "outline": "#0072b2", "painted": "#009e73", "shaded": "#cc79a7", "stencil": "#56b4e9"}
+_NAMED = _DOMAINS | _PHOTOS | _STYLES | _TINTS
 FORMATS = (".png", ".svg", ".pdf")
 
 STYLE: Any = {
@@ -67,6 +69,7 @@ STYLE: Any = {
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Finder = Callable[[float, float], dict[str, Any] | None]
 
 
 def domain_colour(name: str) -> str:
@@ -104,6 +107,7 @@ class Figure(matplotlib.figure.Figure):
         self.set_layout_engine("none")
         self.alt = as_text(alt)
         self.numbers: Any = None  # columns by name, or anything else that makes a DataFrame
+        self._clickable: list[tuple[Axes, Finder]] = []
 
     def panel(self, left: float, top: float, width: float, height: float, title: str = "", **options: Any) -> Axes:
         """Axes whose corner is `left` and `top` inches from the figure's top left."""
@@ -112,6 +116,14 @@ class Figure(matplotlib.figure.Figure):
         axes = self.add_axes(box, **options)
         axes.set_title(drawable(title))
         return axes
+
+    def clickable(self, axes: Axes, find: Finder) -> None:
+        """`find(x, y)` names what lies at a point of `axes`, such as `{"atom": 3}`. An explorer's controls follow."""
+        self._clickable.append((axes, find))
+
+    def zones(self) -> list[tuple[Bbox, Bbox, Finder]]:
+        """Each clickable panel's place in the figure and its limits, which outlive the figure."""
+        return [(axes.get_position(), axes.viewLim.frozen(), find) for axes, find in self._clickable]
 
     def draw(self, renderer: Any) -> None:
         for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() != "linear"):

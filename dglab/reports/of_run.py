@@ -13,9 +13,12 @@ from dglab.data import Data, Domain, audit
 from dglab.data.load import DOMAIN_NAMES
 from dglab.dsfg import GroupedNet
 from dglab.experiments import Run, evaluate
+from dglab.experiments.backbones import PRETRAINING, PretrainedSettings
 from dglab.experiments.collapse import describe_collapse
 from dglab.experiments.evaluation import notes_on, worst_class
 from dglab.models import Classifier, bomf_layers
+from dglab.models.bags import Bag, OnFeatures
+from dglab.views.concepts import TITLES
 from dglab.views.inputs import as_mapping
 
 from .page import facts, folded, key_to_names, picture, table, tag, verbatim
@@ -37,6 +40,13 @@ def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str
             "Weights kept": f"step {run.best_step}, chosen on source validation ({run.validation_accuracy:.1%})",
         }
     )
+    if isinstance(network := settings.recipe.network, PretrainedSettings):
+        use = "frozen" if network.frozen else "fine-tuned"
+        name = Path(network.backbone).name if Path(network.backbone).is_absolute() else network.backbone
+        yield tag("p", f"The backbone is {name}, {use}, at revision {network.revision}. {PRETRAINING}")
+    if run.switched_off:
+        atoms = ", ".join(map(str, run.switched_off))
+        yield tag("p", f"These atoms were switched off after training, and the curves predate that: {atoms}.")
     if collapse := describe_collapse(run.dead):
         yield tag("p", collapse)
     if (domains := domains_at_hand(model, data)) is None:
@@ -135,7 +145,9 @@ def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -
         yield tag("h2", "Features")
         embedding = views.embedding(run, domains)
         yield from (picture(embedding.figure(colour=colour)) for colour in ("domain", "class"))
-    if bomf_layers(model):
+    if isinstance(model, OnFeatures) and isinstance(model.pool, Bag):
+        yield from _concepts(run, domains)
+    elif bomf_layers(model):
         yield tag("h2", "Atoms")
         for view in (views.atlas, views.atom_usage, views.residual_maps):
             yield picture(view(run, domains).figure())
@@ -143,3 +155,13 @@ def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -
         yield tag("h2", "Filter groups")
         yield picture(views.weight_heatmap(run, domains).figure())
         yield picture(views.group_filters(run, domains).figure())
+
+
+def _concepts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
+    atlas: Any = views.concept_atlas(run, domains, progress=False)
+    yield tag("h2", "Concept atlas")
+    yield tag("p", "Each logit is a sum of atoms' votes. An atom is shown by the places where it fires most strongly.")
+    yield from (picture(atlas.figure(show=show)) for show in ("atom", "image", "heatmap"))
+    if (suspicion := atlas.concepts.suspicion()).any():
+        yield tag("p", f"{TITLES['shortcut']}: atoms that predict a class in one source, and not in the others.")
+        yield picture(atlas.figure(sort="shortcut", atom=int(suspicion.argmax())))

@@ -3,6 +3,7 @@
 from .atoms import atlas, atom_usage, composition, residual_maps
 from .auditing import audit_view
 from .base import View
+from .concepts import concept_atlas
 from .features import embedding
 from .groups import group_filters, mix_groups, weight_heatmap
 from .mistakes import error_browser, side_by_side
@@ -13,6 +14,7 @@ __all__ = [
     "atom_usage",
     "audit_view",
     "composition",
+    "concept_atlas",
     "embedding",
     "error_browser",
     "group_filters",
