@@ -43,9 +43,19 @@ def histograms(words: Tensor, n_words: int) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
+class LinearRule:
+    """A classifier from weights (word, class) that were fitted elsewhere."""
+
+    weights: Tensor
+
+    def predict(self, bags: np.ndarray) -> np.ndarray:
+        return (bags @ self.weights.numpy()).argmax(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class BagOfVisualWords:
     vocabulary: Tensor  # (word, 128)
-    classifier: LogisticRegression
+    classifier: LogisticRegression | LinearRule  # it reads the square root of a histogram
 
     @classmethod
     def fit(cls, domain: Domain, n_words: int = 64, seed: int = 0) -> "BagOfVisualWords":

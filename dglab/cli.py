@@ -205,12 +205,12 @@ def grade(
     from dglab.course.grading import grade
 
     table = grade(folder, out, seconds=seconds, megabytes=megabytes, overwrite=overwrite)
-    print(f"Graded {len(table)} notebooks: {out}")
+    print(f"Graded {len(table)} notebook{'s' * (len(table) != 1)}: {out}")
 
 
 @app.command()
 def progress(
-    folder: Annotated[Path, Argument(help="Where your lessons are.")] = Path("lessons"),
+    folder: Annotated[Path | None, Argument(help="Where your lessons are: by default in lessons, or here.")] = None,
     imports: Imports = None,
 ) -> None:
     """Show which exercises pass in your saved notebooks."""

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from .scale import scaled
 
 if TYPE_CHECKING:
-    from .checking import check
+    from .checking import check, yours_or_ours
 
-__all__ = ["check", "scaled"]
+__all__ = ["check", "scaled", "yours_or_ours"]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "check":
+    if name not in __all__:
         raise AttributeError(f"module 'dglab.course' has no attribute {name!r}")
-    from .checking import check  # imports torch, which `dglab start` and `dglab doctor` must do without
+    from . import checking  # imports torch, which `dglab start` and `dglab doctor` must do without
 
-    return check
+    return getattr(checking, name)

@@ -1,11 +1,10 @@
-"""`dglab.check`: run an answer on fresh inputs, and name the likely mistake if it is wrong."""
+"""What a lesson calls: `check` judges an answer, and `yours_or_ours` hands it, or a stand-in, to the next cells."""
 
-import re
-import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from types import FrameType
-from typing import Any, Literal
+import dis
+from collections.abc import Iterator
+from functools import wraps
+from types import CodeType, SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,133 +13,90 @@ from dglab.errors import unknown_name
 from dglab.experiments.randomness import globally_seeded
 
 from .exercises import EXERCISES
-from .exercises.base import NO_RETURN, Exercise, Misuse
+from .exercises.base import Exercise, Function, as_tensor
+from .judging import Verdict, judge
+from .watching import Watched, methods_of
 
-N_CASES = 3
 MARKS = {"passed": "✓", "blank": "○", "wrong": "✗"}
-# Drawing and importing solve no exercise.
-FREE_TO_CALL = ("dglab.plots.", "importlib.", "dglab.__getattr__.", "dglab.course.__getattr__.")
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """It is true if the answer passed, so that a cell can go on with `if dglab.check(answer):`."""
-
-    status: Literal["passed", "blank", "wrong"]
-    message: str
-
-    def __bool__(self) -> bool:
-        return self.status == "passed"
-
-    def _ipython_display_(self) -> None:
-        """`check` has already printed it."""
-
-
-class Watched:
-    """An answer that notes when it calls into dglab, by whatever name and through whatever helper.
-
-    It may call what is in `may_use`, and what it is handed as an argument.
-    """
-
-    def __init__(self, answer: Callable[..., Any], may_use: Iterable[Callable[..., Any]]) -> None:
-        self.answer, self.may_use = answer, tuple(may_use)
-        self.borrowed: str | None = None  # the first of dglab's functions that it should not have called
-
-    def __call__(self, *inputs: Any) -> Any:
-        allowed = (*FREE_TO_CALL, *map(_dotted_name, (*self.may_use, *inputs)))
-        inside: FrameType | None = None  # an allowed call that is under way; what it calls is allowed too
-
-        def watch(frame: FrameType, event: str, _: Any) -> None:
-            nonlocal inside
-            if event == "return" and frame is inside:
-                inside = None
-            elif event == "call" and inside is None and self.borrowed is None:
-                name = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}"
-                if f"{name}.".startswith(allowed):
-                    inside = frame
-                elif name.startswith("dglab."):
-                    self.borrowed = name
-
-        previous = sys.getprofile()
-        sys.setprofile(watch)
-        try:
-            return self.answer(*inputs)
-        finally:
-            sys.setprofile(previous if callable(previous) else None)  # cProfile's can't be put back
-
-
-def _dotted_name(thing: Any) -> str:
-    named = thing if hasattr(thing, "__qualname__") else type(thing)
-    return f"{named.__module__}.{named.__qualname__}."
-
-
-def check(answer: Callable[..., Any]) -> Verdict:
-    """Check the answer to an exercise, which is found by the function's name, and print the verdict."""
-    name = getattr(answer, "__name__", None)
-    if not callable(answer) or name is None:
-        raise TypeError("Pass the function itself, without calling it, as in dglab.check(soft_threshold).")
-    if name not in EXERCISES:
-        raise unknown_name("exercise", name, EXERCISES)
-    watched = Watched(answer, EXERCISES[name].may_use)
-    verdict = judge(EXERCISES[name], watched)
-    print(f"{MARKS[verdict.status]} {name}: {verdict.message}")
+def check(answer: Function) -> Verdict:
+    """Check the answer to an exercise, which is found by the function's or the class's name, and print the verdict."""
+    exercise = _exercise_of(answer)
+    watched = Watched(exercise, answer)
+    verdict = judge(exercise, watched.answer)
+    if not verdict and (cause := _outside_cause(answer)):
+        verdict = Verdict("wrong", cause)
+    print(f"{MARKS[verdict.status]} {answer.__name__}: {verdict.message}")
     if verdict and watched.borrowed:
         print(f"  But it calls {watched.borrowed}. To earn credit when it is graded, do that work yourself.")
     return verdict
 
 
-def judge(exercise: Exercise, answer: Callable[..., Any], first_seed: int = 0) -> Verdict:
-    for seed in range(first_seed, first_seed + N_CASES):
-        expected = _outcome(exercise, exercise.solution, seed)
-        try:
-            actual = _outcome(exercise, answer, seed)
-        except NotImplementedError:
-            return Verdict("blank", "not answered yet. Replace the `raise` line with your code.")
-        except Misuse as error:
-            return Verdict("wrong", str(error))
-        except Exception as error:
-            hints = [hint for pattern, hint in exercise.crashes.items() if re.search(pattern, str(error))]
-            return Verdict("wrong", "\n  ".join([f"your code raised {type(error).__name__}: {error}", *hints[:1]]))
-        if not _close(actual, expected):
-            for hint, mistake in exercise.mistakes.items():
-                if _close(actual, _outcome(exercise, mistake, seed)):
-                    return Verdict("wrong", hint)
-            return Verdict("wrong", _describe(actual, expected))
-    return Verdict("passed", "correct.")
+def yours_or_ours(*answers: Function) -> SimpleNamespace:
+    """Each answer under its name if it passes its check, and otherwise the library's solution. It prints which.
+
+    A function's results are given the solution's types, so a list or a NumPy array becomes a tensor.
+    """
+    chosen, yours = {}, []
+    for answer in answers:
+        exercise, name = _exercise_of(answer), answer.__name__
+        if judge(exercise, answer):
+            chosen[name] = answer if isinstance(answer, type) else _with_types_of(exercise, answer)
+            yours.append(name)
+        else:
+            chosen[name] = exercise.solution
+    if yours:
+        print(f"Using your {', '.join(yours)}.")
+    if ours := [name for name in chosen if name not in yours]:
+        print(f"The library stands in for {', '.join(ours)}. Once yours passes, run the lesson again from this cell.")
+    return SimpleNamespace(**chosen)
 
 
-def _outcome(exercise: Exercise, function: Callable[..., Any], seed: int) -> list[Tensor]:
-    """What `function` returns on the inputs for `seed`, as a list of tensors."""
-    with globally_seeded(seed), torch.enable_grad():
-        inputs = exercise.inputs()
-        before = [value.clone() if isinstance(value, Tensor) else None for value in inputs]
-        result = exercise.observe(function, *inputs)
-    if any(old is not None and not torch.equal(old, new) for old, new in zip(before, inputs, strict=True)):
-        raise Misuse("your function changed one of its arguments. Build a new tensor, or work on a `.clone()`.")
-    parts = result if isinstance(result, tuple) else (result,)
-    if any(part is None for part in parts):
-        raise Misuse(NO_RETURN)
-    return [torch.as_tensor(part).detach().cpu().double() for part in parts]
+def _exercise_of(answer: Function) -> Exercise:
+    name = getattr(answer, "__name__", None)
+    if not callable(answer) or name is None:
+        raise TypeError("Pass the function itself, without calling it, as in dglab.check(soft_threshold).")
+    if name not in EXERCISES:
+        raise unknown_name("exercise", name, EXERCISES)
+    return EXERCISES[name]
 
 
-def _close(actual: list[Tensor], expected: list[Tensor]) -> bool:
-    return len(actual) == len(expected) and all(
-        a.shape == e.shape and torch.allclose(a, e, rtol=2e-3, atol=2e-4, equal_nan=True)
-        for a, e in zip(actual, expected, strict=True)
-    )
+def _outside_cause(answer: Function) -> str | None:
+    """Why an answer fails, if that lies in an earlier answer, or in a variable of the notebook that it reads."""
+    for name, value in _globals_read(answer):
+        is_helper = name in EXERCISES and name != answer.__name__ and getattr(value, "__name__", None) == name
+        if is_helper and not (helper := judge(EXERCISES[name], value)):
+            state = "is not answered yet" if helper.status == "blank" else "does not pass its own check yet"
+            return f"it uses `{name}`, which {state}. Start there, and then run this cell again."
+        if isinstance(value, Tensor):
+            return f"it reads `{name}`, which is a tensor of the notebook, and not an argument. Is it a typo?"
+    return None
 
 
-def _describe(actual: list[Tensor], expected: list[Tensor]) -> str:
-    if len(actual) != len(expected):
-        return f"expected {len(expected)} returned value(s), got {len(actual)}."
-    got, wanted = next((a, e) for a, e in zip(actual, expected, strict=True) if not _close([a], [e]))
-    if got.shape != wanted.shape:
-        swapped = " Are two axes swapped?" if sorted(got.shape) == sorted(wanted.shape) else ""
-        return f"expected shape {tuple(wanted.shape)} on the test input, got {tuple(got.shape)}.{swapped}"
-    if not got.abs().max() < 1e4 * max(1.0, float(wanted.abs().max())):
-        return "the values blow up or are not finite. Look for a step that diverges, or a division by zero."
-    worst = int((got - wanted).abs().argmax())
-    return (
-        f"a value is {got.flatten()[worst]:.4g} where {wanted.flatten()[worst]:.4g} "
-        "was expected. Try a tiny example by hand, or open the hint."
-    )
+def _globals_read(answer: Any) -> Iterator[tuple[str, Any]]:
+    def names(code: CodeType) -> Iterator[str]:
+        yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+        yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in names(inner))
+
+    for function in methods_of(answer).values() if isinstance(answer, type) else [answer]:
+        if hasattr(function, "__code__"):
+            yield from ((name, function.__globals__.get(name)) for name in names(function.__code__))
+
+
+def _with_types_of(exercise: Exercise, answer: Function) -> Function:
+    examples = []
+
+    def keep(*inputs: Any) -> Any:
+        examples.append(exercise.solution(*inputs))
+        return examples[-1]
+
+    with globally_seeded(0), torch.enable_grad():
+        exercise.observe(keep, *exercise.inputs())
+
+    def like(value: Any, example: Any) -> Any:
+        if isinstance(example, tuple):
+            return tuple(map(like, value, example))
+        return as_tensor(value).to(example.dtype) if isinstance(example, Tensor) else value
+
+    return wraps(answer)(lambda *inputs, **options: like(answer(*inputs, **options), examples[0]))

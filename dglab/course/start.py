@@ -1,7 +1,9 @@
 """Hand out the lessons, and open them."""
 
+import os
 import subprocess
 import sys
+import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,7 +30,7 @@ def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool 
         _hand_out(path, content)
         paths.append(path)
     if launch:
-        _wait_for(subprocess.Popen(jupyter_command(folder)))
+        _wait_for(subprocess.Popen(jupyter_command(folder), env=with_our_commands()))
     return paths
 
 
@@ -45,6 +47,11 @@ def _hand_out(path: Path, content: bytes) -> None:
 def jupyter_command(folder: Path) -> list[str]:
     """JupyterLab listens on this machine only, with its token on. In a container the user is often root."""
     return [sys.executable, "-m", "jupyterlab", "--allow-root", f"--ServerApp.root_dir={folder.absolute()}"]
+
+
+def with_our_commands() -> dict[str, str]:
+    """The environment, with `dglab` on the path of JupyterLab's terminals, though no one activated its venv."""
+    return os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])}
 
 
 def _wait_for(server: subprocess.Popen[bytes]) -> None:

@@ -21,6 +21,7 @@ from .of_views import (
 )
 from .replication import published_and_measured, selection
 from .shift import domain_gallery, shift_sliders
+from .shortcuts import shortcut_strength
 from .words import patch_similarity, tile_shuffle, vocabulary
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "residual_maps",
     "selection",
     "shift_sliders",
+    "shortcut_strength",
     "side_by_side",
     "tile_shuffle",
     "vocabulary",

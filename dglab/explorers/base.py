@@ -5,10 +5,11 @@ import html
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import ipywidgets as widgets
 import torch
+from IPython import get_ipython
 from traitlets import TraitError
 
 from dglab.errors import DglabError, unknown_name
@@ -16,10 +17,13 @@ from dglab.plots.theme import Figure, as_text, show_png
 from dglab.views.base import ALL as ALL
 from dglab.views.base import Control
 
-from .canvas import PictureClicks
+from .canvas import PictureAids
 
 if TYPE_CHECKING:
     import pandas as pd
+
+RUN_AGAIN = "An explorer needs a running kernel. Run the cells above, and then this one, to bring it back."
+HIDDEN = {"display": "none"}
 
 
 class Explorer:
@@ -34,19 +38,21 @@ class Explorer:
         self.draw, self.controls = draw, controls
         self.error: Exception | None = None
         self.picture = widgets.Image(
-            format="png", layout={"width": "1000px", "max_width": "100%", "align_self": "flex-start"}
+            format="png", layout={"width": "1000px", "max_width": "100%", "align_self": "flex-start", "margin": "0"}
         )
-        self.message = widgets.HTML()
+        self.message, self._aids = widgets.HTML(), PictureAids(self.picture, self.click)
         self._held = False
         self._redraw()
 
         plain = [control for control in controls.values() if control is not beside]
         panel = widgets.HBox(plain, layout={"flex_flow": "row wrap", "align_content": "flex-start"})
         self.widget = widgets.VBox([widgets.HBox([beside, panel]) if beside else panel, self.message, self.picture])
-        if self._zones:
-            self.widget.children += (PictureClicks(self.picture, self.click),)
+        cursor = f"img.{self._aids.target} {{ cursor: crosshair }}" if self._zones else ""
+        style = widgets.HTML(f"<style>p.{self._aids.target} {{ display: none }} {cursor}</style>", layout=HIDDEN)
+        self.widget.children += (style, self._aids)
         for control in controls.values():
             control.observe(self._on_change, "value")
+        _close_earlier_ones(self)
 
     def set(self, **values: Any) -> "Explorer":
         """Move controls from code, and redraw once. Unlike a move by hand, this raises errors."""
@@ -92,6 +98,13 @@ class Explorer:
         """The numbers behind the figure."""
         return self.figure.to_frame()
 
+    def close(self) -> None:
+        """Free the widgets, the model and the images. Running a cell again does this to the explorers that it made."""
+        if self.draw is not _closed:
+            _close_tree(self.widget)
+        vars(self).clear()
+        self.draw, self.controls, self._zones = _closed, {}, []
+
     def _place(self, values: Mapping[str, Any]) -> None:
         self._held = True
         try:
@@ -107,7 +120,7 @@ class Explorer:
             figure = self.figure
             self.picture.value, self.alt, self._zones = figure.png(), figure.alt, figure.zones()
             del figure
-        self.error, self.message.value = None, ""
+        self.error, self.message.value, self._aids.alt = None, "", self.alt
 
     def _on_change(self, _: object) -> None:
         if self._held:
@@ -121,8 +134,41 @@ class Explorer:
 
     def _ipython_display_(self) -> None:
         """Jupyter shows the widget. GitHub and exports, which can't, show the picture."""
+        from IPython.display import display
+
+        if self.draw is _closed:
+            _closed()
+        display({"text/html": f'<p class="{self._aids.target}">{RUN_AGAIN}</p>'}, raw=True)  # a live widget hides it
         view = {"model_id": self.widget.model_id, "version_major": 2, "version_minor": 0}
         show_png(bytes(self.picture.value), self.alt, {"application/vnd.jupyter.widget-view+json": view})
+
+
+def _closed(**_: Any) -> NoReturn:
+    raise DglabError("This explorer is closed, since its cell was run again or `close` was called. Make a new one.")
+
+
+def _close_tree(widget: Any) -> None:
+    """ipywidgets keeps every widget alive until it is closed."""
+    parts = (getattr(widget, name, None) for name in ("layout", "style"))
+    for part in (*getattr(widget, "children", ()), *filter(None, parts)):
+        _close_tree(part)
+    widget.unobserve_all()
+    widget.close()
+
+
+_by_cell: dict[str, tuple[str, list[Explorer]]] = {}  # each cell's latest execution, and what that made
+
+
+def _close_earlier_ones(new: Explorer) -> None:
+    request = getattr(get_ipython(), "parent_header", {})
+    metadata = request.get("metadata", {})
+    if cell := metadata.get("cellId") or metadata.get("colab", {}).get("cell_id"):
+        execution, explorers = _by_cell.get(cell, ("", []))
+        if execution != request["header"]["msg_id"]:
+            while explorers:
+                explorers.pop().close()
+            gc.collect()
+        _by_cell[cell] = request["header"]["msg_id"], [*explorers, new]
 
 
 @contextmanager

@@ -1,18 +1,12 @@
 """Widgets to draw and click on. Some editors can't load them, so plain controls always stand beside them."""
 
-import io
 import uuid
-from base64 import b64encode
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import anywidget
 import ipywidgets as widgets
 import traitlets
-from PIL import Image
-from torch import Tensor
-
-from dglab.plots.images import as_pictures
 
 
 class DrawingPad(anywidget.AnyWidget):
@@ -54,23 +48,27 @@ class DrawingPad(anywidget.AnyWidget):
     """
 
 
-class PictureClicks(anywidget.AnyWidget):
-    """Calls `on_click(x, y)`, both in 0 to 1, for clicks on an explorer's picture. It has nothing to show itself."""
+class PictureAids(anywidget.AnyWidget):
+    """Gives an explorer's picture its alt text, and calls `on_click(x, y)`, both in 0 to 1. It shows nothing itself."""
 
     target = traitlets.Unicode().tag(sync=True)  # the picture's CSS class
+    alt = traitlets.Unicode().tag(sync=True)
     point: Any = traitlets.List().tag(sync=True)
     _esm = """
     function render({ model, el }) {
       const target = model.get("target"), page = el.ownerDocument;
-      el.innerHTML = `<style>.${target} { cursor: crosshair }</style>`;
+      const describe = () => page.querySelectorAll(`img.${target}`).forEach((image) => image.alt = model.get("alt"));
       const send = (event) => {
         if (!event.target.classList.contains(target)) return;
         const { width, height } = event.target;
         model.set("point", [event.offsetX / width, event.offsetY / height, event.timeStamp]);
         model.save_changes();
       };
+      const arrival = new ResizeObserver(describe);  // the picture may not be in the page yet
+      arrival.observe(el);
+      model.on("change:alt", describe);
       page.addEventListener("click", send);
-      return () => page.removeEventListener("click", send);
+      return () => { page.removeEventListener("click", send); arrival.disconnect(); };
     }
     export default { render };
     """
@@ -79,38 +77,3 @@ class PictureClicks(anywidget.AnyWidget):
         super().__init__(target=f"dglab-{uuid.uuid4().hex}")
         picture.add_class(self.target)
         self.observe(lambda change: on_click(*change.new[:2]), "point")
-
-
-class PointPicker(anywidget.AnyWidget):
-    """An image to click on. `point` is the last click, as [x, y] in 0 to 1."""
-
-    source = traitlets.Unicode().tag(sync=True)
-    point: Any = traitlets.List().tag(sync=True)
-    _esm = """
-    function render({ model, el }) {
-      el.style.cssText = "flex: none; width: 112px; text-align: center; color: var(--jp-ui-font-color1)";
-      el.innerHTML = `<img alt="Click to place the window" width="112" height="112"
-        style="image-rendering: pixelated; cursor: crosshair; display: block">click a patch`;
-      const image = el.querySelector("img"), show = () => { image.src = model.get("source"); };
-      image.onclick = (event) => {
-        model.set("point", [event.offsetX / image.width, event.offsetY / image.height]);
-        model.save_changes();
-      };
-      model.on("change:source", show);
-      show();
-    }
-    export default { render };
-    """
-
-    def show(self, image: Tensor) -> None:
-        buffer = io.BytesIO()
-        Image.fromarray((255 * as_pictures(image[None])[0]).byte().permute(1, 2, 0).numpy()).save(buffer, "png")
-        self.source = "data:image/png;base64," + b64encode(buffer.getvalue()).decode()
-
-    def steer(self, row: widgets.Widget, column: widgets.Widget) -> None:
-        """Let clicks move two sliders that run over the image's pixels."""
-
-        def on_click(_: object) -> None:
-            column.value, row.value = int(self.point[0] * (column.max + 1)), int(self.point[1] * (row.max + 1))
-
-        self.observe(on_click, "point")

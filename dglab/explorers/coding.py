@@ -1,6 +1,7 @@
 """Explorers of addressing and composition."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import torch
@@ -23,10 +24,11 @@ from .common import corner, window_controls
 N_ITERATIONS = 100
 
 
-def ista_stepper(model: Model, patch: Tensor) -> Explorer:
+def ista_stepper(model: Model, patch: Tensor, ista: Callable[..., Tensor] | None = None) -> Explorer:
     """Step through ISTA on a problem with two atoms, and on `patch` (dim,) with the model's first atoms.
 
-    The patch is as that layer receives it, and so centred if the model centres its pixels.
+    The patch is as that layer receives it, and so centred if the model centres its pixels. Your own
+    `ista(patches, atoms, penalty, c, n_iterations)` may take the library's place.
     """
     network = on_cpu(model)
     layer = first_bomf(network)
@@ -36,6 +38,16 @@ def ista_stepper(model: Model, patch: Tensor) -> Explorer:
     unit, top = F.normalize(patch.cpu().reshape(1, -1)), float(top_eigenvalue(atoms))
     toy_patch = torch.tensor([1.0, 0.3])
 
+    def iterates(patches: Tensor, atoms: Tensor, penalty: float, c: float, n: int) -> Tensor:
+        """(1 + n, atom). A learner's ISTA returns only its last code, so it starts again for each."""
+        if ista is None:
+            return textbook_ista(patches, atoms, penalty, c, n)[:, 0]
+        return torch.cat([ista(patches, atoms, penalty, c, stop) for stop in range(1 + n)])
+
+    @lru_cache(maxsize=64)
+    def real_problem(penalty: float, c: float) -> Tensor:
+        return iterates(unit, atoms, penalty, c * top, N_ITERATIONS)
+
     @lru_cache(maxsize=8)
     def toy_problem(angle: int, penalty: float) -> tuple[Tensor, float, Tensor]:
         cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
@@ -44,8 +56,8 @@ def ista_stepper(model: Model, patch: Tensor) -> Explorer:
 
     def draw(iteration: int, penalty: float, c: float, angle: int) -> Figure:
         toy_atoms, toy_top, solution = toy_problem(angle, penalty)
-        path = textbook_ista(toy_patch[None], toy_atoms, penalty, c * toy_top, iteration)[:, 0]
-        codes = textbook_ista(unit, atoms, penalty, c * top, N_ITERATIONS)[:, 0]
+        path = iterates(toy_patch[None], toy_atoms, penalty, c * toy_top, iteration)
+        codes = real_problem(penalty, c)
         objectives = 0.5 * (unit - codes @ atoms).square().sum(dim=1) + penalty * codes.abs().sum(dim=1)
         pictures = length * torch.stack([unit[0], codes[iteration] @ atoms]).view(2, *layer.settings.window)
         toy = toy_atoms, toy_patch, path, solution
@@ -69,11 +81,9 @@ def atom_by_atom(model: Model, domains: Images = None) -> Explorer:
     window, n_slots = layer.settings.window, min(8, layer.settings.n_atoms)
     atoms = upright(layer.atoms.detach())
     layers = {name: layer.variant(atoms, addressing=name, n_active=n_slots) for name in ("ista", "omp")}
-    picker, position = window_controls(samples)
 
     def draw(domain: str, image: int, addressing: str, n: int, row: int, column: int) -> Figure:
         picture = input_of(layer, network, floats_at(samples[domain], image))[0]
-        picker.show(as_pixels(picture, network))
         top, left = corner(row, window[1], picture.shape[1]), corner(column, window[2], picture.shape[2])
         steps = layers[addressing].steps(picture[None, :, top : top + window[1], left : left + window[2]])
         patch, chosen = steps.patches[0], F.pad(atoms, (0, 0, 0, 1))[steps.support[0]]
@@ -84,10 +94,9 @@ def atom_by_atom(model: Model, domains: Images = None) -> Explorer:
 
     return Explorer(
         draw,
-        picker,
         domain=menu("domain", samples),
         image=image_slider(samples),
         addressing=menu("addressing", layers),
         n=slider("atoms used", min(4, n_slots), 0, n_slots),
-        **position,
+        **window_controls(samples),
     )

@@ -7,19 +7,15 @@ import ipywidgets as widgets
 from dglab.data import Domain
 
 from .base import slider
-from .canvas import PointPicker
 
 
-def window_controls(samples: Mapping[str, Domain]) -> tuple[PointPicker, dict[str, widgets.Widget]]:
-    """An image to click on, and the `row` and `column` sliders that it moves."""
+def window_controls(samples: Mapping[str, Domain]) -> dict[str, widgets.Widget]:
+    """The window's centre. A click on the image moves these sliders too."""
     height, width = next(iter(samples.values())).images.shape[2:]
-    controls = {
+    return {
         "row": slider("row", height // 3, 0, height - 1),
         "column": slider("column", 2 * width // 3, 0, width - 1),
     }
-    picker = PointPicker()
-    picker.steer(**controls)
-    return picker, controls
 
 
 def corner(centre: int, window: int, size: int) -> int:

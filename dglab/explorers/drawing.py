@@ -51,9 +51,11 @@ def draw_a_digit(model: Model) -> Explorer:
     network, pad = on_cpu(model), DrawingPad(value=EXAMPLES["2"])
     size, classes = (network.image_size or (32,))[0], network.classes or DIGIT_CLASSES
     example = menu("start from", EXAMPLES)
-    example.observe(lambda change: pad.set_trait("value", EXAMPLES[change.new]), "value")
+    example.observe(lambda change: change.new and pad.set_trait("value", EXAMPLES[change.new]), "value")
+    # Once the pad has changed, the menu shows nothing, so that the same example can be chosen again.
+    pad.observe(lambda change: change.new != EXAMPLES.get(example.value) and example.set_trait("value", None), "value")
 
-    def draw(strokes: Strokes, ink: str, pen: float, example: str) -> Figure:
+    def draw(strokes: Strokes, ink: str, pen: float, example: str | None) -> Figure:
         image, weights = render_strokes(strokes, *INKS[ink], pen, size)[None], None
         if isinstance(network, GroupedNet):
             weights = dict(zip(group_names(network), network.generator(image).mean(dim=(0, 2)).tolist(), strict=True))

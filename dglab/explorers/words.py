@@ -66,7 +66,6 @@ def patch_similarity(domains: Images) -> Explorer:
     samples = samples_of(shown, 50)
     images = next(iter(samples.values())).floats()
     pools = {name: domain.sample(affordable(60, domain)).floats() for name, domain in shown.items()}
-    picker, position = window_controls(samples)
 
     def nearest(patch: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
         """The best match in each image of `pool`, for the 7 images that match best."""
@@ -80,11 +79,10 @@ def patch_similarity(domains: Images) -> Explorer:
         return patches[chosen, where[chosen]].view(-1, *patch.shape), distances.sqrt()
 
     def draw(image: int, size: int, row: int, column: int) -> Figure:
-        picker.show(images[image])
         top, left = corner(row, size, images.shape[2]), corner(column, size, images.shape[3])
         patch = images[image, :, top : top + size, left : left + size]
         found = {name: nearest(patch, pool) for name, pool in pools.items()}
         return plot.similar_patches(images[image], (top, left), size, found)
 
     size = slider("window", 9, 3, min(27, *images.shape[2:]), 2)
-    return Explorer(draw, picker, image=image_slider(samples), size=size, **position)
+    return Explorer(draw, image=image_slider(samples), size=size, **window_controls(samples))

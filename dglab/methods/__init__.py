@@ -1,7 +1,7 @@
 """A method is a rule for updating a model from one batch of each source. Start with `base.py` and `erm.py`."""
 
 from .base import METHODS, Method, loss_weights, register_method
-from .batches import Batch, domain_numbers, pool, risks, split_batches
+from .batches import Batch, by_source, domain_numbers, pool, risks, split_batches
 from .coral import Coral
 from .dann import Dann
 from .dsfg import Dsfg
@@ -24,6 +24,7 @@ __all__ = [
     "Method",
     "MixStyle",
     "Mldg",
+    "by_source",
     "domain_numbers",
     "loss_weights",
     "pool",

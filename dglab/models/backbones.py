@@ -25,7 +25,7 @@ Architecture = Literal["wide_resnet_16_4", "alexnet", "resnet18", "resnet50"]
 @dataclass(frozen=True)
 class BackboneSettings(Settings):
     architecture: Architecture = "resnet18"
-    weights: str | None = None  # to start from: "torchvision", a Hugging Face name, or a file
+    weights: str | None = None  # to start from: "torchvision", a Hugging Face or timm name, a run, or a file
     bomf: tuple[BoMFSettings, ...] = ()
     filter_groups: Switch = False
     kind: Literal["backbone"] = "backbone"
@@ -95,10 +95,12 @@ def _parts(architecture: Architecture, weights: str | None) -> tuple[nn.Module, 
 
     layers: list[Any]
     network = get_model(architecture)
-    if weights:
-        load_pretrained(network, architecture, weights)
     if architecture == "alexnet":
         layers, n_stem = [*network.features, network.avgpool, nn.Flatten(), *network.classifier], 3
     else:
         layers, n_stem = [*list(network.children())[:-1], nn.Flatten(), network.fc], 4
-    return nn.Sequential(*layers[:n_stem]), nn.Sequential(*layers[n_stem:-1]), layers[-1].in_features
+    stem, body = nn.Sequential(*layers[:n_stem]), nn.Sequential(*layers[n_stem:-1])
+    if weights:
+        run_names = [*stem.state_dict(prefix="features.stem."), *body.state_dict(prefix="features.body.")]
+        load_pretrained(network, architecture, weights, run_names)
+    return stem, body, layers[-1].in_features

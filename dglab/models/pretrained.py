@@ -1,7 +1,7 @@
-"""Pretrained weights for torchvision's networks: from torchvision, a Hugging Face name, or a file."""
+"""Pretrained weights for torchvision's networks: from torchvision, the Hugging Face hub, a run, or a file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import safetensors.torch
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from dglab.errors import DglabError
+
+from .hub import hub_name
 
 SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 LAST_LAYERS = ("fc.", "classifier.6.")  # of ResNet and AlexNet. They are replaced, so any number of classes will do.
@@ -24,15 +26,19 @@ RENAMES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 ]
 
 
-def load_pretrained(network: nn.Module, architecture: str, weights: str) -> None:
-    """Fill all of `network` but its last layer. `weights` is "torchvision", "owner/name", or a file's path."""
+def load_pretrained(network: nn.Module, architecture: str, weights: str, run_names: Iterable[str] = ()) -> None:
+    """Fill all of `network` but its last layer. `run_names` are what a dglab run calls its tensors, in order."""
     try:
         state = _with_torchvision_names(_fetch(architecture, weights))
+        if any(name.startswith("features.stem.") for name in state):
+            names = dict(zip(run_names, network.state_dict(), strict=False))
+            state = {names.get(name, name): t for name, t in state.items() if not name.startswith("classifier.")}
         state = {name: tensor for name, tensor in state.items() if not name.startswith(LAST_LAYERS)}
     except Exception as error:  # the hub, torch and safetensors have no error in common
         raise DglabError(
             f"The pretrained weights {weights!r} could not be read ({type(error).__name__}: {error}). "
-            "Set `weights` to torchvision, a Hugging Face name, or a file with a state dict."
+            "Set `weights` to torchvision or its name for them (IMAGENET1K_V1), a Hugging Face or timm name "
+            "(microsoft/resnet-18, resnet18.a1_in1k), a run's folder, or a file with a state dict."
         ) from error
     own = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith(LAST_LAYERS)}
     needed = [name for name in own if not name.endswith("num_batches_tracked")]
@@ -55,15 +61,18 @@ def _with_torchvision_names(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _fetch(architecture: str, weights: str) -> dict[str, Tensor]:
-    if weights == "torchvision":
+    if weights == "torchvision" or re.fullmatch(r"IMAGENET1K_V\d|DEFAULT", weights):
         from torchvision.models import get_model_weights
 
-        return get_model_weights(architecture)["IMAGENET1K_V1"].get_state_dict(check_hash=True)
+        version = "IMAGENET1K_V1" if weights == "torchvision" else weights
+        return get_model_weights(architecture)[version].get_state_dict(check_hash=True)
     path = Path(weights).expanduser()
-    if not path.exists() and path.suffix not in SUFFIXES and re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights):
+    if path.is_dir():
+        path /= "weights.safetensors" if (path / "run.json").exists() else "model.safetensors"
+    elif not path.exists() and path.suffix not in SUFFIXES:
         from huggingface_hub import hf_hub_download
 
-        path = Path(hf_hub_download(weights, "model.safetensors"))
+        path = Path(hf_hub_download(hub_name(weights), "model.safetensors"))
     if path.suffix == ".safetensors":
         return safetensors.torch.load_file(path)
     return torch.load(path, map_location="cpu", weights_only=True)

@@ -27,7 +27,7 @@ def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test ac
     table = [{name: _as_score(of_model[name]) for name in colours} for of_model in scores.values()]
     lacking = {name for row in table for score in row.values() for name in score.get("unknown_classes", ())}
     figure = Figure(f"{title}: bars for {', '.join(scores)} on {', '.join(colours)}.", 3.2 + 0.25 * bool(lacking))
-    span = min(6.7, 3.0 + 1.9 * len(scores))
+    span = 6.7
     axes = figure.panel(0.8, 0.4, span, 2.3, title, ylim=(0, 110), ylabel="accuracy (%)")
     width, keys = 0.84 / len(colours), {}
     for i, ((name, colour), label) in enumerate(zip(colours.items(), shorts(colours, 14), strict=True)):

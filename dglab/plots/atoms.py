@@ -10,14 +10,14 @@ from torch import Tensor
 
 from dglab.bomf import Steps
 
-from .images import as_pictures, as_tiles, caption, draw_grid, draw_image, outline, upright
+from .images import as_pictures, as_tiles, by_number, caption, draw_grid, draw_image, outline, upright
 from .labels import draw_by_domain
 from .names import short
 from .theme import ACCENT, MUTED, SECOND, Figure, themed
 
 
-def _draw_atoms(axes: Axes, atoms: Tensor, window: Sequence[int]) -> int:
-    side = math.ceil(math.sqrt(len(atoms)))
+def _draw_atoms(axes: Axes, atoms: Tensor, window: Sequence[int], stretch: int = 1) -> int:
+    side = stretch * math.ceil(math.sqrt(len(atoms)))
     draw_grid(axes, as_tiles(upright(atoms.detach()), window), side, gap=0.1)
     return side
 
@@ -25,10 +25,11 @@ def _draw_atoms(axes: Axes, atoms: Tensor, window: Sequence[int]) -> int:
 @themed
 def dictionaries(atoms: Mapping[str, Tensor], window: Sequence[int]) -> Figure:
     """Sets of atoms (atom, dim) side by side, as in MetaCNN's Figure 5."""
-    size = min(4.2, 9.9 / len(atoms) - 0.2)
-    figure = Figure(f"Sets of atoms side by side: {', '.join(atoms)}.", size + 0.5)
+    width, stretch = 10 / len(atoms) - 0.2, 2 if len(atoms) == 1 else 1
+    height = width / stretch**2
+    figure = Figure(f"Sets of atoms side by side: {', '.join(atoms)}.", height + 0.5)
     for i, (title, values) in enumerate(atoms.items()):
-        _draw_atoms(figure.panel(0.1 + i * (size + 0.2), 0.4, size, size, title), values, window)
+        _draw_atoms(figure.panel(0.1 + i * (width + 0.2), 0.4, width, height, title), values, window, stretch)
     return figure
 
 
@@ -39,6 +40,7 @@ def atlas(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, nearest
     axes = figure.panel(0.1, 0.4, 4.5, 4.5, title)
     side = _draw_atoms(axes, atoms, window)
     outline(axes, *divmod(atom, side))
+    figure.clickable(axes, by_number("atom", len(atoms), side))
     figure.numbers = {"atom": range(len(atoms)), "uses": uses.long().numpy()}
     dead = (uses == 0).nonzero()[:, 0]
     axes.plot(dead % side, dead // side, "x", color=ACCENT, ms=8, mew=2)
@@ -51,10 +53,16 @@ def atlas(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, nearest
     axes.plot(rank + 0.5, shares[rank], "o", color=ACCENT, clip_on=False)
     axes.set(xlabel="atoms, from most to least used", ylabel="× an even share", xlim=(0, len(atoms)))
     axes.locator_params(nbins=4)
+    figure.clickable(axes, lambda x, y: {"atom": int(order[min(int(x), len(order) - 1)])})
 
     draw_image(figure.panel(4.9, 3.2, 1.3, 1.3, f"Atom {atom}"), as_tiles(upright(atoms[atom : atom + 1]), window)[0])
     pictures = nearest.view(-1, *window) if window[0] == 3 else as_tiles(nearest, window)
-    draw_grid(figure.panel(6.45, 3.2, 3.4, 1.7, "The patches that match it best"), pictures, 4, gap=0.5)
+    draw_grid(
+        figure.panel(6.45, 3.2, 3.4, 1.7, "The patches that match it best"),
+        pictures,
+        4,
+        gap=0.5 if window[0] == 3 else 0.1,
+    )
     return figure
 
 

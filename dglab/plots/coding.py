@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 from torch import Tensor
 
-from .images import as_tiles, caption, draw_grid, draw_image, outline
+from .images import as_tiles, by_pixel, caption, draw_grid, draw_image, outline
 from .theme import ACCENT, INK, MUTED, PALE, SECOND, Figure, themed
 
 
@@ -45,6 +46,7 @@ def ista_progress(
     axes.vlines(np.arange(len(codes)), 0, codes.nan_to_num().clamp(-1e6, 1e6), color=SECOND, lw=2)
     axes.axhline(0, color=MUTED, lw=0.8)
     axes.locator_params(axis="y", nbins=3)
+    axes.yaxis.set_major_formatter(EngFormatter(sep="") if codes.nan_to_num().abs().max() > 1000 else "{x:g}")
     axes = figure.panel(4.9, 2.45, 3.6, 1.15, xlabel="iteration", ylabel="objective", ylim=(0, 1), yticks=[0, 0.5, 1])
     shown = objectives.nan_to_num(2.0).clamp(max=2.0)
     axes.plot(shown, color=INK)
@@ -74,9 +76,10 @@ def atom_by_atom(
     `as_pixels` takes the image and its patches to [0, 1].
     """
     figure = Figure("A patch rebuilt from its atoms one at a time, with the error that is left.", 3.9)
-    axes = figure.panel(0.1, 0.4, 2.5, 2.5, "The image")
+    axes = figure.panel(0.1, 0.4, 2.5, 2.5, "Click to move the window")
     draw_image(axes, as_pixels(image))
     outline(axes, *corner, window[1], window[2])
+    figure.clickable(axes, by_pixel)
 
     axes = figure.panel(
         2.9, 0.4, 7.0, 7.0 / max(8, len(atoms)), "Its atoms, in the order chosen, and their coefficients"

@@ -1,7 +1,7 @@
 """The concept atlas: a grid of atoms, one atom's images, one image's votes, and a table of them all."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from .images import draw_grid, outline
+from .images import by_cell, draw_grid, outline
 from .names import drawable, short, shorts
 from .theme import ACCENT, INK, MUTED, PALE, SECOND, Figure, domain_colours, themed
 
@@ -85,7 +85,7 @@ def _page(alt: str, overview: Overview) -> Figure:
     for row, atoms in enumerate(cells):
         if overview.atom in atoms:
             outline(axes, row, atoms.index(overview.atom), colour=SECOND)
-    figure.clickable(axes, _cells([[None if atom is None else {"atom": atom} for atom in row] for row in cells]))
+    figure.clickable(axes, by_cell([[None if atom is None else {"atom": atom} for atom in row] for row in cells]))
 
     n_off, names = len(overview.off), list(overview.after)
     _heading(figure, 0.1, 5.25, f"Accuracy with {n_off} atom{'s' * (n_off > 1)} off" if n_off else "Accuracy")
@@ -122,7 +122,7 @@ def atom_page(
         [{"show": "image", "domain": name, "image": image} if image >= 0 else None for image in row]
         for name, row in zip(examples, numbers.tolist(), strict=True)
     ]
-    figure.clickable(axes, _cells(targets))
+    figure.clickable(axes, by_cell(targets))
 
     _heading(figure, 4.85, 4.72, "Its mean strength, by domain and class")
     axes = _bare(figure.panel(5.8, 5.05, cell * N_EXAMPLES, 0.23 * len(examples)))
@@ -184,7 +184,7 @@ def image_page(
                 colour = MUTED if atom in overview.off else SECOND if size > 0 else ACCENT
                 faces.text(column, 0, f"{size:+.2f}".replace("-", "−"), va="center", color=colour, weight="bold")
             for part in (axes, faces):
-                figure.clickable(part, _cells([[{"atom": atom} for atom, _, _ in cast]]))
+                figure.clickable(part, by_cell([[{"atom": atom} for atom, _, _ in cast]]))
     figure.numbers = [{"atom": atom, "vote": size} for cast in votes.values() for atom, size, _ in cast]
     return figure
 
@@ -205,12 +205,12 @@ def heatmap_page(overview: Overview, by_domain: Mapping[str, Tensor], by_class: 
     for row, name in enumerate(names):
         axes.text(-0.15, row + 0.5, name, ha="right", va="center", size=10)
     for row, column in zip(*(table > 0.5).nonzero(), strict=True):
-        colour = "white" if table[row, column] > 0.6 else INK
+        colour = "white" if table[row, column] > 0.68 else INK
         axes.text(column + 0.5, row + 0.5, f"{table[row, column]:.0%}", ha="center", va="center", size=9, color=colour)
     _heading(figure, 0.1, 0.1, f"{overview.title}: where each is used")
     faces = figure.panel(1.3, 0.48, width, 0.52)
     draw_grid(faces, torch.stack([overview.tiles[atom] for atom in atoms]), len(atoms))
-    figure.clickable(faces, _cells([[{"atom": atom, "show": "atom"} for atom in atoms]]))
+    figure.clickable(faces, by_cell([[{"atom": atom, "show": "atom"} for atom in atoms]]))
     note = "Darker is a larger share of the atom's use: among the domains above, and among the classes below.\n"
     figure.text(
         0.13, 0.03, f"{note}A concept is pale above and has one dark class. A style has one dark domain.", size=10
@@ -237,8 +237,3 @@ def _row_labels(axes: Axes, labels: Sequence[str], x: float = -0.62) -> None:
 def _bare(axes: Axes) -> Axes:
     axes.set_axis_off()
     return axes
-
-
-def _cells(table: Sequence[Sequence[dict[str, Any] | None]]) -> Any:
-    """What lies at a point of `draw_grid`."""
-    return lambda x, y: table[min(round(y), len(table) - 1)][min(round(x), len(table[0]) - 1)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +11,7 @@ from matplotlib.patches import Rectangle
 from torch import Tensor
 
 from .names import shorts
-from .theme import ACCENT, INK, Figure, themed
+from .theme import ACCENT, INK, WIDTH, Figure, Finder, themed
 
 
 def as_pictures(images: Tensor) -> Tensor:
@@ -64,6 +65,21 @@ def outline(axes: Axes, row: int, column: int, height: int = 1, width: int = 1, 
     axes.add_patch(Rectangle((column - 0.5, row - 0.5), width, height, fill=False, color=colour, lw=2.5, clip_on=False))
 
 
+def by_cell(table: Sequence[Sequence[dict[str, Any] | None]]) -> Finder:
+    """For `Figure.clickable`: what lies at each cell of `draw_grid`."""
+    return lambda x, y: table[min(round(y), len(table) - 1)][min(round(x), len(table[0]) - 1)]
+
+
+def by_number(name: str, count: int, n_columns: int) -> Finder:
+    """The same, if the `count` cells are numbered row by row."""
+    return lambda x, y: {name: number} if (number := round(y) * n_columns + round(x)) < count else None
+
+
+def by_pixel(x: float, y: float) -> dict[str, Any]:
+    """The same, for `draw_image`."""
+    return {"row": round(y), "column": round(x)}
+
+
 def caption(axes: Axes, row: int, texts: Sequence[str], colours: Sequence[str] | None = None) -> None:
     """Write under the cells of a grid's `row`."""
     for column, text in enumerate(texts):
@@ -75,9 +91,11 @@ def caption(axes: Axes, row: int, texts: Sequence[str], colours: Sequence[str] |
 def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
     """A labelled row of images for each entry."""
     n_columns = min(len(images) for images in rows.values())
-    cell, top = min(0.9, 8.2 / n_columns), 0.4 if title else 0.1
-    figure = Figure(f"{title or 'Images'}. Rows: {', '.join(rows)}.", top + len(rows) * cell + 0.1)
-    axes = figure.panel(1.7, top, n_columns * cell, len(rows) * cell, title)
+    left = 0.3 + 0.095 * max(map(len, shorts(rows, 20)))
+    cell, top = min(1.4, (WIDTH - left - 0.1) / n_columns), 0.4 if title else 0.1
+    width = left + max(n_columns * cell, 0.1 * len(title)) + 0.1
+    figure = Figure(f"{title or 'Images'}. Rows: {', '.join(rows)}.", top + len(rows) * cell + 0.1, width)
+    axes = figure.panel(left, top, n_columns * cell, len(rows) * cell, title)
     pictures = torch.cat([as_pictures(images[:n_columns]) for images in rows.values()])
     draw_grid(axes, pictures, n_columns, shorts(rows, 20))
     return figure

@@ -41,5 +41,5 @@ def draw_table(axes: Axes, shades: np.ndarray, cells: np.ndarray, rows: Sequence
     axes.spines[:].set(visible=True, color=PALE)
     if max(shades.shape) <= MAX_WRITTEN:
         for row, column in zip(*cells.nonzero(), strict=True):
-            colour = "white" if shades[row, column] > 0.6 else INK
+            colour = "white" if shades[row, column] > 0.68 else INK
             axes.text(column, row, str(cells[row, column]), ha="center", va="center", size=10, color=colour)

@@ -59,18 +59,22 @@ def look_ahead_surface(
     return figure
 
 
+def _two_digits(value: float) -> str:
+    return np.format_float_positional(round(value, 8), precision=2, fractional=False, trim="-")
+
+
 @themed
 def gradient_sizes(sizes: Mapping[str, float]) -> Figure:
     """The length of the generator's gradient from each term of Eq. 10, on a log scale."""
     others = max(size for name, size in sizes.items() if name != "meta")
-    title = f"The meta term's gradient is {sizes['meta'] / max(others, 1e-30):.2g} times the largest other one"
+    title = f"The meta term's gradient is {_two_digits(sizes['meta'] / max(others, 1e-30))} times the largest other one"
     figure = Figure("The size of the generator's gradient from each loss term.", 2.8)
     axes = figure.panel(1.4, 0.4, 8.2, 1.8, title, xlim=(-7, 4), xlabel="length of the gradient (log scale)")
     lengths = [max(0.0, 7 + float(np.log10(max(size, 1e-30)))) for size in sizes.values()]
     bars = axes.barh(
         range(len(sizes)), lengths, 0.7, -7, color=[ACCENT if name == "meta" else SECOND for name in sizes]
     )
-    axes.bar_label(bars, [f"{size:.2g}" for size in sizes.values()], padding=4)
+    axes.bar_label(bars, list(map(_two_digits, sizes.values())), padding=4)
     axes.set_xticks(range(-6, 4, 2), [f"{10.0**power:g}" for power in range(-6, 4, 2)])
     axes.set_yticks(range(len(sizes)), [name.replace("_", "-") for name in sizes])
     axes.invert_yaxis()

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .images import as_pictures, caption, draw_grid, draw_image, outline
+from .images import as_pictures, by_cell, caption, draw_grid, draw_image, outline
 from .labels import draw_likeliest, draw_table
 from .names import short, shorts
 from .theme import ACCENT, INK, MUTED, WIDTH, Figure, themed
@@ -45,12 +45,6 @@ class Answers:
         }
 
 
-def cell_at(x: float, y: float, n_classes: int) -> tuple[int, int] | None:
-    """The matrix's row and column under a point of `confusions`, given in 0 to 1 from the top left."""
-    across, down = (x * WIDTH - LEFT) / SIDE, (y * HEIGHT - TOP) / SIDE
-    return (int(down * n_classes), int(across * n_classes)) if 0 <= across < 1 and 0 <= down < 1 else None
-
-
 @themed
 def confusions(
     answers: Answers,
@@ -69,6 +63,7 @@ def confusions(
     axes = figure.panel(LEFT, TOP, SIDE, SIDE, title, xlabel="predicted class", ylabel="true class")
     shades = (counts / counts.sum(dim=1, keepdim=True).clamp(min=1)).sqrt()  # the root lets rare errors show
     draw_table(axes, shades.numpy(), counts.numpy(), classes, classes)
+    figure.clickable(axes, by_cell([[{"label": a, "predicted": b, "page": 1} for b in classes] for a in classes]))
     if (row, column) != (None, None):
         outline(axes, row or 0, column or 0, n if row is None else 1, n if column is None else 1)
 

@@ -69,7 +69,8 @@ def curves(
 ) -> Figure:
     """A line for each entry. `axes_options`, such as `yscale="log"`, go to the axes."""
     figure = Figure(f"{title}: {ylabel} against {xlabel}, for {', '.join(series)}.", 3.5)
-    axes = figure.panel(0.9, 0.4, 6.2, 2.5, title, xlabel=xlabel, ylabel=ylabel)
+    width = max(5.0, 8.3 - 0.085 * max(map(len, series), default=0))  # the rest is for the legend
+    axes = figure.panel(0.9, 0.4, width, 2.5, title, xlabel=xlabel, ylabel=ylabel)
     for number, (name, values) in enumerate(series.items()):
         y = [float(value) for value in values]
         style = {"marker": "os^Dv"[number % 5], "ms": 5} if len(y) <= 15 else {"ls": ("-", "--", "-.", ":")[number % 4]}
@@ -90,7 +91,7 @@ def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, nam
     for term, marker in zip(terms or ["loss"], "os^", strict=False):
         losses.plot(steps, [row[term] for row in history], marker=marker, ms=4, label=term.replace("_", "-"))
     low, high = losses.get_ylim()
-    if high < 10 * low:  # a log scale would have hardly a tick
+    if high < 30 * low:  # a log scale would have hardly a tick
         losses.set_yscale("linear")
     losses.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
     right = figure.panel(6.9, 0.4, 2.9, 1.9, f"Source validation: {scores[-1]:.1f}%", ylabel="accuracy (%)", **shared)

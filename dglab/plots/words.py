@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .images import caption, draw_grid, draw_image, outline
+from .images import by_number, by_pixel, caption, draw_grid, draw_image, outline
 from .names import short
 from .scores import draw_accuracies
 from .theme import ACCENT, MUTED, PALE, SECOND, SECOND_TINT, SERIES, Figure, domain_colours, themed
@@ -27,6 +27,7 @@ def vocabulary(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, w
     axes = figure.panel(3.3, 0.4, 3.0, 3.0, f"The vocabulary; word {word} framed")
     draw_grid(axes, pictures, side)
     outline(axes, *divmod(word, side))
+    figure.clickable(axes, by_number("word", len(pictures), side))
 
     counts = words.bincount(minlength=len(pictures)).numpy()
     figure.numbers = {"word": range(len(counts)), "count": counts}
@@ -71,9 +72,10 @@ def similar_patches(
     figure = Figure(
         "A window on an image, and the patches nearest to it in each domain.", 0.5 + 0.95 * max(3, len(nearest))
     )
-    axes = figure.panel(0.1, 0.4, 2.6, 2.6, f"A window of {size}×{size}")
+    axes = figure.panel(0.1, 0.4, 2.6, 2.6, f"Click to move the {size}×{size} window")
     draw_image(axes, image)
     outline(axes, *corner, size, size)
+    figure.clickable(axes, by_pixel)
     row, column = corner
     figure.numbers = [
         {"domain": name, "distance": distance} for name, (_, found) in nearest.items() for distance in found.tolist()

@@ -6,16 +6,22 @@
 # By the end of this lesson you can
 #
 # - say what a domain, a source and a target are, and what domain generalization forbids;
-# - show a good model failing on other digits;
-# - find out *which* change makes it fail, by making that change and by undoing it.
+# - tell three kinds of shift apart;
+# - build a network, its training loop and an augmentation, and watch them fail and recover;
+# - find out *which* change makes a model fail, by making that change and by undoing it.
 #
-# **You need** basic PyTorch: tensors, `nn.Module`, and a training loop. Allow 60 to 90 minutes.
+# **You need** basic PyTorch: tensors, layers and an optimizer. Allow 90 minutes.
 #
-# **How the lessons work.** Run the cells in order. Pictures with controls are *explorers*; they come alive once
-# you have run their cell. At each **Predict**, write down your guess before you go on. Each exercise ends with
-# `dglab.check`, which answers at once, and the lesson runs even if you skip it. Write answers in plain PyTorch: one
-# that calls dglab earns no credit. `dglab progress`, in a terminal, lists what you have passed. Training uses a GPU if
-# you have one, and then takes three times the steps. For ten times, run `%env DGLAB_SCALE=10` in a cell first.
+# **How the lessons work.** Run the cells in order. Pictures with controls are *explorers*; they come alive once you
+# have run their cell. At each **Predict**, write down your guess before you go on.
+#
+# Each exercise ends with `dglab.check`, which answers at once. Those marked *build* add up to something that the
+# lesson then trains. Until yours pass, the library's code stands in and the cell says so, so the lesson runs even if
+# you skip them. Write answers in plain PyTorch: one that calls dglab earns no credit. `dglab progress`, in a terminal,
+# lists what you have passed.
+#
+# `dglab.train` uses a GPU if you have one, and all training then takes three times the steps. For ten times, run
+# `%env DGLAB_SCALE=10` in a cell first.
 
 # %%
 import torch
@@ -24,7 +30,7 @@ from torch import nn
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
 from dglab.data import Shift, dark_background, rand_conv
 from dglab.experiments import predict
 
@@ -51,6 +57,14 @@ explorers.domain_gallery(domains)
 # generalization** the targets stay unseen until the final test: we may not train on them, even without labels, and
 # we may not use them to choose a *checkpoint*, the saved weights that we keep. That is the position of anyone who
 # ships a model to a hospital, a camera or a country that they have no data from.
+
+# %%
+plots.diagrams.sources_and_target(domains["mnist"].images, domains["printed"].images)
+
+# %% [markdown]
+# The green box is the one that people forget. A learning rate, an augmentation and the moment to stop are all choices,
+# and a choice that was made by looking at the target has used the target. If unlabelled target images *are* allowed in
+# training, the problem has another name, *domain adaptation*, and it is an easier one.
 #
 # Each domain has fixed splits:
 
@@ -60,43 +74,17 @@ print(*domains.values(), sep="\n")
 print(f"\n.images is {mnist.images.dtype} {tuple(mnist.images.shape)}; .floats() is the same in [0, 1]")
 
 # %% [markdown]
-# ## Training on the source
-#
-# We want a model $f$ with a small expected loss on a target $T$. All that we can compute is the mean loss on $n$
-# images from the source $S$:
-#
-# $$\text{we want a small } \; \mathbb{E}_{(x, y) \sim T}\, \ell(f(x), y),
-# \qquad \text{we minimise } \; \frac{1}{n} \sum_{i=1}^{n} \ell(f(x_i), y_i), \quad (x_i, y_i) \sim S.$$
-#
-# This is **empirical risk minimisation** (ERM). With enough images, the right side approaches the expected loss
-# on $S$. Nothing ties it to $T$. Here is all of ERM, for a very small network:
-
-# %%
-tiny = nn.Sequential(nn.Conv2d(3, 8, 5), nn.MaxPool2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 7 * 7, 10))
-optimizer = torch.optim.Adam(tiny.parameters(), lr=3e-3)
-images, labels = mnist.train.floats(), mnist.train.labels
-
-for step in range(201):
-    batch = torch.randint(len(images), (32,))
-    loss = F.cross_entropy(tiny(images[batch]), labels[batch])
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-    if step % 50 == 0:
-        print(f"step {step:3}: loss {loss.item():.2f}")
-
-# %% [markdown]
 # ### Exercise 1: accuracy
 #
-# A model returns *logits*: a score for each class. Its answer is the class with the highest score. Return the
-# share of right answers, from 0 to 1.
+# A model returns *logits*: a score for each class. Its answer is the class with the highest score. Return the share of
+# right answers, from 0 to 1. The cell tries it on `erm`, a large network that comes with dglab, trained on `mnist`.
 #
 # <details><summary>Hint</summary>
 #
-# `argmax(dim=1)` gives the answers. The mean of a tensor of zeros and ones is the share of ones.
+# Which axis holds the classes? You want the *place* of the largest score along it, and not the score. The mean of
+# zeros and ones is the share of ones.
 #
 # </details>
-
 
 # %%
 def accuracy(logits, labels):
@@ -106,50 +94,157 @@ def accuracy(logits, labels):
     # END SOLUTION
 
 
+large = dglab.load_model("erm")
 if dglab.check(accuracy):
-    print(f"The tiny network scores {accuracy(tiny(mnist.test.floats()), mnist.test.labels):.1%} on MNIST.")
+    print(f"The large network scores {accuracy(predict(large, mnist.test.images), mnist.test.labels):.1%} on MNIST.")
 
 # %% [markdown]
-# `dglab.train` runs the same loop on a larger network. It also scores the *source's* validation split now and
-# then, and keeps the weights that did best there. It saves its work under `runs/`: if you stop the cell, running
-# it again resumes.
+# ## Training on the source
+#
+# We want a model $f$ with a small expected loss $\ell$ on a target $T$. All that we can compute is the mean loss on
+# $n$ images from the source $S$:
+#
+# $$\text{we want a small } \; \mathbb{E}_{(x, y) \sim T}\, \ell(f(x), y),
+# \qquad \text{we minimise } \; \frac{1}{n} \sum_{i=1}^{n} \ell(f(x_i), y_i), \quad (x_i, y_i) \sim S.$$
+#
+# An expected loss is called a *risk*, so this is **empirical risk minimisation** (ERM). It is what every ordinary
+# training loop does. With enough images, the right side approaches the risk on $S$. Nothing ties it to $T$. To see why
+# not, take two models that agree on every white-on-black digit, and disagree on every black-on-white one. The source
+# gives both the same loss, so ERM has no reason to prefer either. Which one we get is an accident of the network and
+# the optimizer.
+#
+# Let us build ERM, and see which accident we get.
+#
+# ### Exercise 2 (build): a network
+#
+# Make the layers in `__init__`, and apply them in `forward`.
+#
+# | Step | One image's shape after it |
+# | --- | --- |
+# | Take the pixels from [0, 1] to [−1, 1] | 3 × 32 × 32 |
+# | A 5×5 convolution with 16 filters and no padding, a ReLU, and 2×2 max-pooling | 16 × 14 × 14 |
+# | The same with 32 filters | 32 × 5 × 5 |
+# | Flatten, and one linear layer | `n_classes` |
+#
+# <details><summary>Hint</summary>
+#
+# Only three of these steps have weights, and a module finds them only if they are kept on `self`. The others are plain
+# functions in `F`. When you flatten, keep the first axis, which counts the images.
+#
+# </details>
 
 # %%
-run = dglab.train("erm_classroom", domains, source="mnist", steps=scaled(1500), watch=explorers.LiveCurve())
-model = run.model()
+class SmallNet(nn.Module):
+    def __init__(self, n_classes):
+        super().__init__()
+        # BEGIN SOLUTION
+        self.first = nn.Conv2d(3, 16, 5)
+        self.second = nn.Conv2d(16, 32, 5)
+        self.classifier = nn.Linear(32 * 5 * 5, n_classes)
+        # END SOLUTION
+
+    def forward(self, images):
+        """images: (image, 3, 32, 32) in [0, 1]. Returns logits, (image, class)."""
+        # BEGIN SOLUTION
+        centred = 2 * images - 1
+        maps = F.relu(F.max_pool2d(self.first(centred), 2))
+        maps = F.relu(F.max_pool2d(self.second(maps), 2))
+        return self.classifier(maps.flatten(1))
+        # END SOLUTION
+
+
+dglab.check(SmallNet)
 
 # %% [markdown]
-# **Predict.** About 98% on the source. Write down a score for each of the three targets; guessing gives 10%. We
-# also test `erm`, a model that comes with dglab. It has 17 times as many weights, and was trained on the same
-# images for 1,500 steps. Will it close the gap?
+# ### Exercise 3 (build): its training loop
+#
+# Take one step of `torch.optim.Adam` for each batch, on the cross-entropy of the model's logits. Pass each batch's
+# images through `augment` first; for now that function will change nothing. The model is trained in place. Return a
+# list with each step's loss, as a plain number.
+#
+# <details><summary>Hint</summary>
+#
+# A step has four parts: work out the loss, clear the old gradients, find the new ones, and let the optimizer move.
+# Adam keeps running averages from step to step, so think about where it is made.
+#
+# </details>
 
 # %%
-scores = {"your model": dglab.evaluate(model, domains), "the larger model": dglab.evaluate("erm", domains)}
+def train_network(model, batches, learning_rate, augment):
+    """batches: yields pairs of images and labels; augment: a function from images to images."""
+    # BEGIN SOLUTION
+    optimizer = torch.optim.Adam(model.parameters(), lr=learning_rate)
+    losses = []
+    for images, labels in batches:
+        loss = F.cross_entropy(model(augment(images)), labels)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+    # END SOLUTION
+
+
+dglab.check(train_network)
+
+# %% [markdown]
+# Now we train it. `yours_or_ours` collects your pieces under the name `built`. An untrained network gives each of ten
+# classes a tenth, so the loss should start near $\log 10 = 2.3$. If a loss starts anywhere else, suspect a bug.
+
+# %%
+built = yours_or_ours(SmallNet, train_network)
+
+
+def random_batches(domain, n_steps):
+    for _ in range(n_steps):
+        chosen = torch.randint(len(domain), (32,))
+        yield domain.images[chosen] / 255, domain.labels[chosen]
+
+
+def trained_with(augment):
+    """A new network, and its losses. The seed is fixed, so all start from the same weights."""
+    torch.manual_seed(0)
+    network = built.SmallNet(10)
+    losses = built.train_network(network, random_batches(mnist.train, scaled(1500)), 2e-3, augment)
+    return network, losses
+
+
+model, losses = trained_with(lambda images: images)
+plots.curves({"each batch": losses}, xlabel="step", ylabel="loss", title="Training on mnist")
+
+# %% [markdown]
+# **Predict.** Your model will score about 98% on the source. Write down a score for each of the three targets;
+# guessing gives 10%. We also test the large network, which has 200 times as many weights and saw the same images. Will
+# it close the gap?
+
+# %%
+scores = {"your model": dglab.evaluate(model, domains), "the large model": dglab.evaluate(large, domains)}
 plots.accuracy_bars(scores, "Trained on mnist alone")
 
 # %% [markdown]
-# Both lose tens of points on every target. The larger one is ahead on some targets and behind on others, and nowhere
-# near closing the gap. This is not overfitting: the `mnist` bars are on unseen images too.
-# The models have learned a rule that is right for the source, and the source never asked for a better one.
+# Both lose tens of points on every target, and the large one is nowhere near closing the gap. This is not overfitting:
+# the `mnist` bars are on unseen images too. The models have learned a rule that is right for the source, and the
+# source never asked for a better one.
 #
-# ### Exercise 2: what is taken for what?
+# ### Exercise 4: what is taken for what?
 #
 # In a *confusion matrix*, entry `[i, j]` counts the images of true class `i` that the model called `j`.
 #
 # <details><summary>Hint</summary>
 #
-# A loop over `zip(labels, predictions)` will do. Without a loop: give each pair the single number
-# `label * n_classes + prediction`, and count those with `bincount`.
+# Start from a table of zeros, and go through the images one at a time. Beware of doing it in one indexed `+=`, which
+# counts a repeated pair only once.
 #
 # </details>
-
 
 # %%
 def confusion_matrix(labels, predictions, n_classes):
     """labels, predictions: (image,). Returns (n_classes, n_classes)."""
     # BEGIN SOLUTION
-    pairs = labels * n_classes + predictions
-    return pairs.bincount(minlength=n_classes**2).view(n_classes, n_classes)
+    counts = torch.zeros(n_classes, n_classes, dtype=torch.long)
+    for label, prediction in zip(labels, predictions, strict=True):
+        counts[label, prediction] += 1
+    return counts
     # END SOLUTION
 
 
@@ -159,6 +254,50 @@ if dglab.check(confusion_matrix):
     print(confusion_matrix(optical.labels, predict(model, optical.images).argmax(dim=1), 10))
 
 # %% [markdown]
+# ## Three kinds of shift
+#
+# A domain is a joint distribution of images $x$ and labels $y$. It can be split into two factors in two ways,
+# $p(x, y) = p(x)\, p(y \mid x) = p(y)\, p(x \mid y)$, and a shift is named after the factor that changes
+# ([Moreno-Torres et al., 2012](https://doi.org/10.1016/j.patcog.2011.06.019)).
+
+# %%
+plots.diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
+
+# %% [markdown]
+# - Under **covariate shift** the images change, and any image still means what it meant. A new scanner does this. One
+#   model could be right everywhere; the trouble is that training never showed it the new images.
+# - Under **label shift** each class looks as before, and the classes come in other proportions. An epidemic does this
+#   to a clinic.
+# - Under **concept shift** the same image gets another label. A new rule for grading tumours does this. Now no model
+#   can be right in both domains, unless it is told which one it is in.
+#
+# **Predict.** We make one of each from MNIST's test images: their negatives; the eights and nines alone; and the same
+# images with the labels 6 and 9 swapped. Rank the three by the harm that they do. Which could you notice without any
+# labels?
+
+# %%
+def score(model, images, labels):
+    return 100 * float((predict(model, images).argmax(dim=1) == labels).float().mean())
+
+
+test_images, test_labels = mnist.test.floats(), mnist.test.labels
+swapped = torch.tensor([0, 1, 2, 3, 4, 5, 9, 7, 8, 6])[test_labels]
+shifted = {
+    "no shift": (test_images, test_labels),
+    "covariate": (1 - test_images, test_labels),
+    "label": (test_images[test_labels >= 8], test_labels[test_labels >= 8]),
+    "concept": (test_images, swapped),
+}
+for name, (images, labels) in shifted.items():
+    nines = (predict(model, images).argmax(dim=1) == 9).float().mean()
+    print(f"{name:10}accuracy {score(model, images, labels):3.0f}%, brightness {images.mean():.2f}, says 9: {nines:.0%}")
+
+# %% [markdown]
+# Label shift does little here, since accuracy is a weighted mean over the classes and this model is good at all of
+# them. It shows in the model's answers, as covariate shift shows in the pixels. Concept shift costs the two classes
+# that it touches, and leaves no trace in either: only labels can reveal it. Covariate shift does the most harm, and it
+# is what our three targets have. It is this course's subject until lesson 9, where a cue changes its meaning.
+#
 # ## Which shift does it?
 #
 # A target differs from the source in several ways at once, so its score can't tell us which one matters. We need
@@ -172,17 +311,17 @@ if dglab.check(confusion_matrix):
 explorers.shift_sliders(model, mnist)
 
 # %% [markdown]
-# ### Exercise 3: make a shift
+# ### Exercise 5: make a shift
 #
 # Write the contrast slider. Multiply each pixel's distance from mid-grey, 0.5, by `factor`, and keep the result
 # within [0, 1]. A factor of 1 changes nothing, 0 gives plain grey, and −1 gives the negative.
 #
 # <details><summary>Hint</summary>
 #
-# Subtract 0.5, scale, add 0.5, and `clamp`.
+# Which grey stays where it is, whatever the factor? Measure each pixel from there. With a large factor, where does
+# white end up?
 #
 # </details>
-
 
 # %%
 def change_contrast(images, factor):
@@ -209,10 +348,6 @@ def partway(name, amount):
     return Shift(**{name: none + amount * (strongest[name] - none)})
 
 
-def score(model, images, labels):
-    return 100 * float((predict(model, images).argmax(dim=1) == labels).float().mean())
-
-
 plots.image_rows({name: partway(name, 1)(sample.floats()[:12]) for name in strongest}, "Each shift at its strongest")
 
 # %%
@@ -234,18 +369,17 @@ plots.curves(sweeps, amounts, xlabel="strength", ylabel="accuracy (%)", title="O
 # 1. `optical` digits are **too large**: they have no margin.
 # 2. Half of the `printed` digits are **dark on light**: their *polarity* is the opposite of MNIST's.
 #
-# ### Exercise 4: undo the polarity
+# ### Exercise 6: undo the polarity
 #
 # Most of an image is background. So if an image's mean, over all its channels and pixels, is above 0.5, replace it
 # by its negative, `1 - image`. Leave the others alone, and decide for each image by itself. Return a new tensor.
 #
 # <details><summary>Hint</summary>
 #
-# `images.mean(dim=(1, 2, 3), keepdim=True)` has a shape that broadcasts against the images. Choose with
-# `torch.where`.
+# A loop over the images will do. Without one, you need a flag for each image, in a shape that broadcasts against the
+# images; look up `keepdim` and `torch.where`.
 #
 # </details>
-
 
 # %%
 def make_dark(images):
@@ -265,7 +399,7 @@ dglab.check(make_dark)
 repairs = {
     "as they are": Shift(),
     "shrunk to 3/4": Shift(zoom=0.75),
-    "dark background": dark_background,  # the library's answer to exercise 4
+    "dark background": dark_background,  # the library's `make_dark`
 }
 repaired = {
     repair: {
@@ -295,9 +429,47 @@ explorers.draw_a_digit(model)
 # If the model leans on brightness and colour because they never vary in the source, we can make them vary. Such
 # a random change to the training images is called an **augmentation**.
 #
-# **RandConv** (Xu et al., 2021) passes each training batch through a new random convolution. A small filter
-# scrambles colour and texture, but it can't move a stroke far, so shape is the one cue that stays reliable. With
-# $z = 2x - 1$, a random filter $w$, a random share $m$, and $*$ for convolution:
+# An augmentation keeps the label. So it tells the model, by example, that whatever it changes is no evidence. Of the
+# two models above, the one that misreads black-on-white digits now has the higher loss, and ERM can tell them apart.
+#
+# ### Exercise 7 (build): an augmentation
+#
+# Think of a grey image as a stencil. Where a pixel is 1, paint it with the `ink` colour. Where it is 0, paint the
+# `paper` colour. In between, blend the two in proportion. Each image has its own pair of colours.
+#
+# <details><summary>Hint</summary>
+#
+# A pixel's value is the ink's share, and the rest is the paper's. The colours have two axes and the images have four,
+# so which axes must you add to the colours?
+#
+# </details>
+
+# %%
+def repaint(images, ink, paper):
+    """images: (image, 3, height, width), grey; ink, paper: (image, 3). Returns the images' shape."""
+    # BEGIN SOLUTION
+    ink, paper = ink[:, :, None, None], paper[:, :, None, None]
+    return images * ink + (1 - images) * paper
+    # END SOLUTION
+
+
+dglab.check(repaint)
+
+# %%
+painter = yours_or_ours(repaint)
+
+
+def random_colours(images):
+    return painter.repaint(images, torch.rand(len(images), 3), torch.rand(len(images), 3))
+
+
+plots.image_rows({"as they are": sample.floats()[:12], "repainted": random_colours(sample.floats()[:12])})
+
+# %% [markdown]
+# That needs to know which pixels are ink, so it works only on a source as clean as MNIST. **RandConv** ([Xu et al.,
+# 2021](https://arxiv.org/abs/2007.13003)) works on any image. It passes each training batch through a new random
+# convolution. A small filter scrambles colour and texture, but it can't move a stroke far, so shape is the one cue
+# that stays reliable. With $z = 2x - 1$, a random filter $w$, a random share $m$, and $*$ for convolution:
 #
 # $$z' = (1 - m)\, z + m\, (w * z), \qquad x' = (z' + 1) / 2.$$
 
@@ -307,17 +479,17 @@ views = torch.stack([rand_conv(sample.floats()[:2], generator) for _ in range(12
 plots.image_rows({"a 7": views[0], "a 2": views[1]}, "Twelve random convolutions")
 
 # %% [markdown]
-# ### Exercise 5: RandConv
+# ### Exercise 8: RandConv
 #
 # Write the two equations above, for a given filter and share. The filter may be of any odd size, and the image must
 # keep its own: pad $z$ with zeros. Don't clamp the result.
 #
 # <details><summary>Hint</summary>
 #
-# `F.conv2d(z, weight, padding="same")` is $w * z$.
+# `F.conv2d` convolves with a given weight, and it can pad. How many pixels does a filter of size 5 lose on each side?
+# Check that your result is $x'$, and not $z'$.
 #
 # </details>
-
 
 # %%
 def random_filter(images, weight, mix):
@@ -332,23 +504,51 @@ def random_filter(images, weight, mix):
 dglab.check(random_filter)
 
 # %% [markdown]
-# **Predict.** We train again with this augmentation, and change nothing else. Which target gains least?
+# **Predict.** We train your network twice more, once with each augmentation, and change nothing else. Which target
+# gains least? Will either augmentation cost anything on the source?
 
 # %%
-augmented = dglab.train(
-    "erm_classroom", domains, source="mnist", augmentation="randconv", steps=scaled(1500), watch=explorers.LiveCurve()
-)
-
-# %%
-plots.accuracy_bars({"ERM": scores["your model"], "ERM with RandConv": dglab.evaluate(augmented, domains)})
+repainted, _ = trained_with(random_colours)
+filtered, _ = trained_with(lambda images: rand_conv(images, generator))
+models = {"no augmentation": model, "repainted": repainted, "RandConv": filtered}
+plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in models.items()})
 
 # %% [markdown]
-# `blended` and `printed` gain a lot, although the model has seen neither. `optical` gains least: its shift is one
-# of size, which a small filter doesn't imitate. An augmentation is a bet on how the targets will differ.
+# `blended` and `printed` gain a lot, although no model has seen either, and the source pays a point or so. `optical`
+# gains least: its shift is one of size, which neither augmentation imitates. An augmentation is a bet on how the
+# targets will differ.
 #
+# Here is the repainted model under the sliders. The contrast slider should have lost its sting. Which sliders have
+# not?
+
+# %%
+explorers.shift_sliders(repainted, mnist)
+
+# %% [markdown]
+# ## The same loop, with its bookkeeping
+#
+# The other lessons mostly call `dglab.train`. At its heart is the loop that you wrote. It also lowers the learning
+# rate as it goes, scores the *source's* validation split now and then, and keeps the weights that did best there. It
+# saves its work under `runs/`: if you stop the cell, running it again resumes. A *recipe* names a set of training
+# settings, and any of them can be changed. Here the network is yours.
+
+# %%
+run = dglab.train(
+    "erm_classroom",
+    domains,
+    source="mnist",
+    network=built.SmallNet,
+    augmentation="randconv",
+    steps=scaled(1000),
+    watch=explorers.LiveCurve(),
+)
+run
+
+# %% [markdown]
 # ## What you learned
 #
 # - ERM promises a low loss on the distribution that it was trained on, and on no other.
+# - Images, class shares and the rule itself can each shift. Only the last is invisible without labels.
 # - To find the shift that matters, make it on the source and undo it on the target.
 # - Varying a cue in training stops a model from leaning on it.
 #
@@ -357,8 +557,16 @@ plots.accuracy_bars({"ERM": scores["your model"], "ERM with RandConv": dglab.eva
 #
 # **Open questions**
 #
-# 1. Put `augmented` into the shift sliders. Which shifts still break it, and what augmentation would you add?
-# 2. We kept the checkpoint that was best on the source. Is that the best one for the targets? How could you tell,
-#    without looking at them?
+# 1. Write an augmentation that helps on `optical`, and pass it to `trained_with`. What does it cost elsewhere?
+# 2. `dglab.train` kept the checkpoint that was best on the source. Is that the best one for the targets? How could
+#    you tell, without looking at them?
 # 3. Could a network *remove* what is foreign in an image, instead of learning to put up with it? That is the idea
 #    of lessons 2 to 4.
+#
+# **Reading**
+#
+# - [Zhou et al., *Domain Generalization: A Survey*](https://arxiv.org/abs/2103.02503) is a map of the field.
+# - [Geirhos et al., *ImageNet-trained CNNs are biased towards texture*](https://arxiv.org/abs/1811.12231) changes one
+#   cue at a time, as we did, on photographs.
+# - [Choi et al., *Progressive Random Convolutions*](https://arxiv.org/abs/2304.00424) takes RandConv further. It is
+#   the augmentation `pro_randconv`.

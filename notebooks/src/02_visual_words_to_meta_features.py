@@ -5,13 +5,15 @@
 #
 # By the end of this lesson you can
 #
-# - build a Bag of Visual Words (BoVW) classifier;
+# - build a Bag of Visual Words (BoVW) classifier, from descriptors to a score;
 # - show the two things that it throws away;
-# - turn each of its steps into the matching step of a Bag of Meta Features (BoMF), the layer in *Meta
-#   Convolutional Neural Networks for Single Domain Generalization* (Wan et al., CVPR 2022).
+# - turn each of its steps into the matching step of a Bag of Meta Features (BoMF), the layer in [*Meta Convolutional
+#   Neural Networks for Single Domain
+#   Generalization*](https://openaccess.thecvf.com/content/CVPR2022/html/Wan_Meta_Convolutional_Neural_Networks_for_Single_Domain_Generalization_CVPR_2022_paper.html)
+#   (Wan et al., CVPR 2022).
 #
 # **You need** basic PyTorch and dot products. From lesson 1: we train on one *source* domain, `mnist`, and
-# test on *target* domains that look different. Allow 60 to 90 minutes.
+# test on *target* domains that look different. Allow 90 minutes.
 
 # %%
 import torch
@@ -21,7 +23,7 @@ from sklearn.cluster import KMeans
 import dglab
 from dglab import bovw, explorers, plots
 from dglab.bomf import Windows
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -38,6 +40,18 @@ plots.image_rows({name: domain.test.images[:12] for name, domain in domains.item
 # 2. **Quantize**: replace each description by the nearest *word* of a vocabulary.
 # 3. **Count** the words, and classify the histogram.
 #
+# The idea came to vision from text search ([Sivic and Zisserman, 2003](https://doi.org/10.1109/ICCV.2003.1238663)),
+# and Csurka et al. (2004) made a classifier of it. The upper row of the diagram is the first half of this lesson, in
+# which you build one. The lower row is the second half, where each step gets a replacement.
+
+# %%
+plots.diagrams.bovw_and_bomf(mnist.test.images[0])
+
+# %% [markdown]
+# Why should this help with domain shift? The vocabulary is made from the source alone. Whatever a target's images look
+# like, the classifier hears of them only in the source's words. If the style is lost in that translation and the shape
+# is kept, the shift never arrives.
+#
 # ### Describe
 #
 # We use SIFT (Lowe, 2004). Around a *keypoint* it lays a 4×4 grid, and in each cell it measures how much edge runs
@@ -52,31 +66,32 @@ print("(image, keypoint, 128) =", tuple(descriptors.shape))
 # %% [markdown]
 # ### Quantize
 #
-# No one hands us a dictionary of visual words, so we make one by *k-means*: start with 64 centres, give each
-# descriptor to its nearest centre, move each centre to the mean of its descriptors, and repeat. The centres
-# $v_1, \dots, v_{64}$ are our words, and the word for a descriptor $d$ is the nearest:
+# Two descriptors are never exactly equal, so counting them as they are would give every image words of its own. We
+# need a small **vocabulary** $v_1, \dots, v_{64}$ of typical descriptors. The word for a descriptor $d$ is the
+# nearest:
 #
 # $$\text{word}(d) = \arg\min_j \lVert d - v_j \rVert.$$
+#
+# To begin with, we take 64 descriptors at random as our words.
 
 # %%
-k_means = KMeans(n_clusters=64, random_state=0).fit(descriptors[:400].flatten(0, 1))
-vocabulary = torch.tensor(k_means.cluster_centers_).float()  # (word, 128)
+pool = descriptors[:400].flatten(0, 1)  # (descriptor, 128)
+pool = pool[pool.norm(dim=1) > 0]  # a blank neighbourhood has no edges
+first_guess = pool[torch.randperm(len(pool))[:64]]  # (word, 128)
 
 one = descriptors[0, 24]  # the middle of the first image
-distances = (one - vocabulary).norm(dim=1)
-print(
-    f"Its word is number {distances.argmin()}, at distance {distances.min():.2f}. The farthest: {distances.max():.2f}."
-)
+distances = (one - first_guess).norm(dim=1)
+print(f"Its word is {distances.argmin()}, at distance {distances.min():.2f}. The farthest: {distances.max():.2f}.")
 
 # %% [markdown]
-# ### Exercise 1: quantize many descriptors at once
+# ### Exercise 1 (build): quantize many descriptors at once
 #
 # <details><summary>Hint</summary>
 #
-# `torch.cdist(a, b)[i, j]` is the distance from `a[i]` to `b[j]`.
+# You need a table of distances, with a row for each descriptor and a column for each word. Broadcasting can make it,
+# and so can `torch.cdist`. Along which axis do you then search?
 #
 # </details>
-
 
 # %%
 def nearest_word(descriptors, vocabulary):
@@ -87,19 +102,77 @@ def nearest_word(descriptors, vocabulary):
 
 
 if dglab.check(nearest_word):
-    print(nearest_word(descriptors[0], vocabulary).view(7, 7))
+    print(torch.as_tensor(nearest_word(descriptors[0], first_guess)).view(7, 7))
 
 # %% [markdown]
-# ### Exercise 2: count
+# ### Learn the words
+#
+# Random words are a poor vocabulary: some are near twins, and some common shapes have no word near them. A good one
+# makes the **quantization error** small, the mean of $\lVert d - v_{\text{word}(d)} \rVert^2$. That has two kinds of
+# unknowns, the words and the assignment of descriptors to them, and each is easy to find if the other is held fixed.
+#
+# - With the words fixed, the best word for a descriptor is the nearest.
+# - With the assignment fixed, the error's gradient by a word $v$ is proportional to $\sum (v - d)$ over that word's
+#   descriptors. It vanishes when $v$ is their **mean**.
+#
+# ***k*-means** takes these two steps in turn. Neither can raise the error, so it settles, though not always at the
+# best vocabulary there is. Remember this pattern of taking turns: lesson 4 learns atoms in the same way.
+#
+# ### Exercise 2 (build): k-means
+#
+# Do `n_rounds` rounds of both steps, and return the new vocabulary. A word that gets no descriptor stays where it is.
+# Leave the argument `vocabulary` unchanged.
+#
+# <details><summary>Hint</summary>
+#
+# Work on a copy. In each round, call your `nearest_word` once. Then go through the words: a comparison with the word's
+# number makes a mask, and a mask picks out rows.
+#
+# </details>
+
+# %%
+def k_means(descriptors, vocabulary, n_rounds):
+    """descriptors: (descriptor, dim); vocabulary: (word, dim), to start from. Returns (word, dim)."""
+    # BEGIN SOLUTION
+    vocabulary = vocabulary.clone()
+    for _ in range(n_rounds):
+        words = nearest_word(descriptors, vocabulary)
+        for word in range(len(vocabulary)):
+            members = descriptors[words == word]
+            if len(members) > 0:
+                vocabulary[word] = members.mean(dim=0)
+    return vocabulary
+    # END SOLUTION
+
+
+dglab.check(k_means)
+
+# %% [markdown]
+# **Predict.** How many rounds will it take to win most of what there is to win: 2, 10 or 100?
+
+# %%
+learner = yours_or_ours(k_means)
+vocabulary, errors = first_guess, []
+for _ in range(15):
+    errors.append(torch.cdist(pool, vocabulary).amin(dim=1).square().mean())
+    vocabulary = learner.k_means(pool, vocabulary, 1)
+plots.curves({"64 words": errors}, xlabel="rounds", ylabel="quantization error", title="k-means", ylim=(0, None))
+
+# %% [markdown]
+# The first two rounds do most of the work, and the error never rises. It also never comes near zero. A descriptor's
+# squared length is 1, so a good part of each is lost when it is replaced by its word. We will come back to that.
+#
+# ### Count
+#
+# ### Exercise 3 (build): one image's histogram
 #
 # Return the share of the keypoints that has each word. Words that don't occur get a zero.
 #
 # <details><summary>Hint</summary>
 #
-# Look at `torch.bincount` and its `minlength`.
+# torch has a function that counts whole numbers. What does it return if the last few words never occur?
 #
 # </details>
-
 
 # %%
 def word_histogram(words, n_words):
@@ -112,12 +185,102 @@ def word_histogram(words, n_words):
 dglab.check(word_histogram)
 
 # %% [markdown]
-# `BagOfVisualWords.fit` does these steps, and fits a linear classifier to the histograms. In the explorer, each
-# word is drawn as the mean of the source's patches that it stands for. Find a word for a stroke's end, and one for
-# a bend. Then change the domain: which words does a textured background get?
+# ### Exercise 4 (build): from images to bags
+#
+# Return each image's **bag**: the square root of its histogram. Much of a digit's image is background, so a few words
+# are very common. The root shrinks their lead, and lets the rare and telling words be heard. It also gives every bag a
+# length of 1, since the shares sum to 1.
+#
+# <details><summary>Hint</summary>
+#
+# Your two functions each handle one image. Go through the images, and stack the results.
+#
+# </details>
 
 # %%
-bag = bovw.BagOfVisualWords.fit(train, n_words=64)
+def encode_images(descriptors, vocabulary):
+    """descriptors: (image, keypoint, dim); vocabulary: (word, dim). Returns (image, word)."""
+    # BEGIN SOLUTION
+    histograms = []
+    for of_one_image in descriptors:
+        words = nearest_word(of_one_image, vocabulary)
+        histograms.append(word_histogram(words, len(vocabulary)))
+    return torch.stack(histograms).sqrt()
+    # END SOLUTION
+
+
+dglab.check(encode_images)
+
+# %% [markdown]
+# ### Classify
+#
+# An image is now 64 numbers, and a linear classifier can read them. Put the bags in the rows of a matrix $B$. Let $Y$
+# have a row for each image too, with a 1 in its class's column and zeros elsewhere. We want weights $W$ for which the
+# scores $B W$ are close to $Y$, and we charge a little, $r$, for large weights:
+#
+# $$\min_W \; \lVert B W - Y \rVert^2 + r\, \lVert W \rVert^2 .$$
+#
+# The gradient is $2 B^\top (B W - Y) + 2 r W$. Setting it to zero leaves a system of linear equations, so this
+# classifier needs no training loop:
+#
+# $$(B^\top B + r I)\, W = B^\top Y .$$
+#
+# This is **ridge regression**. The *ridge* $r I$ keeps the system solvable even if some word never occurs. The answer
+# for an image is the class with the highest score.
+#
+# ### Exercise 5 (build): the classifier
+#
+# <details><summary>Hint</summary>
+#
+# `F.one_hot` makes $Y$, and `torch.eye` makes $I$. Don't invert the matrix: `torch.linalg` can solve a system
+# directly.
+#
+# </details>
+
+# %%
+def fit_classifier(bags, labels, n_classes, ridge):
+    """bags: (image, word); labels: (image,). Returns W, (word, class)."""
+    # BEGIN SOLUTION
+    wanted = F.one_hot(labels, n_classes).float()
+    left_side = bags.T @ bags + ridge * torch.eye(bags.shape[1])
+    return torch.linalg.solve(left_side, bags.T @ wanted)
+    # END SOLUTION
+
+
+dglab.check(fit_classifier)
+
+# %% [markdown]
+# ### Exercise 6 (build): the score
+#
+# Put it together. From some images' descriptors, return the share that are classified correctly.
+#
+# <details><summary>Hint</summary>
+#
+# Follow the diagram's upper row from the descriptors on, and then multiply by the weights. What shape has the result,
+# and along which axis is the answer found?
+#
+# </details>
+
+# %%
+def bag_accuracy(descriptors, labels, vocabulary, weights):
+    """descriptors: (image, keypoint, dim); labels: (image,); weights: (word, class). Returns a scalar."""
+    # BEGIN SOLUTION
+    scores = encode_images(descriptors, vocabulary) @ weights
+    return (scores.argmax(dim=1) == labels).float().mean()
+    # END SOLUTION
+
+
+dglab.check(bag_accuracy)
+
+# %% [markdown]
+# Now your bag is trained, on 3,000 digits. In the explorer, each word is drawn as the mean of the source's patches
+# that it stands for; click one to see where it occurs. Find a word for a stroke's end, and one for a bend. Then change
+# the domain: which words does a textured background get?
+
+# %%
+built = yours_or_ours(encode_images, fit_classifier, bag_accuracy)
+weights = built.fit_classifier(built.encode_images(descriptors, vocabulary), train.labels, 10, 0.1)
+bag = bovw.BagOfVisualWords(vocabulary, bovw.LinearRule(weights))  # the form that the explorers take
 explorers.vocabulary(bag, domains)
 
 # %% [markdown]
@@ -129,8 +292,11 @@ explorers.vocabulary(bag, domains)
 cnn = dglab.train("erm_classroom", domains, source="mnist", steps=scaled(1000), watch=explorers.LiveCurve())
 
 # %%
-bag_scores = {name: {"accuracy": bag.accuracy(domain.test), "n": len(domain.test)} for name, domain in domains.items()}
-plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
+bag_scores = {}
+for name, domain in domains.items():
+    share = built.bag_accuracy(bovw.sift_descriptors(domain.test.images), domain.test.labels, vocabulary, weights)
+    bag_scores[name] = {"accuracy": float(share), "n": len(domain.test)}
+plots.accuracy_bars({"your bag": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
 
 # %% [markdown]
 # It does not. A vocabulary alone is no cure: *every* keypoint must become some word, so a photograph's texture is
@@ -151,7 +317,8 @@ explorers.tile_shuffle(bag, cnn, mnist)
 # get new words. With more tiles there are more cuts, and it fails too.
 #
 # **Second loss: what, exactly.** A word stands for all descriptors near it, so the differences between them are
-# gone. And neither $\arg\min$ nor counting has a useful gradient, so no layer before them could learn.
+# gone: that is the quantization error which k-means could not remove. And neither $\arg\min$ nor counting has a
+# useful gradient, so no layer before them could learn.
 #
 # ## Repairing the bag, step by step
 #
@@ -176,17 +343,17 @@ patch = image[:, 6:15, 16:25].flatten()  # the 9×9 window at row 6, column 16
 print("A patch has 3 × 9 × 9 =", len(patch), "values.")
 
 # %% [markdown]
-# ### Exercise 3: cut an image into patches
+# ### Exercise 7: cut an image into patches
 #
 # Start a window at every `stride`-th row and column, as far as it fits. Return the patches row by row, each
 # flattened as above.
 #
 # <details><summary>Hint</summary>
 #
-# Two loops and `torch.stack` will do. So will `F.unfold(image, size, stride=stride)`, which returns (dim, patch).
+# Two loops over the window's top and left edges will do. On a 5-pixel row, where do windows of 3 start with stride 2?
+# Make sure that your `range` reaches the last. Or read about `F.unfold`, and check its result's shape.
 #
 # </details>
-
 
 # %%
 def cut_patches(image, size, stride):
@@ -202,7 +369,7 @@ dglab.check(cut_patches)
 # How large should the window be?
 #
 # **Predict.** Does a patch find closer matches in other images when the window is small, or when it is large? Click
-# on the digit to move the window, and try sizes from 3 to 27.
+# on the large digit to move the window, and try sizes from 3 to 27.
 
 # %%
 explorers.patch_similarity(domains)
@@ -254,17 +421,16 @@ plots.dictionaries({"100 atoms from k-means (grey is zero)": atoms}, window=(3, 
 # which is least at $\beta = p \cdot m$. We call that dot product the **correlation**. The error left is
 # $\lVert p \rVert^2 - (p \cdot m)^2$, so the best atom is the one whose correlation is largest *in magnitude*.
 #
-# ### Exercise 4: the best single atom
+# ### Exercise 8: the best single atom
 #
 # Replace each patch by its best atom, times the right $\beta$.
 #
 # <details><summary>Hint</summary>
 #
-# `patches @ atoms.T` holds all correlations. Find each row's `abs().argmax`, then fetch that atom and its
-# correlation, sign included.
+# One matrix product holds all correlations. You need two things from each row: which atom is best, and that atom's
+# correlation. Only the first goes by magnitude.
 #
 # </details>
-
 
 # %%
 def best_atom_fit(patches, atoms):
@@ -314,17 +480,17 @@ print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolis
 # The coverage is uneven, so no constant can mend the sum. Notice the last 0, too: the paper's 9×9 window with
 # stride 2 never reaches the last row and column, and their mean would be 0/0. `Windows` adds a window at the edge.
 #
-# ### Exercise 5: fold
+# ### Exercise 9: fold
 #
 # Put patches back where `cut_patches` took them from. They have been rebuilt, so they disagree where they overlap:
 # give each pixel the mean. You may assume that every pixel is covered.
 #
 # <details><summary>Hint</summary>
 #
-# `F.fold` takes (dim, patch), and then the size `(height, width)`. Call it twice, as in the cell above.
+# The cell above folds twice: once for the sum, and once to count. What shape does it give `F.fold`, and what shape
+# have your patches?
 #
 # </details>
-
 
 # %%
 def fold_patches(patches, height, width, size, stride):
@@ -374,3 +540,11 @@ plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms"
 # 2. How could you give BoVW some sense of position while keeping histograms?
 # 3. SIFT scales each descriptor to unit length, and BoMF doesn't. What would it gain if it did, and what might go
 #    wrong in blank regions?
+#
+# **Reading**
+#
+# - [Coates et al., *An Analysis of Single-Layer Networks in Unsupervised Feature
+#   Learning*](https://proceedings.mlr.press/v15/coates11a.html) takes k-means on raw patches as far as it goes.
+# - [Van den Oord et al., *Neural Discrete Representation Learning*](https://arxiv.org/abs/1711.00937) puts a
+#   vocabulary inside a network, and finds a way to pass a gradient through the nearest word.
+# - Lesson 10 builds this bag again, with a foundation model in SIFT's place.

@@ -6,8 +6,8 @@
 # By the end of this lesson you can
 #
 # - derive ISTA, the algorithm with which BoMF chooses atoms;
-# - choose its step and its threshold;
-# - say why a least-squares fit must follow it.
+# - choose its step and its threshold, and prove that it then goes downhill;
+# - build addressing and the least-squares fit that must follow it, and rebuild real digits with them.
 #
 # **You need** matrix products, gradients, and what an eigenvalue is. From lesson 2: a *patch* is a flattened 9×9
 # window of an image, and a BoMF layer rebuilds each patch from a few unit-length *atoms*. Equation numbers are those
@@ -19,7 +19,7 @@ import torch.nn.functional as F
 
 import dglab
 from dglab import bomf, explorers, plots
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -57,9 +57,32 @@ print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - d
 # \; + \; \lambda \lVert \Gamma \rVert_1 .$$
 #
 # This is the paper's Eq. 1, with its limit on $\lVert \Gamma \rVert_1$ turned into a **penalty** $\lambda$.
-# Statisticians call it the *lasso*. It is *convex*, shaped like one bowl, so going downhill finds the best code. We
+# Statisticians call it the *lasso* ([Tibshirani, 1996](https://doi.org/10.1111/j.2517-6161.1996.tb02080.x)). It is
+# *convex*, shaped like one bowl, so going downhill finds the best code. We
 # take its two terms in turn.
 #
+# ### Exercise 1: the objective
+#
+# First write the thing that we minimise, so that we can watch it fall. Return its value for each patch.
+#
+# <details><summary>Hint</summary>
+#
+# Both terms are sums along the last axis: one over a patch's values, and one over its code's weights.
+#
+# </details>
+
+# %%
+def lasso_objective(codes, patches, atoms, penalty):
+    """codes: (patch, atom); patches: (patch, dim); atoms: (atom, dim); penalty: λ. Returns (patch,)."""
+    # BEGIN SOLUTION
+    error = 0.5 * (patches - codes @ atoms).square().sum(dim=1)
+    return error + penalty * codes.abs().sum(dim=1)
+    # END SOLUTION
+
+
+dglab.check(lasso_objective)
+
+# %% [markdown]
 # ## The error: a gradient step
 #
 # Raising $\Gamma_j$ adds a little of atom $m_j$ to the rebuilt patch. By the chain rule,
@@ -76,16 +99,16 @@ error.backward()
 print(f"autograd: {code.grad[7]:.4f}   formula: {(code @ atoms - patch) @ atoms[7]:.4f}")
 
 # %% [markdown]
-# ### Exercise 1: the whole gradient
+# ### Exercise 2 (build): the whole gradient
 #
 # Return $\partial E / \partial \Gamma$ for all atoms and many patches at once, without autograd or loops.
 #
 # <details><summary>Hint</summary>
 #
-# `codes @ atoms - patches` is (patch, dim). One more matrix product takes its dot product with every atom.
+# Let the shapes guide you. What is the shape of the bracket in the formula, for many patches? Which matrix product
+# turns that into (patch, atom)?
 #
 # </details>
-
 
 # %%
 def error_gradient(codes, patches, atoms):
@@ -119,14 +142,14 @@ best = candidates[costs.argmin(dim=1)]
 plots.curves({"t = 0.7": best, "t = 0": z}, z, xlabel="z", ylabel="the best γ", title="The soft threshold")
 
 # %% [markdown]
-# ### Exercise 2: the soft threshold
+# ### Exercise 3 (build): the soft threshold
 #
 # <details><summary>Hint</summary>
 #
-# Take `threshold` off the magnitude, stop at zero, and put the sign back.
+# Look at the plot. What happens to a value's magnitude, and what to its sign? Or ask what is taken *away* from a
+# value: all of it if it is small, and otherwise how much?
 #
 # </details>
-
 
 # %%
 def soft_threshold(codes, threshold):
@@ -141,18 +164,31 @@ dglab.check(soft_threshold)
 # %% [markdown]
 # ## Both together: ISTA
 #
-# The error couples the atoms, so we can't treat each weight alone. The trick is to replace $E$, around the current
-# code $\Gamma_k$, by a round bowl with the same value and slope, and a curvature $c$ that we choose:
+# The error couples the atoms, so we can't treat each weight alone. The trick is to swap the error for something
+# simpler that *touches* it at the current code, and to minimise that instead.
+
+# %%
+plots.diagrams.ista_bound()
+
+# %% [markdown]
+# The dashed curve is a round bowl, with the same value and slope as $E$ at the current code $\Gamma_k$, plus the
+# penalty. We choose its curvature $c$. On the left it lies above the objective everywhere, so by going to its lowest
+# point we must gain. On the right it is too flat, and its lowest point is a bad place to go. Call the bowl $Q$, and
+# complete the square:
 #
-# $$E(\Gamma_k) + \nabla E(\Gamma_k) \cdot (\Gamma - \Gamma_k) + \tfrac{c}{2} \lVert \Gamma - \Gamma_k \rVert^2
-# \;=\; \tfrac{c}{2} \lVert \Gamma - Z \rVert^2 + \text{const}, \qquad Z = \Gamma_k - \tfrac1c \nabla E(\Gamma_k).$$
+# $$\begin{aligned}
+# Q(\Gamma) &= E(\Gamma_k) + \nabla E(\Gamma_k) \cdot (\Gamma - \Gamma_k) +
+# \tfrac{c}{2} \lVert \Gamma - \Gamma_k \rVert^2 \\
+# &= \tfrac{c}{2} \lVert \Gamma - Z \rVert^2 + \text{const}, \qquad Z = \Gamma_k - \tfrac1c \nabla E(\Gamma_k).
+# \end{aligned}$$
 #
-# (Multiply out the right side to check.) Add the penalty and divide by $c$, and each weight has a problem of its
-# own: $\tfrac12 (\Gamma_j - Z_j)^2 + \tfrac{\lambda}{c} |\Gamma_j|$. We have just solved that. So
+# (Multiply out the second line to check.) Add the penalty and divide by $c$, and each weight has a problem of its own:
+# $\tfrac12 (\Gamma_j - Z_j)^2 + \tfrac{\lambda}{c} |\Gamma_j|$. We have just solved that. So
 #
 # $$\Gamma_{k+1} = S_{\lambda / c}\Big( \Gamma_k + \tfrac1c \, (p - \Gamma_k M)\, M^\top \Big), \qquad \Gamma_0 = 0 .$$
 #
-# A gradient step of size $1/c$, and then a threshold: the **Iterative Shrinkage-Thresholding Algorithm**.
+# A gradient step of size $1/c$, and then a threshold: the **Iterative Shrinkage-Thresholding Algorithm** ([Daubechies
+# et al., 2004](https://arxiv.org/abs/math/0307152)).
 #
 # **Predict.** The paper sets $c = 1$. Our atoms have unit length, so that sounds natural. What will the error do?
 # (`F.softshrink` is PyTorch's name for $S$.)
@@ -175,19 +211,19 @@ for iteration in range(1, 7):
 # the largest eigenvalue:
 #
 # - $c < L / 2$: along its eigenvector the factor is below $-1$, and the code can blow up;
-# - $c > L / 2$: ISTA converges;
-# - $c \ge L$: the bowl lies above $E$ everywhere, so no step overshoots. The usual choice is $c = L$.
+# - $c > L / 2$: every factor lies above $-1$, so no difference grows;
+# - $c \ge L$: no factor is negative, so no step overshoots. The usual choice is $c = L$.
 #
-# ### Exercise 3: a safe step
+# ### Exercise 4 (build): a safe step
 #
 # Return $L$.
 #
 # <details><summary>Hint</summary>
 #
-# `torch.linalg.eigvalsh` returns a symmetric matrix's eigenvalues, smallest first.
+# The Gram matrix is symmetric, and `torch.linalg` has a function for such a matrix's eigenvalues. Check in which order
+# it returns them.
 #
 # </details>
-
 
 # %%
 def safe_c(atoms):
@@ -219,16 +255,15 @@ plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", tit
 # $L$ soon leaves that range far behind. So dglab departs
 # from the paper, and works out $c = L$ for every batch.
 #
-# ### Exercise 4: ISTA
+# ### Exercise 5 (build): ISTA
 #
 # Start from zero, and return the codes after `n_iterations`.
 #
 # <details><summary>Hint</summary>
 #
-# The loop's body can be one line, from your `error_gradient` and `soft_threshold`. $c$ appears in it twice.
+# The bracket in the update is a step against your `error_gradient`. Count how often $c$ appears in the update.
 #
 # </details>
-
 
 # %%
 def ista(patches, atoms, penalty, c, n_iterations):
@@ -244,7 +279,45 @@ def ista(patches, atoms, penalty, c, n_iterations):
 dglab.check(ista)
 
 # %% [markdown]
+# ## Why it converges, threshold and all
+#
+# That argument left out the threshold. Two short steps put it back. Write $J$ for the whole objective, and
+# $\Delta = \Gamma_{k+1} - \Gamma_k$ for one iteration's move.
+#
+# **The bowl is a bound.** $E$ is quadratic, so its Taylor expansion is exact. It has the same first two terms as $Q$,
+# and its third is $\tfrac12 \Delta G \Delta^\top$, which is at most $\tfrac{L}{2} \lVert \Delta \rVert^2$. So at the
+# new code, $E$ lies under the bowl by at least $\tfrac{c - L}{2} \lVert \Delta \rVert^2$.
+#
+# **The bound falls.** Bowl plus penalty is convex, and curves upward by at least $c$ in every direction. So its lowest
+# point lies at least $\tfrac{c}{2} \lVert \Delta \rVert^2$ under its value at the old code, where it equals $J$. Add
+# the two gaps:
+#
+# $$J(\Gamma_{k+1}) \;\le\; J(\Gamma_k) - \big(c - \tfrac{L}{2}\big)\, \lVert \Delta \rVert^2 .$$
+#
+# For $c > L / 2$, every move is paid for by a fall in the objective. The objective can't fall below zero, so the moves
+# must shrink to nothing. And a code that ISTA doesn't move is the lowest point of its own bowl, which has $E$'s slope
+# there. So no direction leads downhill from it, and on a convex problem that makes it a solution.
+#
+# **Predict.** We test the inequality on your ISTA, with three values of $c$. What will the objective do at
+# $c = 0.55 L$, where the bowl is no bound? And at $0.45 L$?
+
+# %%
+solver = yours_or_ours(lasso_objective, safe_c, ista)
+L, objectives = float(solver.safe_c(atoms)), {}
+for ratio in (1.0, 0.55, 0.45):
+    path = torch.cat([solver.ista(patch[None], atoms, 0.02, ratio * L, n) for n in range(13)])  # (iteration, atom)
+    values = solver.lasso_objective(path, patch.expand(13, -1), atoms, 0.02)
+    promised = (ratio * L - L / 2) * path.diff(dim=0).square().sum(dim=1)
+    print(f"c = {ratio} L: the inequality holds at every step: {bool((-values.diff() >= promised - 1e-5).all())}")
+    objectives[f"c = {ratio} L"] = values
+plots.curves(objectives, xlabel="iteration", ylabel="objective", title="Around c = L / 2", ylim=(0, 1))
+
+# %% [markdown]
+# The inequality holds in all three cases. But under $L / 2$ its bracket is negative, so it promises nothing.
+#
 # ## Watching it work
+#
+# This explorer runs your `ista`.
 #
 # At the left is a problem with only two atoms, so that a code is a point in the plane. The ellipses join codes of
 # equal error. The diamond holds all codes whose L1 norm is at most the solution's. The solution is where an ellipse
@@ -257,7 +330,7 @@ dglab.check(ista)
 # 3. With $\lambda$ near 0, lower $c / L$ to just above 0.5, and then below. Then raise it to 4. What does caution cost?
 
 # %%
-explorers.ista_stepper(layer, raw_patch)
+explorers.ista_stepper(layer, raw_patch, solver.ista)
 
 # %% [markdown]
 # ## Choosing the threshold
@@ -268,11 +341,10 @@ explorers.ista_stepper(layer, raw_patch)
 # %%
 patches = layer.steps(images[:4]).patches
 patches = patches[patches.mean(dim=1) > -0.9]
-L = float(bomf.top_eigenvalue(atoms))
 
 
 def support_size(patches, penalty):
-    codes = bomf.textbook_ista(patches, atoms, penalty, c=L, n_iterations=300)[-1]
+    codes = solver.ista(patches, atoms, penalty, L, 300)
     return codes.count_nonzero(dim=1).float().mean()
 
 
@@ -289,17 +361,41 @@ plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch
 # Four atoms survive, at any contrast and whatever else is in the batch, unless the patch is zero or entries tie.
 # Since $\lambda$ now moves, the proof of convergence no longer applies. But where the iteration does settle, it has
 # solved the lasso for its last $\lambda$.
+#
+# ### Exercise 6 (build): addressing
+#
+# Run ISTA from zero, with that rule. In each iteration a patch's threshold is the largest magnitude in its $Z$ that
+# must go, so that `n_active` atoms survive. Return the survivors of the last iteration, as indices, in any order.
+#
+# <details><summary>Hint</summary>
+#
+# Begin with your `ista`, and change only the threshold. `topk` returns both `.values` and `.indices`; how many must
+# you ask it for? The thresholds have to broadcast against the codes, with one for each row.
+#
+# </details>
 
 # %%
-code = torch.zeros(100)
-for _ in range(5):
-    z = code + (patch - code @ atoms) @ atoms.T / L
-    threshold = z.abs().topk(5).values[-1]
-    code = F.softshrink(z, float(threshold))
+def choose_support(patches, atoms, n_active, c, n_iterations):
+    """patches: (patch, dim); atoms: (atom, dim). Returns indices, (patch, n_active)."""
+    # BEGIN SOLUTION
+    codes = torch.zeros(len(patches), len(atoms))
+    for _ in range(n_iterations):
+        stepped = codes - error_gradient(codes, patches, atoms) / c
+        largest = stepped.abs().topk(n_active + 1, dim=1)
+        codes = soft_threshold(stepped, largest.values[:, -1:])
+    return largest.indices[:, :-1]
+    # END SOLUTION
 
-print("our support:    ", code.nonzero()[:, 0].tolist())
-print("the layer's own:", sorted(layer.steps(raw_patch.view(1, 3, 9, 9)).support[0].tolist()))
-print(f"squared error:   {(patch - code @ atoms).square().sum():.0%}")
+
+dglab.check(choose_support)
+
+# %%
+one_patch = layer.steps(raw_patch.view(1, 3, 9, 9))  # every intermediate of the library's layer
+support = yours_or_ours(choose_support).choose_support(raw_patch[None], atoms, 4, L, 5)
+left_over = raw_patch - one_patch.iterates[-1, 0] @ atoms
+print("your support:   ", sorted(support[0].tolist()))
+print("the layer's own:", sorted(one_patch.support[0].tolist()))
+print(f"ISTA's weights leave {left_over.square().sum() / raw_patch.square().sum():.0%} of the patch's energy.")
 
 # %% [markdown]
 # ## Why least squares follows
@@ -316,16 +412,16 @@ print(f"squared error:   {(patch - code @ atoms).square().sum():.0%}")
 # The paper calls this **composition**. $\hat p$ is the patch's *projection*: the closest of all weighted sums of its
 # atoms.
 #
-# ### Exercise 5: composition
+# ### Exercise 7: one patch's composition
 #
 # Return $\hat p$, using the atoms at which `code` is not zero.
 #
 # <details><summary>Hint</summary>
 #
-# `atoms[code != 0]` is $M_p$. Since $M_p M_p^\top$ is symmetric, `torch.linalg.solve(gram, chosen @ patch)` is $\beta$.
+# A mask picks out $M_p$. Rather than invert the small matrix, solve a linear system for $\beta$. It is symmetric, so
+# you needn't worry about its transpose.
 #
 # </details>
-
 
 # %%
 def refit(patch, atoms, code):
@@ -338,20 +434,80 @@ def refit(patch, atoms, code):
 
 dglab.check(refit)
 
+# %% [markdown]
+# ### Exercise 8 (build): all patches at once
+#
+# An image has 169 patches, and a loop over them is slow. Every patch has the same number of atoms, so we can solve all
+# their small systems in one call. Return every patch's $\hat p$.
+#
+# <details><summary>Hint</summary>
+#
+# Index the atoms with the whole of `support`, and look at the shape: it is a stack of $M_p$, one for each patch. `@`
+# and `torch.linalg.solve` both work on stacks, and `.mT` transposes each matrix of one. It helps to give each patch an
+# extra axis, so that it is a matrix too.
+#
+# </details>
+
 # %%
-steps = layer.steps(images)  # every intermediate of the layer
-longer = layer.variant(n_iterations=200).steps(images)
+def fit_supports(patches, atoms, support):
+    """patches: (patch, dim); atoms: (atom, dim); support: (patch, slot). Returns (patch, dim)."""
+    # BEGIN SOLUTION
+    chosen = atoms[support]  # (patch, slot, dim)
+    gram = chosen @ chosen.mT
+    correlations = chosen @ patches[:, :, None]
+    beta = torch.linalg.solve(gram, correlations)  # (patch, slot, 1)
+    return (beta * chosen).sum(dim=1)
+    # END SOLUTION
+
+
+dglab.check(fit_supports)
+
+# %% [markdown]
+# ### Exercise 9 (build): rebuild whole images
+#
+# You now have all of BoMF's forward pass, apart from lesson 2's window. `windows.unfold(images)` cuts images into
+# patches, and `windows.fold(patches)` puts patches back and averages their overlaps. Rebuild the images from
+# `n_active` atoms a patch, with the usual choice of $c$.
+#
+# <details><summary>Hint</summary>
+#
+# Cut, address, compose, fold. One of your functions needs a number that another of them works out.
+#
+# </details>
+
+# %%
+def rebuild_images(images, atoms, windows, n_active, n_iterations):
+    """images: (image, channel, height, width). Returns the same shape."""
+    # BEGIN SOLUTION
+    patches = windows.unfold(images)
+    support = choose_support(patches, atoms, n_active, safe_c(atoms), n_iterations)
+    composed = fit_supports(patches, atoms, support)
+    return windows.fold(composed)
+    # END SOLUTION
+
+
+dglab.check(rebuild_images)
+
+# %% [markdown]
+# **Predict.** Will a digit be readable from one atom a patch? And from four atoms with ISTA's own weights?
+
+# %%
+built = yours_or_ours(rebuild_images)
+steps, longer = layer.steps(images), layer.variant(n_iterations=200).steps(images)
 rows = {
     "input": images,
-    "5 iterations": steps.windows.fold(steps.iterates[-1] @ atoms),
-    "200 iterations": steps.windows.fold(longer.iterates[-1] @ atoms),
-    "5, then Eq. 2": steps.output,
+    "ISTA's weights": steps.windows.fold(steps.iterates[-1] @ atoms),
+    "after 200 steps": steps.windows.fold(longer.iterates[-1] @ atoms),
+    "refit, 1 atom": built.rebuild_images(images, atoms, steps.windows, 1, 5),
+    "refit, 4 atoms": built.rebuild_images(images, atoms, steps.windows, 4, 5),
 }
-plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's own weights, and the refit")
+difference = (rows["refit, 4 atoms"] - steps.output).abs().mean()
+print(f"The last row differs from the library's layer by {difference:.4f} a pixel.")
+plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's own weights, and your refit")
 
 # %% [markdown]
 # If two chosen atoms are nearly equal, $M_p M_p^\top$ can hardly be inverted. The library adds $10^{-4}$ to its
-# diagonal, a *ridge*, which keeps the weights finite.
+# diagonal, a *ridge*, which keeps the weights finite. That is where it differs from yours.
 #
 # The next explorer adds a patch's atoms one at a time. Watch the earlier weights change as each new atom arrives: the
 # atoms overlap, so they have to share out the work. It also offers a rival to ISTA. **Orthogonal Matching Pursuit**
@@ -361,7 +517,6 @@ plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's ow
 
 # %%
 explorers.atom_by_atom(layer, domains)
-
 
 # %%
 def error_left(**settings):
@@ -402,3 +557,10 @@ plots.curves(
 #    Is either turned back into $p$?
 # 2. Only four atoms are active at a time. Could a step longer than $1 / L$ be safe for them?
 # 3. Is a smaller error *better* here? The layer's purpose is to lose something. Lesson 4 measures what it loses.
+#
+# **Reading**
+#
+# - [Beck and Teboulle, *A Fast Iterative Shrinkage-Thresholding Algorithm*](https://doi.org/10.1137/080716542) proves
+#   how fast ISTA converges, and speeds it up with momentum.
+# - [Gregor and LeCun, *Learning Fast Approximations of Sparse Coding*](https://icml.cc/2010/papers/449.pdf) treats a
+#   few iterations as the layers of a network, and learns them.

@@ -5,8 +5,8 @@
 #
 # By the end of this lesson you can
 #
-# - learn atoms by gradient descent, alone and inside a CNN;
-# - find dead atoms, and revive them;
+# - learn atoms by gradient descent, find the dead ones, and revive them;
+# - build a BoMF module and train it in a CNN, and make that CNN collapse by dropping one `detach`;
 # - test MetaCNN against a fair control, and say what the test shows.
 #
 # **You need** a PyTorch training loop, and `detach`. From lessons 2 and 3: a BoMF layer cuts its input into *patches*,
@@ -15,12 +15,16 @@
 # paper (Wan et al., CVPR 2022). Allow 90 minutes.
 
 # %%
+import math
+
 import torch
 import torch.nn.functional as F
+from torch import nn
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled
+from dglab.bomf import Windows
+from dglab.course import scaled, yours_or_ours
 from dglab.experiments import load_records
 from dglab.experiments.sweeps import tidy
 
@@ -37,7 +41,8 @@ plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.
 # ## Learning a dictionary
 #
 # To fit patches we need atoms, and to improve the atoms we need the fits. We break the circle by taking turns,
-# once per batch:
+# once per batch, as k-means does, and as [Olshausen and Field (1996)](https://doi.org/10.1038/381607a0) did when they
+# learned edge detectors from photographs:
 #
 # 1. Hold the atoms $M$ fixed, and find each patch's support and weights $\beta$.
 # 2. Hold $\beta$ fixed, and take a gradient step on the atoms, to lower $\lVert \hat p - p \rVert^2$. Here
@@ -49,16 +54,16 @@ plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.
 #
 # Step 3 keeps the contest fair, since a long atom would have large correlations and win every patch.
 #
-# ### Exercise 1: unit atoms
+# ### Exercise 1 (build): unit atoms
 #
 # The paper writes this step as $m / \lVert m \rVert^2$. Write what it must mean.
 #
 # <details><summary>Hint</summary>
 #
-# What length does $m / \lVert m \rVert^2$ have, if $m$ has length 2? Use `norm` with `dim` and `keepdim`.
+# What length does $m / \lVert m \rVert^2$ have, if $m$ has length 2? Each row needs its own divisor, in a shape that
+# broadcasts.
 #
 # </details>
-
 
 # %%
 def unit_atoms(atoms):
@@ -114,10 +119,10 @@ plots.dictionaries({"After 400 steps": greedy}, WINDOW)
 #
 # <details><summary>Hint</summary>
 #
-# Count with `bincount` and its `minlength`, keep the first `n_atoms` counts, and use `nonzero` on a comparison.
+# Count how often each atom is chosen, and find the counts that are zero. Two traps: the last atoms may never appear,
+# and the number `n_atoms` is no atom.
 #
 # </details>
-
 
 # %%
 def dead_atoms(support, n_atoms):
@@ -140,16 +145,16 @@ if dglab.check(dead_atoms):
 #
 # An atom that is never chosen competes with five times its score. The help fades to nothing by $u = 0.25$.
 #
-# ### Exercise 3: the usage bias
+# ### Exercise 3 (build): the usage bias
 #
 # For each patch, return the `n_active` atoms with the largest boosted magnitude of correlation, best first.
 #
 # <details><summary>Hint</summary>
 #
-# `clamp(min=0)` is $\max(0, \cdot)$, and `topk` returns both `.values` and `.indices`.
+# There is one boost for each atom, and it broadcasts over the patches. What should it be when $u = 2$? `topk` can do
+# the ranking.
 #
 # </details>
-
 
 # %%
 def biased_choice(correlations, usage, n_active):
@@ -162,55 +167,95 @@ def biased_choice(correlations, usage, n_active):
 
 dglab.check(biased_choice)
 
-
 # %%
-def with_usage_bias(correlations):
-    support = (correlations.abs() * untrained.boost()).argmax(dim=1, keepdim=True)
-    uses = support.flatten().bincount(minlength=100).float()
-    untrained.usage.lerp_(uses / uses.mean(), 0.05)  # the running mean, which `boost` reads
-    return support
+def usage_bias(strength=4, rare=0.25):
+    """A rule for choosing, with its own running mean of the usage."""
+    usage = torch.ones(100)
+
+    def choose(correlations):
+        boost = 1 + strength * (1 - usage / rare).clamp(min=0)
+        support = (correlations.abs() * boost).argmax(dim=1, keepdim=True)
+        uses = support.flatten().bincount(minlength=100).float()
+        usage.lerp_(uses / uses.mean(), 0.05)
+        return support
+
+    return choose
 
 
-results = {"No bias": greedy, "Usage bias": learn_atoms(with_usage_bias)}
-n_alive = {name: len((patches @ atoms.T).abs().argmax(dim=1).unique()) for name, atoms in results.items()}
-plots.dictionaries({f"{name}: {100 - n_alive[name]} dead": atoms for name, atoms in results.items()}, WINDOW)
+def n_dead(atoms):
+    return 100 - len((patches @ atoms.T).abs().argmax(dim=1).unique())
+
+
+results = {"No bias": greedy, "Usage bias": learn_atoms(usage_bias())}
+plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in results.items()}, WINDOW)
 
 # %% [markdown]
-# ## Inside a CNN
+# ### Why 4, and why 0.25?
 #
-# **MetaCNN** puts a BoMF before each convolution. The first works on the image. The second works on feature maps,
-# and its window slides over the channels too. Before both, `centre` moves the pixels from [0, 1] to [−1, 1]. This is
-# the paper's Table 1:
+# The paper gives neither number, so we owe you a reason for ours. A dead atom is still a random direction in 243
+# dimensions. Its correlation with a patch of unit length is about $1 / \sqrt{243} = 0.06$, and on its luckiest patch
+# three times that. The patch's winner has about 0.9. So a dead atom needs a factor of roughly $0.9 / 0.18 = 5$ to win
+# anything at all, which is $1 + 4$.
+#
+# The other number says whom to help. Common strokes *should* be used more than rare ones. If we helped every atom that
+# has less than an even share, we would keep handing patches to atoms that fit them worse.
+#
+# **Predict.** Which settings will leave atoms dead? Which will leave the most error?
 
 # %%
-shipped
+unit_patches = F.normalize(patches, dim=1)
+for strength, rare in ((0, 0.25), (1, 0.25), (4, 0.25), (16, 0.25), (4, 1.0), (16, 1.0)):
+    atoms = learn_atoms(usage_bias(strength, rare))
+    left = 1 - (unit_patches @ atoms.T).square().amax(dim=1).mean()
+    print(f"strength {strength:2}, help under {rare:4}: {n_dead(atoms):2} dead, and {left:.1%} of the energy is left")
 
 # %% [markdown]
-# It is trained on the sum of two losses, the paper's Eq. 3:
+# A strength of 1 revives few atoms. At 4 nearly all are alive, and the fit is much better for it. More help buys no
+# better fit, and a strong boost for every atom under an even share makes it worse.
+#
+# ## Inside a CNN
+
+# %%
+plots.diagrams.metacnn()
+
+# %% [markdown]
+# **MetaCNN** puts a BoMF before each convolution; the upper row is the paper's Table 1. A BoMF's output has its
+# input's shape, so the other layers are those of a plain network. Before all of them, the pixels are moved from [0, 1]
+# to [−1, 1].
+#
+# The first BoMF works on the image. The second works on 64 feature maps, where a window through all channels would
+# hold 1,600 values. So its window takes four channels at a time, and slides over the channels too. One dictionary
+# serves every place.
+
+# %%
+plots.diagrams.channel_window()
+
+# %% [markdown]
+# The network is trained on the sum of two losses, the paper's Eq. 3:
 #
 # $$\mathcal L = \alpha_1 \lVert \beta M_p - p \rVert^2 + \alpha_2\, \mathcal L_\text{classification}.$$
 #
-# Who may learn from which loss?
+# Who may learn from which loss? In the diagram, a bar marks each path that gradients may not take.
 #
 # | | reconstruction | classification |
 # | --- | --- | --- |
 # | the atoms | yes, with $\beta$ held fixed | yes, with $\beta$ held fixed |
 # | the layer's input $p$, and so the layers before it | **no** | yes, through the least-squares fit |
 #
-# The **no** matters. The second layer's patches are made by the first convolution. If the reconstruction loss
-# reached that convolution, it would find an easy way to lower the loss: make all features zero.
+# The **no** is the bar on the diagram's left arrow. The second layer's patches are made by the first convolution. If
+# the reconstruction loss reached that convolution, it would find an easy way to lower the loss. You will see which.
 #
-# ### Exercise 4: the reconstruction loss
+# ### Exercise 4 (build): the reconstruction loss
 #
 # Return the squared error, summed over each patch's values and averaged over the patches. Its gradient must reach
 # the atoms, and nothing else; the check looks at the gradients too.
 #
 # <details><summary>Hint</summary>
 #
-# `codes` holds $\beta$, with zeros off the support, so `codes @ atoms` is $\beta M_p$. Two tensors need a `detach`.
+# `codes` holds $\beta$, with zeros off the support, so one product gives $\beta M_p$. Then read the diagram: which
+# arrows into the loss have a bar?
 #
 # </details>
-
 
 # %%
 def reconstruction_loss(codes, atoms, patches):
@@ -231,14 +276,12 @@ dglab.check(reconstruction_loss)
 #
 # <details><summary>Hint</summary>
 #
-# $\cos(\pi t)$ runs from 1 to −1 as $t$ runs from 0 to 1. Use `math.cos` and `min`.
+# Write down both weights at the first epoch, the tenth and the last. A cosine runs from 1 to −1 over half a wave; how
+# must you shift it? The arguments are plain numbers, so use `math`.
 #
 # </details>
 
 # %%
-import math
-
-
 def loss_weights(epoch, n_epochs):
     """Returns two numbers: alpha_1, alpha_2."""
     # BEGIN SOLUTION
@@ -249,8 +292,201 @@ def loss_weights(epoch, n_epochs):
 dglab.check(loss_weights)
 
 # %% [markdown]
-# Now we train one. The paper's network is slow on a laptop, so this is the **classroom preset**: it has the same
-# first BoMF, half the channels, a small classifier, and a second window that moves four channels at a time.
+# ## Your own layer
+#
+# Three more pieces make a BoMF module. To keep it quick, it addresses in one step, by your `biased_choice`. That is
+# the first iteration of lesson 3's ISTA.
+#
+# ### Exercise 6 (build): codes
+#
+# Choose each patch's atoms with `biased_choice`. Then fit their weights by least squares. With the chosen atoms in the
+# rows of $M_p$, and a small ridge for safety, $\beta$ solves
+#
+# $$(M_p M_p^\top + 10^{-4} I)\, \beta^\top = M_p\, p^\top .$$
+#
+# Return the weights as *codes*: a row for each patch, with a column for every atom, and zeros off the support. The
+# gradient must be able to reach the patches.
+#
+# <details><summary>Hint</summary>
+#
+# Indexing the atoms with the whole support gives a stack of $M_p$, and `torch.linalg.solve` takes a stack of systems.
+# You have already worked out the right side: it is part of the correlations. `gather` fetches entries by index, and
+# `scatter` puts them back.
+#
+# </details>
+
+# %%
+def sparse_codes(patches, atoms, usage, n_active):
+    """patches: (patch, dim); atoms: (atom, dim); usage: (atom,). Returns (patch, atom)."""
+    # BEGIN SOLUTION
+    correlations = patches @ atoms.T
+    support = biased_choice(correlations, usage, n_active)
+    chosen = atoms[support]  # (patch, slot, dim)
+    gram = chosen @ chosen.mT + 1e-4 * torch.eye(n_active)
+    beta = torch.linalg.solve(gram, correlations.gather(1, support)[:, :, None])
+    return torch.zeros_like(correlations).scatter(1, support, beta[:, :, 0])
+    # END SOLUTION
+
+
+dglab.check(sparse_codes)
+
+# %% [markdown]
+# ### Exercise 7 (build): the running usage
+#
+# Count the patches that use each atom, and scale the counts so that their mean is 1. Return a new usage that is 95%
+# the old one and 5% this.
+#
+# <details><summary>Hint</summary>
+#
+# An atom is used wherever its code is not zero. The `usage_bias` cell above does the same from a support.
+#
+# </details>
+
+# %%
+def updated_usage(usage, codes):
+    """usage: (atom,); codes: (patch, atom). Returns (atom,)."""
+    # BEGIN SOLUTION
+    uses = (codes != 0).sum(dim=0).float()
+    return 0.95 * usage + 0.05 * uses / uses.mean()
+    # END SOLUTION
+
+
+dglab.check(updated_usage)
+
+# %% [markdown]
+# ### Exercise 8 (build): the module
+#
+# In `__init__`, make `self.atoms`: a parameter of random atoms with unit length. Also register a *buffer* called
+# `usage`, of ones. A buffer is saved with the module, but no optimizer moves it.
+#
+# In `forward`, cut the features into patches with `self.windows.unfold`, and find their codes. Rebuild the patches
+# from the codes, and put them back with `self.windows.fold`. Return that output, the codes and the patches. Two rules:
+#
+# - The atoms learn with $\beta$ held fixed. So they get no gradient through the *finding* of the codes, only through
+#   the rebuilding.
+# - The usage bias, and the update of the usage, belong to training alone.
+#
+# <details><summary>Hint</summary>
+#
+# The atoms appear twice in `forward`, and one of the two is detached. `self.training` says which mode the module is
+# in. What usage would give no atom a boost?
+#
+# </details>
+
+# %%
+class AtomLayer(nn.Module):
+    def __init__(self, windows, dim, n_atoms, n_active):
+        super().__init__()
+        self.windows, self.n_active = windows, n_active
+        # BEGIN SOLUTION
+        self.atoms = nn.Parameter(unit_atoms(torch.randn(n_atoms, dim)))
+        self.register_buffer("usage", torch.ones(n_atoms))
+        # END SOLUTION
+
+    def forward(self, features):
+        """features: (image, channel, height, width). Returns the output, the codes and the patches."""
+        # BEGIN SOLUTION
+        patches = self.windows.unfold(features)
+        usage = self.usage if self.training else torch.ones_like(self.usage)
+        codes = sparse_codes(patches, self.atoms.detach(), usage, self.n_active)
+        if self.training:
+            self.usage = updated_usage(self.usage, codes)
+        output = self.windows.fold(codes @ self.atoms)
+        return output, codes, patches
+        # END SOLUTION
+
+
+dglab.check(AtomLayer)
+
+# %% [markdown]
+# Here is a small MetaCNN around two of your layers, and its training loop. The loop is Eq. 3, with your schedule, and
+# step 3 after each update.
+
+# %%
+built = yours_or_ours(unit_atoms, reconstruction_loss, loss_weights, AtomLayer)
+
+
+class TinyMetaCNN(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bomf1 = built.AtomLayer(Windows((3, 32, 32), WINDOW, (1, 4, 4)), 243, n_atoms=64, n_active=4)
+        self.conv1 = nn.Sequential(nn.Conv2d(3, 16, 5), nn.MaxPool2d(2), nn.ReLU())
+        self.bomf2 = built.AtomLayer(Windows((16, 14, 14), (4, 5, 5), (4, 3, 3)), 100, n_atoms=64, n_active=4)
+        self.rest = nn.Sequential(nn.Conv2d(16, 32, 5), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten(), nn.Linear(800, 10))
+
+    def run(self, images):
+        """The logits, and each layer's codes, atoms and patches."""
+        rebuilt, codes1, patches1 = self.bomf1(2 * images - 1)
+        rebuilt, codes2, patches2 = self.bomf2(self.conv1(rebuilt))
+        return self.rest(rebuilt), [(codes1, self.bomf1.atoms, patches1), (codes2, self.bomf2.atoms, patches2)]
+
+    def forward(self, images):
+        return self.run(images)[0]
+
+
+def train_metacnn(reconstruction, n_steps):
+    """A trained network, and the size of its first convolution's features at each step."""
+    torch.manual_seed(0)
+    model, sizes = TinyMetaCNN(), []
+    groups = [
+        {"params": [model.bomf1.atoms, model.bomf2.atoms], "lr": 0.01},
+        {"params": [*model.conv1.parameters(), *model.rest.parameters()], "lr": 0.002},
+    ]
+    optimizer = torch.optim.Adam(groups)
+    for step in range(n_steps):
+        batch = torch.randint(len(mnist.train), (32,))
+        logits, layers = model.run(mnist.train.images[batch] / 255)
+        alpha_1, alpha_2 = built.loss_weights(120 * step / n_steps, 120)
+        error = reconstruction(*layers[0]) + reconstruction(*layers[1])
+        loss = alpha_1 * error + alpha_2 * F.cross_entropy(logits, mnist.train.labels[batch])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        for layer in (model.bomf1, model.bomf2):
+            layer.atoms.data = built.unit_atoms(layer.atoms.data)
+        sizes.append(layers[1][2].detach().abs().mean())
+    return model.eval(), sizes
+
+
+yours, sizes = train_metacnn(built.reconstruction_loss, scaled(400))
+explorers.error_browser(yours, domains, n=300)
+
+# %% [markdown]
+# It reads `mnist` well, and the menu shows what it makes of the targets.
+#
+# ### Make it collapse
+#
+# Now break it. The loss below is yours without the `detach` on the patches. Its *value* is the same, and nothing will
+# raise an error.
+#
+# **Predict.** The first convolution can now lower the reconstruction loss too. What will it do to its features? Will
+# the classification loss stop it?
+
+# %%
+def leaky_loss(codes, atoms, patches):
+    return (codes.detach() @ atoms - patches).square().sum(dim=1).mean()  # to mend it, detach the patches
+
+
+leaky, leaky_sizes = train_metacnn(leaky_loss, scaled(400))
+for name, model in (("with the detach", yours), ("without it", leaky)):
+    print(f"{name}: {dglab.evaluate(model, domains)['mnist']['accuracy']:.0%} on mnist")
+lines = {"with the detach": sizes, "without it": leaky_sizes}
+plots.curves(lines, xlabel="step", ylabel="mean size of a feature", title="The first convolution's output", yscale="log")
+
+# %% [markdown]
+# The features shrink at once, to a small fraction of their healthy size. Halve a patch, and its code halves too, so
+# its squared error falls to a quarter. The easiest patch to rebuild is one of zeros.
+#
+# Only the classification loss keeps them above zero, and the next convolution learns to amplify what is left. That
+# makes this bug hard to catch: the reconstruction loss looks excellent, and the accuracy is merely some points lower.
+# Whenever a network makes its own targets, look for this way out. Mend `leaky_loss`, run the cell again, and the two
+# curves will be one.
+#
+# ## The library's layer
+#
+# `dglab.BoMF` is your module with lesson 3's ISTA, and a fast kernel. The paper's network is slow on a laptop even so.
+# This is the **classroom preset**: it has the paper's first BoMF, half the channels, a small classifier, and a second
+# window that moves four channels at a time.
 
 # %%
 run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(600), watch=explorers.LiveCurve())
@@ -259,7 +495,7 @@ run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(600
 # The **atlas** shows what it learned.
 #
 # 1. Drag the training step back to 0, and then forward. What appears first, broad blobs or thin strokes?
-# 2. Pick a much-used atom and a rare one. Do their best-matching patches look like them?
+# 2. Click a much-used atom's bar, and a rare one's. Do their best-matching patches look like them?
 # 3. Switch to layer 2, where each atom is four 5×5 feature maps, drawn in a square.
 
 # %%
@@ -377,3 +613,11 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 # 1. Train with `usage_bias=0.0`, and open that run's atlas. Are there dead atoms at four atoms per patch too?
 # 2. Suppose that each patch had its mean removed and its sign fixed before addressing. Which shifts would then vanish?
 # 3. Under RandConv the atoms must also learn colours. What if they learned from clean images only?
+#
+# **Reading**
+#
+# - [Wan et al., *Meta Convolutional Neural Networks for Single Domain
+#   Generalization*](https://openaccess.thecvf.com/content/CVPR2022/html/Wan_Meta_Convolutional_Neural_Networks_for_Single_Domain_Generalization_CVPR_2022_paper.html).
+#   You can now read all of its Section 3.
+# - [Chen and He, *Exploring Simple Siamese Representation Learning*](https://arxiv.org/abs/2011.10566) is about
+#   another network that makes its own targets, and the stopped gradient that keeps it from collapsing.

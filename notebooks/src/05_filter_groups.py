@@ -7,7 +7,7 @@
 # By the end of this lesson you can
 #
 # - build F-Conv, the layer in *Learning to Weight Filter Groups for Robust Classification* (DSFG; Yuan et al.);
-# - train it within each domain and across domains;
+# - build the generator of its weights, and train both, within each domain and across domains;
 # - read from its weights which source a new image leans on, and say when that helps.
 #
 # **You need** convolutions, softmax and a PyTorch training loop. From lesson 1: we train on *source* domains and test
@@ -15,14 +15,15 @@
 # Equation and figure numbers are the paper's. Allow 90 minutes.
 
 # %%
+import pandas as pd
 import torch
 import torch.nn.functional as F
+from sklearn.manifold import TSNE
 from torch import nn
 
 import dglab
-from dglab import dsfg, explorers, plots
-from dglab.course import scaled
-from dglab.experiments import group_weights
+from dglab import explorers, plots
+from dglab.course import scaled, yours_or_ours
 from dglab.models import ConvNetSettings, input_of
 
 torch.manual_seed(0)
@@ -44,9 +45,16 @@ plots.image_rows(rows, 'Four domains. Every image here has the label "horizontal
 # the time. What we want is a *different filter for each image*.
 #
 # ## F-Conv
-#
+
+# %%
+plots.diagrams.f_conv(bars["red"].images[0])
+
+# %% [markdown]
 # An ordinary convolution has $K$ filters. F-Conv has $S + 1$ **groups** of $K$ filters: group 0 is **shared**, and
 # each of the $S$ sources owns one more. Each image $x$ comes with weights $W_{sk}$, which sum to 1 over the groups.
+# Every group convolves the image, and for each $k$ the groups' maps are blended into one. So the layers after an
+# F-Conv see $K$ maps, as before, and need no change.
+#
 # Feature map $k$ is a weighted mean of every group's version of it (Eq. 1):
 #
 # $$h_k = \sum_{s=0}^{S} W_{sk} \, (\mathcal F_{sk} * x).$$
@@ -63,16 +71,16 @@ h_0 = sum(weights[0, s, 0] * maps[0, s, 0] for s in range(4))
 h_0.shape
 
 # %% [markdown]
-# ### Exercise 1: Eq. 1
+# ### Exercise 1 (build): Eq. 1
 #
 # Do that for all images and all filters.
 #
 # <details><summary>Hint</summary>
 #
-# `weights[..., None, None]` broadcasts over the pixels.
+# Write the two shapes one above the other. Which axes do the weights lack? Then ask which axis the sum in Eq. 1 runs
+# over.
 #
 # </details>
-
 
 # %%
 def mix_maps(maps, weights):
@@ -92,11 +100,10 @@ dglab.check(mix_maps)
 #
 # <details><summary>Hint</summary>
 #
-# Broadcast and sum again, or name the axes in `torch.einsum("nsk,skchw->?????", weights, filters)`, and fill in the
-# five of the output.
+# The filters lack an axis for the images, and the weights lack three. Line them up, and sum away the groups.
+# `torch.einsum` lets you do that by naming the axes.
 #
 # </details>
-
 
 # %%
 def mix_filters(filters, weights):
@@ -113,13 +120,44 @@ if dglab.check(mix_filters):
     print("The same h_0:", torch.allclose(F.conv2d(images[0], mix_filters(filters, weights)[0])[0], h_0, atol=1e-5))
 
 # %% [markdown]
-# `dglab.FConv` works this way. It starts by copying a convolution into every group, so a pretrained network loses
-# nothing by the swap, whatever the weights:
+# The two ways give the same result. The library's `FConv` mixes filters, since that is cheaper on large images. For
+# your own layer, take whichever you like.
+#
+# ### Exercise 3 (build): the layer
+#
+# In `__init__`, make one parameter, of shape (group, filter, 3, size, size). Draw one bank of Gaussian filters with a
+# deviation of 0.1, and start every group as a copy of it. There is no bias. In `forward`, apply Eq. 1, with no
+# padding.
+#
+# Why copies? The next layer reads map $k$ without knowing which group made it. If the groups began unrelated, map $k$
+# would mean something else for every source. And if the bank comes from a pretrained network, the new layer at first
+# computes exactly what the old one did, whatever the weights.
+#
+# <details><summary>Hint</summary>
+#
+# `repeat` can add an axis of copies. The cell that made `maps` above shows how to convolve with each group, and you
+# have written the rest.
+#
+# </details>
 
 # %%
-conv = nn.Conv2d(3, 5, 3)
-layer = dglab.FConv.from_conv(conv, n_domains=3)
-print("Equal to the convolution:", torch.allclose(layer(images, weights), conv(images), atol=1e-5))
+class GroupedConv(nn.Module):
+    def __init__(self, n_groups, n_filters, size):
+        super().__init__()
+        # BEGIN SOLUTION
+        bank = 0.1 * torch.randn(n_filters, 3, size, size)
+        self.filters = nn.Parameter(bank.repeat(n_groups, 1, 1, 1, 1))
+        # END SOLUTION
+
+    def forward(self, images, weights):
+        """images: (image, 3, height, width); weights: (image, group, filter). Returns (image, filter, h, w)."""
+        # BEGIN SOLUTION
+        maps = torch.stack([F.conv2d(images, group) for group in self.filters], dim=1)
+        return mix_maps(maps, weights)
+        # END SOLUTION
+
+
+dglab.check(GroupedConv)
 
 # %% [markdown]
 # ## Training in a domain
@@ -128,16 +166,16 @@ print("Equal to the convolution:", torch.allclose(layer(images, weights), conv(i
 # the weights by hand: a half on the shared group, and a half on that source's own (Eq. 2). The shared group then
 # learns from every source, and each other group from just one.
 #
-# ### Exercise 3: the in-domain weights
+# ### Exercise 4 (build): the in-domain weights
 #
 # Sources are numbered from 0, so source `s` owns group `s + 1`.
 #
 # <details><summary>Hint</summary>
 #
-# Start from zeros. `weights[torch.arange(len(domains)), domains + 1]` picks each image's own group.
+# Start from zeros, and fill in two things. The shared group is the same for every image. The own group differs, so go
+# through the images, or index with two tensors at once.
 #
 # </details>
-
 
 # %%
 def in_domain_weights(domains, n_groups, n_filters):
@@ -153,25 +191,96 @@ def in_domain_weights(domains, n_groups, n_filters):
 dglab.check(in_domain_weights)
 
 # %% [markdown]
+# ### Exercise 5 (build): the in-domain loss
+#
+# All these images come from the source with the number `source`. `model(images, weights)` returns their logits. Return
+# the cross-entropy under the in-domain weights.
+#
+# <details><summary>Hint</summary>
+#
+# Your last function wants a source for each image, and here they are all the same.
+#
+# </details>
+
+# %%
+def in_domain_loss(model, images, labels, source, n_groups, n_filters):
+    """source: a whole number. Returns a scalar."""
+    # BEGIN SOLUTION
+    domains = torch.full((len(images),), source)
+    weights = in_domain_weights(domains, n_groups, n_filters)
+    return F.cross_entropy(model(images, weights), labels)
+    # END SOLUTION
+
+
+dglab.check(in_domain_loss)
+
+# %% [markdown]
+# By Eq. 1, a group's gradient is its weight times the gradient of the blended filter. So the other sources' groups,
+# whose weight is zero, get none. That is all that "belonging" means.
+#
 # ## Training across domains
 #
-# A test image has no domain label, so something must choose its weights. That is the **generator**: one convolution,
-# one dense layer and a softmax over the groups, $W = G(x)$ (Eq. 3). In the **cross-domain** stage we rehearse the
-# test: we classify a mixed batch with the generator's weights. Its cross-entropy is $\mathcal L_\text{cross}$ (Eq. 4).
+# A test image has no domain label, so something must choose its weights. That is the **generator**, a small network
+# that looks at the image: $W = G(x)$ (Eq. 3).
+
+# %%
+plots.diagrams.weight_generator(bars["red"].images[0])
+
+# %% [markdown]
+# ### Exercise 6 (build): the generator
+#
+# | Step | One image's shape after it |
+# | --- | --- |
+# | A 5×5 convolution with 8 filters and no padding, and a ReLU | 8 × any × any |
+# | Average-pool each map to 4×4, whatever its size, and flatten | 128 |
+# | A linear layer, whose output is read group by group | `n_groups` × `n_filters` |
+# | A softmax, so that each filter's weights sum to 1 over the groups | the same |
+#
+# <details><summary>Hint</summary>
+#
+# Pooling to a given size is called *adaptive*. After you reshape, count the axes again: the images are axis 0.
+#
+# </details>
+
+# %%
+class WeightNet(nn.Module):
+    def __init__(self, n_groups, n_filters):
+        super().__init__()
+        self.n_groups, self.n_filters = n_groups, n_filters
+        # BEGIN SOLUTION
+        self.conv = nn.Conv2d(3, 8, 5)
+        self.dense = nn.Linear(8 * 4 * 4, n_groups * n_filters)
+        # END SOLUTION
+
+    def forward(self, images):
+        """images: (image, 3, height, width). Returns W, (image, group, filter)."""
+        # BEGIN SOLUTION
+        maps = F.adaptive_avg_pool2d(F.relu(self.conv(images)), 4)
+        scores = self.dense(maps.flatten(1))
+        return scores.reshape(-1, self.n_groups, self.n_filters).softmax(dim=1)
+        # END SOLUTION
+
+
+dglab.check(WeightNet)
+
+# %% [markdown]
+# In the **cross-domain** stage we rehearse the test: we classify a batch from all sources with the generator's
+# weights. Its cross-entropy is $\mathcal L_\text{cross}$ (Eq. 4). Without this stage the later layers would only ever
+# meet half-and-half blends, and a test image would be the first to bring another.
 #
 # The generator learns from that loss, and from two more. The **prior** loss tells it to recognise the sources, by
 # putting weight on each image's own group, $d(x)$, which is its source plus 1 (Eq. 5):
 #
 # $$\mathcal L_\text{prior} = -\operatorname{mean}_{x, k} \; \log W_{d(x), k}.$$
 #
-# ### Exercise 4: the prior loss
+# ### Exercise 7 (build): the prior loss
 #
 # <details><summary>Hint</summary>
 #
-# The index from exercise 3 gives an (image, filter) tensor.
+# First pick out each image's own group, which leaves (image, filter). If you get an extra axis, you have paired every
+# image with every domain.
 #
 # </details>
-
 
 # %%
 def prior_loss(weights, domains):
@@ -189,14 +298,13 @@ dglab.check(prior_loss)
 #
 # $$\mathcal L_\text{entropy} = \operatorname{mean}_x \sum_s \bar W_s \log \bar W_s .$$
 #
-# ### Exercise 5: the entropy loss
+# ### Exercise 8 (build): the entropy loss
 #
 # <details><summary>Hint</summary>
 #
-# Three reductions, in this order: a mean over filters, a sum over groups, a mean over images.
+# There are three reductions, over three different axes. Which of them comes before the logarithm?
 #
 # </details>
-
 
 # %%
 def entropy_loss(weights):
@@ -210,16 +318,59 @@ def entropy_loss(weights):
 dglab.check(entropy_loss)
 
 # %% [markdown]
-# The generator minimises $\mathcal L_\text{cross} + \alpha \mathcal L_\text{prior} + \beta \mathcal L_\text{entropy}$
-# (Eq. 7). The paper writes sums where we take means; $\alpha$ and $\beta$ only have a meaning once that is settled.
-# Here is the whole algorithm, apart from one more term that is lesson 6's subject. The network is tiny: four
-# filters, then each map's largest value, then a linear layer. The library's prior and entropy losses take $\log W$,
-# since $W$ itself can round to zero.
+# The generator minimises (Eq. 7)
+#
+# $$\mathcal L_\text{cross} + \alpha\, \mathcal L_\text{prior} + \beta\, \mathcal L_\text{entropy} .$$
+#
+# The paper writes sums where we take means; $\alpha$ and $\beta$ only have a meaning once that is settled. (This
+# $\beta$ has nothing to do with the atoms' weights in lessons 2 to 4. Each paper has its own letters.)
+#
+# ### Exercise 9 (build): the generator's loss
+#
+# `logits` were computed with the generator's `weights`. Return Eq. 7.
+#
+# <details><summary>Hint</summary>
+#
+# You have written two of the terms. Each already has its sign.
+#
+# </details>
 
 # %%
-network = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(4, 2))
-model = dglab.add_filter_groups(network, n_domains=3)  # has a .network and a .generator
-for_network, for_generator = (torch.optim.Adam(part.parameters(), 0.01) for part in (model.network, model.generator))
+def generator_loss(logits, labels, weights, domains, alpha, beta):
+    """logits: (image, class); weights: (image, group, filter); labels, domains: (image,). Returns a scalar."""
+    # BEGIN SOLUTION
+    cross_domain = F.cross_entropy(logits, labels)
+    return cross_domain + alpha * prior_loss(weights, domains) + beta * entropy_loss(weights)
+    # END SOLUTION
+
+
+dglab.check(generator_loss)
+
+# %% [markdown]
+# ## The whole algorithm
+#
+# The network is tiny: your layer with four filters a group, then each map's largest value, then a linear layer. It and
+# the generator have an optimizer each, since they learn from different losses.
+
+# %%
+built = yours_or_ours(GroupedConv, WeightNet, in_domain_loss, generator_loss)
+N_GROUPS, N_FILTERS = 4, 4
+
+
+class BarsNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = built.GroupedConv(N_GROUPS, N_FILTERS, 3)
+        self.rest = nn.Sequential(nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(N_FILTERS, 2))
+
+    def forward(self, images, weights):
+        return self.rest(self.first(images, weights))
+
+
+torch.manual_seed(0)
+network, generator = BarsNet(), built.WeightNet(N_GROUPS, N_FILTERS)
+for_network = torch.optim.Adam(network.parameters(), lr=0.01)
+for_generator = torch.optim.Adam(generator.parameters(), lr=0.01)
 sources = [bars[name].train for name in ("red", "green", "blue")]
 
 
@@ -233,33 +384,78 @@ def descend(optimizer, loss):
     loss.backward()
     optimizer.step()
 
+# %% [markdown]
+# One iteration has three stages, apart from a term that is lesson 6's subject.
+#
+# | Stage | Its batch | Its weights | Who learns |
+# | --- | --- | --- | --- |
+# | In-domain, once for each source | one source | fixed halves | the shared group, that source's group, and the later layers |
+# | Cross-domain | all sources | the generator's | every group, and the later layers |
+# | Generator | the same batch | the generator's | the generator alone |
 
-for _ in range(200):
-    for s, source in enumerate(sources):  # in each domain
-        x, y = draw(source, 12)
-        descend(for_network, F.cross_entropy(model(x, dsfg.in_domain_weights(torch.tensor([s]), 4, 4)), y))
+# %%
+def in_domain_stage():
+    for number, source in enumerate(sources):
+        images, labels = draw(source, 12)
+        descend(for_network, built.in_domain_loss(network, images, labels, number, N_GROUPS, N_FILTERS))
 
-    x, y = (torch.cat(parts) for parts in zip(*(draw(source, 4) for source in sources), strict=True))
-    descend(for_network, F.cross_entropy(model(x), y))  # across domains
 
-    log_w, d = model.generator.log_weights(x), torch.arange(3).repeat_interleave(4)  # the generator
-    cross = F.cross_entropy(model(x, log_w.exp()), y)
-    descend(for_generator, cross + 1.0 * dsfg.prior_loss(log_w, d) + 0.002 * dsfg.entropy_loss(log_w))
+def mixed_batch():
+    """Four images of each source, their labels, and their sources' numbers."""
+    parts = [draw(source, 4) for source in sources]
+    images = torch.cat([images for images, _ in parts])
+    labels = torch.cat([labels for _, labels in parts])
+    return images, labels, torch.arange(len(sources)).repeat_interleave(4)
 
-for name, score in dglab.evaluate(model, bars).items():
-    mean_weights = ", ".join(f"{w:.2f}" for w in group_weights(model, bars[name].test.images).mean(dim=0))
-    print(f"{name:7} accuracy {score['accuracy']:4.0%}   weights on shared, red, green, blue: {mean_weights}")
+
+def cross_domain_stage(images, labels):
+    weights = generator(images).detach()  # the generator doesn't learn here
+    descend(for_network, F.cross_entropy(network(images, weights), labels))
+
+
+def generator_stage(images, labels, domains):
+    weights = generator(images).clamp(min=1e-9)  # the losses take their logarithm
+    descend(for_generator, built.generator_loss(network(images, weights), labels, weights, domains, 1.0, 0.002))
 
 # %% [markdown]
-# The generator has never seen `orange`, and it lends it the red group. That is the mechanism. Now let us test it
+# **Predict.** The generator will never see `orange`. Which group will it give that domain? And how much weight will
+# the shared group get?
+
+# %%
+for _ in range(300):
+    in_domain_stage()
+    batch_images, batch_labels, batch_domains = mixed_batch()
+    cross_domain_stage(batch_images, batch_labels)
+    generator_stage(batch_images, batch_labels, batch_domains)
+
+for name, domain in bars.items():
+    chosen_weights = generator(domain.test.floats())
+    right = network(domain.test.floats(), chosen_weights).argmax(dim=1) == domain.test.labels
+    means = ", ".join(f"{mean:.2f}" for mean in chosen_weights.mean(dim=(0, 2)))
+    print(f"{name:7} accuracy {right.float().mean():4.0%}   weights on shared, red, green, blue: {means}")
+
+# %% [markdown]
+# To open your model in an explorer, we copy its filters into the library's F-Conv, and hand it your generator. Now
+# take the generator's place. On `orange`, put all the weight on one group at a time. What does each score, and why is
+# an even mix near 75%?
+
+# %%
+plain = nn.Sequential(nn.Conv2d(3, N_FILTERS, 3, bias=False), *network.rest)
+yours = dglab.add_filter_groups(plain, n_domains=3)  # has a .network and a .generator
+(learned,) = network.first.parameters()
+for group, values in zip(yours.layers[0].filters, learned.detach(), strict=True):
+    group.data = values.clone()
+yours.generator, yours.sources = generator, ("red", "green", "blue")
+explorers.mix_groups(yours, bars)
+
+# %% [markdown]
+# The red group reads the red bar, and the generator lends it to `orange`. That is the mechanism. Now let us test it
 # against controls, with five seeds each. (These recipes average each map instead of taking its largest value.)
 #
 # **Predict.** Rank these on `orange`: four shared filters; sixteen shared filters (as many as all four groups
 # together); groups with no generator, simply averaged; and DSFG.
 
 # %%
-import pandas as pd
-
 contenders = {
     "4 shared filters": {"recipe": "baseline_bars"},
     "16 shared filters": {"recipe": "baseline_bars", "network": ConvNetSettings((16,), first_kernel=3, pooled_size=1)},
@@ -300,7 +496,7 @@ explorers.group_filters(run, domains)
 # They are variations on a theme; choose "minus their mean" to see only the differences. They have to be: the next
 # layer is shared, so filter $k$ must mean roughly the same in every group.
 #
-# Now take the generator's place. Can you find a mix that beats it on `blended`? What happens to `printed` if you
+# Take the generator's place again. Can you find a mix that beats it on `blended`? What happens to `printed` if you
 # give it only the `optical` group? (You are peeking at the target, which the generator could not.)
 
 # %%
@@ -343,19 +539,17 @@ explorers.draw_a_digit(dglab.load_model("dsfg"))
 # keeps near points near; long distances in it mean little.
 
 # %%
-from sklearn.manifold import TSNE
-
-images, names, labels = [], [], []
+digits, names, labels = [], [], []
 for name, domain in domains.items():
     for label in (1, 2):
-        images.append(domain.test.floats()[domain.test.labels == label][:35])
+        digits.append(domain.test.floats()[domain.test.labels == label][:35])
         names, labels = names + [name] * 35, labels + [str(label)] * 35
 
 points = {}
 for title, name in {"Baseline": "baseline", "DANN": "dann", "DSFG": "dsfg"}.items():
     trained = dglab.load_model(name)
     classifier = trained.network.classifier if name == "dsfg" else trained.classifier
-    features = input_of(classifier, trained, torch.cat(images))
+    features = input_of(classifier, trained, torch.cat(digits))
     points[title] = torch.tensor(TSNE(random_state=0).fit_transform(F.normalize(features).numpy()))
 plots.embeddings(points, names, labels, target="blended")
 
@@ -391,3 +585,12 @@ plots.accuracy_bars(
 #    would the majority vote score?
 # 2. `add_filter_groups` can convert several layers. Would later layers gain more from groups, or less?
 # 3. Could the groups find domains by themselves, with no domain labels and so no prior?
+#
+# **Reading**
+#
+# - Yuan, Li, Wang, Bai, Carin and Carlson, *Learning to Weight Filter Groups for Robust Classification*. Its Section 3
+#   is this lesson and the next.
+# - [Yang et al., *CondConv*](https://arxiv.org/abs/1904.04971) mixes filters for each image too, with no domains, to
+#   make a network larger at little cost.
+# - [Hu et al., *Squeeze-and-Excitation Networks*](https://arxiv.org/abs/1709.01507) has a generator that weights the
+#   maps of a single group.

@@ -6,7 +6,7 @@
 # By the end of this lesson you can
 #
 # - differentiate through a gradient step, by hand and with autograd, and check the result;
-# - write DSFG's meta loss, the paper's Eq. 8 to 10;
+# - write DSFG's meta step and MLDG as methods that `dglab.train` runs;
 # - measure how much it matters, and explain the answer.
 #
 # **You need** the chain rule and `torch.autograd.grad`. From lesson 5: DSFG (Yuan et al., *Learning to Weight Filter
@@ -23,8 +23,9 @@ from torch.func import functional_call
 
 import dglab
 from dglab import dsfg, explorers, plots
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
 from dglab.experiments import load_results
+from dglab.methods import Dsfg, pool
 
 torch.manual_seed(0)
 explorers.look_ahead_surface()
@@ -65,10 +66,9 @@ explorers.look_ahead_surface()
 #
 # <details><summary>Hint</summary>
 #
-# For two vectors, `u @ v` is the dot product.
+# You need $\theta^+$ first. Steps 2 and 3 each give a vector, and the answer is one number.
 #
 # </details>
-
 
 # %%
 def slope_by_hand(w, step_size, a, b, goal):
@@ -83,7 +83,11 @@ dglab.check(slope_by_hand)
 
 # %% [markdown]
 # ## With autograd
-#
+
+# %%
+plots.diagrams.look_ahead_graph()
+
+# %% [markdown]
 # A gradient is itself the result of a computation, so autograd can differentiate it, if we ask it to keep that
 # computation's graph.
 #
@@ -112,10 +116,9 @@ for create_graph in (True, False):
 #
 # <details><summary>Hint</summary>
 #
-# Mind the brackets around `2 * eps`.
+# How far apart are the two points? Check how Python reads your division.
 #
 # </details>
-
 
 # %%
 def finite_difference(function, x, eps):
@@ -139,10 +142,10 @@ if dglab.check(finite_difference):
 #
 # <details><summary>Hint</summary>
 #
-# Two lines of the loop above. An optimizer won't do: it changes `theta` in place, outside the graph.
+# The loop above takes such a step. Which argument made the difference there? An optimizer won't do: it changes `theta`
+# in place, outside the graph.
 #
 # </details>
-
 
 # %%
 def look_ahead(loss, theta, step_size):
@@ -175,10 +178,9 @@ dglab.check(look_ahead)
 #
 # <details><summary>Hint</summary>
 #
-# `zip` the lists, and add up each pair's `(x * y).sum()`.
+# A dot product is a sum of products, so it can be added up piece by piece, whatever the pieces' shapes.
 #
 # </details>
-
 
 # %%
 def alignment(first, second):
@@ -191,41 +193,107 @@ def alignment(first, second):
 dglab.check(alignment)
 
 # %% [markdown]
-# ## From two parameters to Eq. 10
+# ## A middle step: which labels are wrong?
 #
-# | In the picture | In DSFG |
-# | --- | --- |
-# | $\theta$ | the filter groups $\mathcal F$, and the later layers $\theta_Y$ |
-# | $w$ | the weights $W = G(x; \theta_G)$, and through them the generator |
-# | the training loss | the cross-domain loss |
-# | the judge | the in-domain loss |
+# Two teachers and one weight make a toy. Let us go one step toward the real thing, with a model that classifies digits
+# and a weight for *each training image* ([Ren et al., 2018](https://arxiv.org/abs/1803.09050)).
+#
+# We have 400 images, and we spoil a quarter of their labels. We also have 200 images whose labels we trust, and those
+# are the judge. The model is linear: its logits are $x\, \theta$. With $\ell_i$ for image $i$'s cross-entropy,
+# training minimises $\operatorname{mean}_i w_i\, \ell_i$. The expansion above now says that
+#
+# $$\frac{\partial \mathcal L_\text{judge}(\theta^+)}{\partial w_i} \approx
+# -\frac{\delta}{n}\, \nabla \mathcal L_\text{judge} \cdot \nabla \ell_i .$$
+#
+# If learning from an image would help the judge, its meta gradient is negative. If it would harm, positive.
+#
+# ### Exercise 5: a meta gradient for each image
+#
+# Start with all weights at 1. Take a look-ahead step on the weighted loss of the `noisy` images. Return the gradient,
+# by the weights, of the mean cross-entropy on the `clean` ones.
+#
+# <details><summary>Hint</summary>
+#
+# Follow the diagram from left to right, a line for each box, and then ask autograd for the red arrow. `cross_entropy`
+# has a `reduction` argument that gives one loss for each image.
+#
+# </details>
+
+# %%
+def example_gradients(theta, noisy, clean, step_size):
+    """theta: (dim, class); noisy, clean: each a pair of inputs (image, dim) and labels. Returns (noisy image,)."""
+    (inputs, labels), (clean_inputs, clean_labels) = noisy, clean
+    # BEGIN SOLUTION
+    weights = torch.ones(len(inputs), requires_grad=True)
+    losses = F.cross_entropy(inputs @ theta, labels, reduction="none")
+    ahead = look_ahead((weights * losses).mean(), theta, step_size)
+    judged = F.cross_entropy(clean_inputs @ ahead, clean_labels)
+    return torch.autograd.grad(judged, weights)[0]
+    # END SOLUTION
+
+
+dglab.check(example_gradients)
+
+# %% [markdown]
+# **Predict.** The model is not trained at all: $\theta = 0$. Can one look-ahead find the spoiled labels?
+
+# %%
+domains = dglab.load_domains("bundled")
+digits = domains["mnist"].train.first(600)
+pixels = (digits.floats() - digits.floats().mean(dim=0)).mean(dim=1).flatten(1)
+given = digits.labels[:400].clone()
+given[:100] = (given[:100] + torch.randint(1, 10, (100,))) % 10  # the first 100 are spoiled
+
+untrained = torch.zeros(32 * 32, 10, requires_grad=True)
+trusted = pixels[400:], digits.labels[400:]
+slopes = yours_or_ours(example_gradients).example_gradients(untrained, (pixels[:400], given), trusted, 0.1)
+ranking = slopes.argsort(descending=True)
+print(f"Of the 100 most harmful images, {(ranking[:100] < 100).sum()} have a spoiled label. Chance would give 25.")
+print("The labels of the first row:", *given[ranking[:12]].tolist())
+plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": digits.images[ranking[-12:]]})
+
+# %% [markdown]
+# Most of them, with no training. It works because the judge *knows something that training doesn't*. Keep that in
+# mind.
+#
+# ## From there to Eq. 10
+#
+# DSFG goes one step further. Its weights are on filters and not on images, and they are not free numbers: a generator
+# makes them, so the meta gradient flows on into the generator.
+#
+# | | The picture | The wrong labels | DSFG |
+# | --- | --- | --- | --- |
+# | $\theta$ | a point | a linear classifier | the filter groups and the later layers |
+# | the weights | one number, $w$ | one for each image | $W = G(x; \phi)$, from a generator with parameters $\phi$ |
+# | the training loss | two teachers | the noisy images | the cross-domain loss |
+# | the judge | a goal | the clean images | the in-domain loss |
 #
 # The look-ahead is Eq. 8 and 9:
 #
-# $$(\mathcal F^+, \theta_Y^+) = (\mathcal F, \theta_Y)
-# \; - \; \delta\, \nabla \mathcal L_\text{cross}(\mathcal F, \theta_Y, W).$$
+# $$\theta^+ = \theta - \delta\, \nabla_\theta\, \mathcal L_\text{cross}(\theta, W).$$
 #
-# The generator, and nothing else, then steps down the judge's verdict plus lesson 5's three terms, at a learning rate
-# $\lambda$. This is Eq. 10:
+# The generator, and nothing else, then steps down the judge's verdict plus lesson 5's three terms. This is Eq. 10:
 #
-# $$\theta_G \leftarrow \theta_G - \lambda \, \nabla_{\theta_G} \Big[
-# \underbrace{\mathcal L_\text{in}(\mathcal F^+, \theta_Y^+)}_\text{the meta loss} +
+# $$\phi \leftarrow \phi - \eta \, \nabla_\phi \Big[
+# \underbrace{\mathcal L_\text{in}(\theta^+)}_\text{the meta loss} +
 # \mathcal L_\text{cross} + \alpha \mathcal L_\text{prior} + \beta \mathcal L_\text{entropy} \Big].$$
 #
-# In words: *choose weights such that training with them is good for each source's own filters too.* $\theta^+$ is
-# then thrown away.
+# In words: *choose weights such that training with them is good for each source's own filters too.* $\theta^+$ is then
+# thrown away. Four Greek letters are easy to mix up. $\delta$ is the step that is taken on paper, and $\eta$ the one
+# that is really taken; the paper calls that one $\lambda$, which this course keeps for lesson 3's penalty. $\alpha$
+# and $\beta$ weigh the prior and the entropy, and nothing else.
 #
-# ### Exercise 5: the meta loss
+# ### Exercise 6: the meta loss
 #
 # `loss(theta, weights)` classifies a batch, and `theta` is a single tensor. With the `generated` weights it is the
 # cross-domain loss, and with the `in_domain` weights it is the in-domain loss. Return the first term of Eq. 10.
 #
 # <details><summary>Hint</summary>
 #
-# Call `loss` twice, with your `look_ahead` in between.
+# There are two losses here: one makes the step, and the other judges it. Each has its own weights. Which `theta` does
+# each see?
 #
 # </details>
-
 
 # %%
 def meta_loss(loss, theta, generated, in_domain, step_size):
@@ -238,12 +306,39 @@ def meta_loss(loss, theta, generated, in_domain, step_size):
 dglab.check(meta_loss)
 
 # %% [markdown]
-# A real network keeps its parameters inside its modules. `functional_call` runs it with other ones, and leaves its
-# own untouched. The library's `look_ahead` takes a dict of them. Here is the meta loss of a trained DSFG, checked
-# against finite differences in float64:
+# A real network keeps many parameters inside its modules. `functional_call(model, parameters, inputs)` runs it with
+# other ones, given by name in a dict, and leaves its own untouched. So we need the look-ahead for a dict.
+#
+# ### Exercise 7 (build): a step for a whole network
+#
+# Return a dict with the same names, and each parameter after the step.
+#
+# <details><summary>Hint</summary>
+#
+# `autograd.grad` takes a list of tensors, and returns their gradients in the same order. A dict keeps its order too.
+#
+# </details>
 
 # %%
-domains = dglab.load_domains("bundled")
+def step_ahead(loss, parameters, step_size):
+    """parameters: a dict from names to the tensors that `loss` was computed from."""
+    # BEGIN SOLUTION
+    gradients = torch.autograd.grad(loss, list(parameters.values()), create_graph=True)
+    ahead = {}
+    for name, gradient in zip(parameters, gradients, strict=True):
+        ahead[name] = parameters[name] - step_size * gradient
+    return ahead
+    # END SOLUTION
+
+
+dglab.check(step_ahead)
+
+# %% [markdown]
+# Here is the meta loss of a trained DSFG, through your step. We nudge its weights a little in a random direction, and
+# check the change against finite differences, in float64.
+
+# %%
+stepper = yours_or_ours(step_ahead)
 model = dglab.load_model("dsfg").double()
 x = torch.cat([domains[name].test.floats()[:4] for name in model.sources]).double()
 y = torch.cat([domains[name].test.labels[:4] for name in model.sources])
@@ -252,7 +347,7 @@ own = dsfg.in_domain_weights(torch.arange(3).repeat_interleave(4), model.n_group
 
 def real_meta_loss(weights):
     theta = dict(model.network.named_parameters(prefix="network"))
-    ahead = dsfg.look_ahead(F.cross_entropy(model(x, weights), y), theta, step_size=0.1)  # Eq. 8 and 9
+    ahead = stepper.step_ahead(F.cross_entropy(model(x, weights), y), theta, 0.1)  # Eq. 8 and 9
     return F.cross_entropy(functional_call(model, ahead, (x, own)), y)
 
 
@@ -260,6 +355,105 @@ weights, nudge = model.generator(x), 1e-8 * torch.randn_like(own)
 (gradient,) = torch.autograd.grad(real_meta_loss(weights), weights)
 print(f"autograd:           {(gradient * nudge).sum():.4e}")
 print(f"finite differences: {(real_meta_loss(weights + nudge) - real_meta_loss(weights - nudge)).item() / 2:.4e}")
+
+# %% [markdown]
+# ## Your own method
+#
+# In dglab a *method* is a class that says how to learn from one batch of each source. Once it is registered under a
+# name, it trains, resumes and sweeps like the library's own. `Dsfg` has lesson 5's three stages. We derive from it,
+# and replace the part that gives the generator its losses.
+#
+# ### Exercise 8 (build): DSFG's meta step
+#
+# Return the four terms of Eq. 10 in a dict, under the keys `"meta"`, `"cross_domain"`, `"prior"` and `"entropy"`. The
+# last two come already multiplied by `self.alpha` and `self.beta`, and $\delta$ is `self.look_ahead`. The first lines
+# give you $\theta$, the generator's $\log W$, and the in-domain weights. You may use these:
+#
+# | Call | Returns |
+# | --- | --- |
+# | `model(images, weights)` | the logits |
+# | `functional_call(model, parameters, (images, weights))` | the same, with other parameters |
+# | `dsfg.prior_loss(log_weights, domains)`, `dsfg.entropy_loss(log_weights)` | lesson 5's two terms |
+#
+# <details><summary>Hint</summary>
+#
+# `real_meta_loss` above does the hard part. The loss that makes the step is also one of the four terms, so keep it.
+# The model wants $W$, and not its logarithm.
+#
+# </details>
+
+# %%
+class MyDsfg(Dsfg):
+    def generator_terms(self, model, images, labels, domains):
+        theta = dict(model.network.named_parameters(prefix="network"))
+        log_weights = model.generator.log_weights(images)
+        in_domain = dsfg.in_domain_weights(domains, model.n_groups, model.n_filters).to(images)
+        # BEGIN SOLUTION
+        cross_domain = F.cross_entropy(model(images, log_weights.exp()), labels)
+        ahead = step_ahead(cross_domain, theta, self.look_ahead)
+        meta = F.cross_entropy(functional_call(model, ahead, (images, in_domain)), labels)
+        prior = self.alpha * dsfg.prior_loss(log_weights, domains)
+        entropy = self.beta * dsfg.entropy_loss(log_weights)
+        return {"meta": meta, "cross_domain": cross_domain, "prior": prior, "entropy": entropy}
+        # END SOLUTION
+
+
+dglab.check(MyDsfg)
+
+# %% [markdown]
+# ### The same trick elsewhere: MAML and MLDG
+#
+# So far the meta gradient went to some weights $w$. It can also go to $\theta$ itself, the place where the step
+# starts. **MAML** ([Finn et al., 2017](https://arxiv.org/abs/1703.03400)) does that to find a start from which one
+# step on a new task does well. **MLDG** ([Li et al., 2018](https://arxiv.org/abs/1710.03463)) turns it into a
+# rehearsal of domain shift. At each update it holds one source out as the judge, and trains on the others:
+#
+# $$\mathcal L_\text{train}(\theta) +
+# \mu\, \mathcal L_\text{judge}\big(\theta - \delta\, \nabla \mathcal L_\text{train}(\theta)\big).$$
+#
+# By our expansion, that is both losses, minus $\mu \delta$ times the agreement of their gradients. So MLDG looks for
+# parameters where the sources pull the same way. Unlike MAML, it takes no step at test time, since it has no target
+# images to step on.
+#
+# ### Exercise 9 (build): MLDG
+#
+# A method can be as short as one function, `loss`. Annotated attributes are its settings: $\delta$ is
+# `self.look_ahead`, and $\mu$ is `self.meta_weight`. Return the loss above. Both risks are mean cross-entropies.
+#
+# <details><summary>Hint</summary>
+#
+# It is the meta step with other actors. Here the model takes images alone, and `named_parameters` gives all of
+# $\theta$.
+#
+# </details>
+
+# %%
+class MyMldg(dglab.Method):
+    look_ahead: float = 0.01
+    meta_weight: float = 1.0
+
+    splits_batches = True  # four updates a step, as DSFG and its control take
+
+    def loss(self, model, batches, progress):
+        """batches: a pair of images and labels for each source."""
+        held_out = int(torch.randint(len(batches), (), generator=self.rng))
+        judge_images, judge_labels = batches[held_out]
+        images, labels = pool(batches[:held_out] + batches[held_out + 1 :])
+        # BEGIN SOLUTION
+        training = F.cross_entropy(model(images), labels)
+        ahead = step_ahead(training, dict(model.named_parameters()), self.look_ahead)
+        judged = F.cross_entropy(functional_call(model, ahead, judge_images), judge_labels)
+        return training + self.meta_weight * judged
+        # END SOLUTION
+
+
+dglab.check(MyMldg)
+
+# %%
+built = yours_or_ours(MyDsfg, MyMldg)
+dglab.register_method("my_dsfg")(built.MyDsfg)
+dglab.register_method("my_mldg")(built.MyMldg)
+dglab.get_recipe("baseline", method="my_mldg").method
 
 # %% [markdown]
 # ## A problem where it helps
@@ -290,7 +484,7 @@ plots.image_rows(rows, "In a source, the dot is at the upper left if the label i
 contenders = {
     "4 shared filters": {"recipe": "baseline_bars"},
     "weak prior, no meta": {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "no_meta"},
-    "weak prior, meta": {"recipe": "dsfg_bars", "alpha": 0.03, "look_ahead": 3.0},
+    "weak prior, your meta": {"recipe": "dsfg_bars", "method": "my_dsfg", "alpha": 0.03, "beta": 0, "look_ahead": 3},
     "strong prior, no meta": {"recipe": "dsfg_bars", "alpha": 1.0, "stages": "no_meta"},
 }
 results = []
@@ -322,10 +516,12 @@ print(f"The meta loss gains {gain.mean():.0f} Â± {gain.sem():.0f} points (mean Â
 #
 # ## How hard does it pull?
 #
-# We train on three digit domains, and then measure the gradient that each term of Eq. 10 gives the generator.
+# We train your method on three digit domains, and then measure the gradient that each term of Eq. 10 gives the
+# generator.
 
 # %%
-run = dglab.train("dsfg", domains, target="blended", steps=scaled(400), watch=explorers.LiveCurve())
+SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200)}
+run = dglab.train("dsfg", method="my_dsfg", **SETTINGS, watch=explorers.LiveCurve())
 
 # %% [markdown]
 # **Predict.** The paper has $\alpha = 50$ and $\beta = 0.002$, and its learning rate implies $\delta = 0.01$. How
@@ -338,8 +534,9 @@ explorers.gradient_sizes(
 )
 
 # %% [markdown]
-# At the paper's settings the prior, multiplied by 50, drowns every other term. The meta term gets a say only with a
-# weak prior and a long step. Recall its three factors: one is the judge's gradient, and the in-domain stage works all
+# At the paper's settings the prior, multiplied by 50, drowns every other term. The meta term gains on them as the
+# prior weakens or the step grows, and on some batches a long step alone is enough.
+# Recall its three factors: one is the judge's gradient, and the in-domain stage works all
 # the time to make that one small.
 #
 # Now for $\alpha$ and $\beta$. The prior alone would put everything on the image's own group, and the entropy alone
@@ -359,10 +556,19 @@ explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 #
 # ## What does it buy?
 #
-# Here is the full comparison, shipped with dglab: each domain in turn is the target, with three seeds. All methods
-# have the same network, images and number of updates. `baseline_fconv` has groups but no generator, and averages
-# them. MLDG (Li et al., 2018) is another use of the look-ahead: it steps on two sources, and lets the third be the
-# judge.
+# First your two methods, against the plain network with the same images and number of updates.
+
+# %%
+runs = {
+    "baseline": dglab.train("baseline", **SETTINGS),
+    "your DSFG": run,
+    "your MLDG": dglab.train("baseline", method="my_mldg", **SETTINGS),
+}
+plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in runs.items()}, "blended is the target")
+
+# %% [markdown]
+# One seed and one target can't rank methods that are this close. Here is the full comparison, shipped with dglab: each
+# domain in turn is the target, with three seeds. `baseline_fconv` has groups but no generator, and averages them.
 #
 # **Predict.** Which will be larger: the gap between DSFG with and without the meta loss, or the gap between seeds?
 
@@ -398,3 +604,10 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Accuracy on the domain
 # 2. Adam divides by the gradient's size. Does that rescue a term that is a thousand times smaller than its neighbour?
 # 3. On the marked bars, the meta gradient has a direction, and it also adds noise that slows the generator. Design a
 #    control that tells these two apart.
+#
+# **Reading**
+#
+# - [Finn et al., *Model-Agnostic Meta-Learning*](https://arxiv.org/abs/1703.03400) also tries leaving out the second
+#   derivative, and loses little.
+# - [Li et al., *Learning to Generalize*](https://arxiv.org/abs/1710.03463) derives the agreement of gradients for
+#   MLDG.

@@ -6,21 +6,25 @@
 # By the end of this lesson you can
 #
 # - design a matched control, and say what an unmatched one gets wrong;
-# - put an error bar on a gain;
+# - recognise a broken control;
+# - put an interval on a gain, and check by simulation that it keeps its promise;
 # - measure how much choosing on the target flatters a score;
-# - word a verdict that goes no further than its evidence.
+# - build a paired study, and word a verdict that goes no further than its evidence.
 #
 # **You need** means and standard deviations, and a little pandas. From lesson 1: we train on *source* domains and test
 # on unseen *targets*, and *RandConv* filters the training images at random. The methods on trial are MetaCNN, which
 # adds *BoMF* layers to a plain network (lessons 2 to 4), and DSFG (lessons 5 and 6). You needn't know how they work.
-# Allow 75 minutes.
+# Allow 90 minutes.
 
 # %%
+import warnings
+
 import torch
+from scipy import stats
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
 from dglab.experiments import load_records, sweeps
 from dglab.experiments.sweeps import read_records, tidy
 from dglab.experiments.verdicts import verdict
@@ -44,7 +48,7 @@ explorers.published_and_measured()
 # no higher than the plain network, where the paper has it some 30 points above. Use the menu to check that no single
 # target is to blame.
 #
-# Before we trust that, we should know the ways in which such a comparison goes wrong. You will walk into three traps
+# Before we trust that, we should know the ways in which such a comparison goes wrong. You will walk into four traps
 # on purpose, in a study small enough to run here.
 #
 # ## Trap 1: the unmatched control
@@ -57,7 +61,7 @@ explorers.published_and_measured()
 # **Predict.** Which will score higher on the three targets?
 
 # %%
-domains, steps = dglab.load_domains("bundled"), scaled(400)
+domains, steps = dglab.load_domains("bundled"), scaled(300)
 TARGETS = ["optical", "blended", "printed"]
 METHOD = {"recipe": "erm_classroom", "label_smoothing": 0.1, "augmentation": "randconv"}
 
@@ -74,7 +78,7 @@ plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "your method": dgl
 #
 # You also need more than one run of each. A *recipe* is a network with its training settings. A *seed* fixes a run's
 # random choices: the first weights, the order of the images and the augmentation. A *sweep* trains each recipe with
-# each seed, and returns a row for each run and domain. For trap 3, `n_monitored` has it also score 200 images of each
+# each seed, and returns a row for each run and domain. For the last trap, `n_monitored` has it also score 200 images of each
 # target at every *checkpoint*, a step whose weights could be kept.
 #
 # **Predict.** Where will the matched control fall: below the method, level with it, or above it?
@@ -96,7 +100,31 @@ plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three 
 # Read the gain in two parts. From `plain` to the matched control is the augmentation's. Only from the matched control
 # to the method is the smoothing's, and that part may even be negative. Is it more than luck?
 #
-# ## Trap 2: one seed
+# ## Trap 2: the broken control
+#
+# A control can match in every setting and still be worthless. This happened to us. The MetaCNN paper prints a learning
+# rate of 0.0035, and we used it for the plain network too. It scored well on the source, so nothing looked wrong. But
+# on the targets it was far under its published figure, and when we looked inside, most channels of its second layer
+# never fired on any image.
+#
+# A ReLU whose input is negative for every image passes no gradient, so it stays **dead**. A few large steps at the
+# start can kill most of a layer. Let us do that on purpose, with a high rate and no warm-up.
+#
+# **Predict.** Will the source's score give it away?
+
+# %%
+with warnings.catch_warnings(action="ignore"):  # dglab now warns of a collapse
+    broken = dglab.train("erm_classroom", domains, source="mnist", steps=steps, learning_rate=0.01, warmup=0)
+for name, run in (("sound", plain), ("broken", broken)):
+    print(f"{name}: {max(run.dead['channels'].values()):.0%} of the worst layer's channels are dead")
+plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.evaluate(broken, domains)})
+
+# %% [markdown]
+# Hardly. MNIST is so easy that a few live channels can read it. But you are no longer testing the network that you
+# describe, and any change that happens to keep more channels alive will pass for a better method. So check a control
+# in two ways before you use it: is it alive, and is it near its published figure?
+#
+# ## Trap 3: one seed
 #
 # The dots on a line are the same recipe. Only the seed differs. Pick one dot from the method's line and one from the
 # matched control's: how many different stories could a single run of each have told?
@@ -106,14 +134,14 @@ plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three 
 #
 # $$\text{SE} = s / \sqrt n .$$
 #
-# ### Exercise 1: the standard error
+# ### Exercise 1 (build): the standard error
 #
 # <details><summary>Hint</summary>
 #
-# `scores.std()` is $s$. It divides by $n - 1$, as it should for a sample.
+# A sample's deviation divides by $n - 1$. torch and NumPy differ on that, so check the default of the one that you
+# use.
 #
 # </details>
-
 
 # %%
 def standard_error(scores):
@@ -135,10 +163,9 @@ dglab.check(standard_error)
 #
 # <details><summary>Hint</summary>
 #
-# Subtract, average over `dim=1`, and call your `standard_error`.
+# How many numbers should be left before you call your `standard_error`? Which axis must go?
 #
 # </details>
-
 
 # %%
 def paired_gain(method, control):
@@ -156,11 +183,82 @@ if dglab.check(paired_gain):
 
 # %% [markdown]
 # A **95% interval** is a range around the measured gain, wide enough that 19 studies in 20 would catch the true gain
-# in theirs. With many seeds it reaches two standard errors to each side. With three, $s$ is itself a rough guess, and
-# the interval must reach 4.3 (the factor comes from Student's $t$ distribution). Work out your method's interval
-# against the matched control. If it includes zero, these runs can't tell whether smoothing helps or harms. (The
-# sweep printed this kind of interval against `plain`. To check yours, call
-# `dglab.compare("runs/replication", control="matched control")`.)
+# in theirs. The usual rule is two standard errors to each side. Does that keep its promise with three seeds? We can
+# find out by simulation, where we know the truth.
+#
+# ### Exercise 3: how often does it catch the truth?
+#
+# Each row of `gains` is one study of a method that does nothing, so the true gain is 0. A study's interval is its
+# mean, plus or minus `factor` standard errors. Return the share of the studies whose interval holds 0.
+#
+# <details><summary>Hint</summary>
+#
+# Work out a mean and a standard error for every row at once. An interval holds 0 if the mean is no farther from 0 than
+# what?
+#
+# </details>
+
+# %%
+def interval_coverage(gains, factor):
+    """gains: (study, seed). Returns a scalar."""
+    # BEGIN SOLUTION
+    errors = gains.std(dim=1) / gains.shape[1] ** 0.5
+    caught = gains.mean(dim=1).abs() <= factor * errors
+    return caught.float().mean()
+    # END SOLUTION
+
+
+dglab.check(interval_coverage)
+
+# %% [markdown]
+# **Predict.** With three seeds and two standard errors, how many studies in 100 will claim an effect that isn't there?
+
+# %%
+simulator, factors = yours_or_ours(interval_coverage), torch.linspace(1, 6, 26).tolist()
+coverage = {}
+for n_seeds in (3, 5, 30):
+    studies = torch.randn(20_000, n_seeds)
+    coverage[f"{n_seeds} seeds"] = [100 * simulator.interval_coverage(studies, factor) for factor in factors]
+print(f"With 3 seeds, two standard errors catch the truth in {coverage['3 seeds'][5]:.0f}% of the studies.")
+coverage["the promise"] = [95] * len(factors)
+plots.curves(coverage, factors, xlabel="standard errors to each side", ylabel="caught (%)", title="20,000 studies")
+
+# %% [markdown]
+# About 18, and not 5. The trouble is that $s$ is itself a guess. Three numbers quite often lie close together by luck,
+# and then the interval is far too narrow. To make up for that, the factor must be 4.3 with three seeds, and 2.8 with
+# five. These are the places where the curves cross the line. For Gaussian luck they are known exactly: they come from
+# Student's $t$ distribution with $n - 1$ *degrees of freedom*.
+#
+# ### Exercise 4 (build): the t-interval
+#
+# Return the lower and the upper end of the 95% interval for the mean of `gains`. `stats.t.ppf(q, degrees)` is the
+# value under which a share $q$ of that distribution lies.
+#
+# <details><summary>Hint</summary>
+#
+# The 5% that the interval misses is shared between its two sides. Try your factor with three seeds: you know what it
+# should be.
+#
+# </details>
+
+# %%
+def t_interval(gains):
+    """gains: (seed,). Returns two scalars."""
+    # BEGIN SOLUTION
+    factor = stats.t.ppf(0.975, len(gains) - 1)
+    reach = factor * standard_error(gains)
+    return gains.mean() - reach, gains.mean() + reach
+    # END SOLUTION
+
+
+if dglab.check(t_interval):
+    smoothing = 100 * (live.loc["method"] - live.loc["matched control"]).mean(axis=1)
+    low, high = t_interval(torch.tensor(smoothing.to_numpy()))
+    print(f"Label smoothing gains between {low:+.1f} and {high:+.1f} points.")
+
+# %% [markdown]
+# If that includes zero, these runs can't tell whether smoothing helps or harms.
+# `dglab.compare("runs/replication", control="matched control")` gives the same interval.
 #
 # Note what the error bar leaves out: it says how the score would move with another seed, and nothing of another
 # target or learning rate.
@@ -182,23 +280,22 @@ for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
 # agree by luck.) The other two change sign from seed to seed. That doesn't show them to be zero: a 95% interval
 # around either includes zero, and 1 point too. "We saw no gain" and "there is no gain" are different statements.
 #
-# ## Trap 3: choosing on the target
+# ## Trap 4: choosing on the target
 #
 # A run passes through many checkpoints, and we report one. dglab keeps the one that does best on the *source's*
 # validation images. It is tempting to keep the one that does best on the target. That is called **oracle selection**,
 # since it needs the labels of the very domain that we claim not to have seen.
 #
-# ### Exercise 3: honest selection
+# ### Exercise 5 (build): honest selection
 #
 # For each run, return its score on the target at the checkpoint with the best validation score. If several tie, take
 # the first.
 #
 # <details><summary>Hint</summary>
 #
-# `best = validation.argmax(dim=1)`, and then `target[torch.arange(len(target)), best]`.
+# One array decides, and the other is read. For each run, find a *place* in the first, and look it up in the second.
 #
 # </details>
-
 
 # %%
 def honest_scores(validation, target):
@@ -211,16 +308,15 @@ def honest_scores(validation, target):
 dglab.check(honest_scores)
 
 # %% [markdown]
-# ### Exercise 4: what the oracle gains
+# ### Exercise 6: what the oracle gains
 #
 # In each run, the oracle takes the best score on the target. Return its mean gain over honest selection.
 #
 # <details><summary>Hint</summary>
 #
-# `target.amax(dim=1)` has the oracle's score for each run.
+# The oracle has one score for each run, and so has your `honest_scores`.
 #
 # </details>
-
 
 # %%
 def oracle_gain(validation, target):
@@ -260,17 +356,16 @@ explorers.selection(load_records("metacnn_table2"))
 # change does *nothing*, and that each try of it scores the truth plus luck. A lab makes $n$ tries, and reports its
 # best.
 #
-# ### Exercise 5: the best of n
+# ### Exercise 7: the best of n
 #
 # Each row of `luck` holds one lab's tries. Each lab makes only its first `n` tries, and reports the best of them.
 # Return the mean of those reports.
 #
 # <details><summary>Hint</summary>
 #
-# Slice, take a maximum along one axis, and then a mean.
+# The two axes get different treatment: one lab's tries, and then the labs.
 #
 # </details>
-
 
 # %%
 def best_of(luck, n):
@@ -288,9 +383,9 @@ dglab.check(best_of)
 
 # %%
 spread = 100 * live.mean(axis=1).groupby("label").std().mean()
-best_so_far = (spread * torch.randn(2000, 30)).cummax(dim=1).values.mean(dim=0)
+luck, labs = spread * torch.randn(2000, 30), yours_or_ours(best_of)
 plots.curves(
-    {"a change that does nothing": best_so_far},
+    {"a change that does nothing": [labs.best_of(luck, n) for n in range(1, 31)]},
     range(1, 31),
     xlabel="tries",
     ylabel="reported gain (points)",
@@ -302,10 +397,112 @@ plots.curves(
 # need cheat for this to happen. The cure is to make every choice on other data, to score the target once, and to say
 # how many things you scored on it.
 #
+# ## Your own study
+#
+# Now build a study that avoids all four traps. With several domains, the custom is to **leave one out**: each is the
+# target in turn, and the others are the sources. No one can then pick the target that flatters their method.
+
+# %%
+plots.diagrams.leave_one_out(list(domains))
+
+# %% [markdown]
+# ### Exercise 8 (build): the splits
+#
+# Return a list with a pair for each domain, in order: the list of its sources' names, and its own name as the target.
+#
+# <details><summary>Hint</summary>
+#
+# For one target, which names are left? Don't remove anything from the list that you were given.
+#
+# </details>
+
+# %%
+def leave_one_out(names):
+    """["a", "b"] gives [(["b"], "a"), (["a"], "b")]."""
+    # BEGIN SOLUTION
+    splits = []
+    for target in names:
+        sources = [name for name in names if name != target]
+        splits.append((sources, target))
+    return splits
+    # END SOLUTION
+
+
+dglab.check(leave_one_out)
+
+# %% [markdown]
+# ### Exercise 9 (build): a paired study
+#
+# `train_once(variant, sources, target, seed)` trains one run, where `variant` is `"method"` or `"control"`. It returns
+# two tensors with a value for each checkpoint: the accuracy on the sources' validation images, and on the target.
+# Score each run honestly. Return each seed's gain of the method over the control, as a mean over the targets.
+#
+# <details><summary>Hint</summary>
+#
+# Three loops, of which the outermost should be the one whose results you return. Your `honest_scores` takes a stack of
+# runs; one run can be made a stack of one.
+#
+# </details>
+
+# %%
+def paired_study(train_once, names, seeds):
+    """Returns (seed,)."""
+    # BEGIN SOLUTION
+    by_seed = []
+    for seed in seeds:
+        gains = []
+        for sources, target in leave_one_out(names):
+            scores = {}
+            for variant in ("method", "control"):
+                validation, on_target = train_once(variant, sources, target, seed)
+                scores[variant] = honest_scores(validation[None], on_target[None])[0]
+            gains.append(scores["method"] - scores["control"])
+        by_seed.append(torch.stack(gains).mean())
+    return torch.stack(by_seed)
+    # END SOLUTION
+
+
+dglab.check(paired_study)
+
+# %% [markdown]
+# RandConv was worth tens of points with one source. Your study asks whether it still helps with three, of which at
+# least one is already coloured. That takes 24 runs, so the network is very small and the runs are short. The question,
+# the seeds and their number are fixed *before* we look.
+#
+# **Predict.** Write down an interval that you are 95% sure of.
+
+# %%
+built = yours_or_ours(paired_study, t_interval)
+TINY = {"method": "erm", "channels": (8, 16, 32), "batch_size": 12, "learning_rate": 0.005, "warmup": 0.2}
+small = {name: dglab.Domain(name, d.images[:1100], d.labels[:1100], d.classes, 1000, 100) for name, d in domains.items()}
+your_records = []
+
+
+def train_once(variant, sources, target, seed):
+    augmentation = "randconv" if variant == "method" else "none"
+    settings = {"source": sources, "seed": seed, "augmentation": augmentation, "steps": scaled(150), **TINY}
+    watched = {"the target": domains[target].test.first(300)}
+    run = dglab.train("baseline", small, monitor=watched, device="cpu", progress=False, **settings)
+    history = {key: [row[key] for row in run.history] for key in run.history[0]}
+    your_records.append({"label": f"{variant} for {target}", "seed": seed, "history": history, "target": None})
+    return torch.tensor(history["validation_accuracy"]), torch.tensor(history["oracle/the target"])
+
+
+your_gains = 100 * built.paired_study(train_once, list(domains), [0, 1, 2])
+low, high = built.t_interval(your_gains)
+print("By seed:", ", ".join(f"{gain:+.1f}" for gain in your_gains))
+print(f"RandConv gains {your_gains.mean():+.1f} points, with a 95% interval from {low:+.1f} to {high:+.1f}.")
+explorers.selection(your_records)
+
+# %% [markdown]
+# Say your finding in one sentence, with its limits. Then look through the runs: are the curves still rising at the
+# end? An augmentation slows learning, so a short study is unkind to it. The interval knows nothing of that.
+#
 # ## The verdict
 #
-# Now back to the real benchmarks, with all three traps in mind: matched controls, three seeds, and checkpoints chosen
-# on the source. We add `robust`, our own recipe. It is the plain network, with a fixed edge filter in front, trained
+# Now back to the real benchmarks, with all the traps in mind: live and matched controls, three seeds, and checkpoints
+# chosen on the source. We add `robust`, our own recipe.
+# It is the plain network, with a fixed edge filter in front, trained
 # on MNIST digits that are warped, repainted and blurred at random. Each line below is a gain in points, with its 95%
 # interval.
 #
@@ -335,7 +532,7 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #
 # Only 3. We trained for 1,500 steps where the paper takes 37,500, with other learning rates and a second BoMF layer
 # that has a quarter of the windows, and we had to guess at details that the paper leaves out. Any of those could
-# matter, so 1 and 2 go too far. Nor can the three traps be blamed on the paper: we have no evidence that it fell into
+# matter, so 1 and 2 go too far. Nor can these traps be blamed on the paper: we have no evidence that it fell into
 # any.
 #
 # Sentence 4 is trap 1 again. `robust` differs from the plain run in its filter, its augmentation, its batch size, its
@@ -346,8 +543,8 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #
 # ## What you learned
 #
-# - Reproduce the baseline first. Then change one thing.
-# - Report a gain with its standard error over seeds. Finding no gain is not the same as showing that there is none.
+# - Reproduce the baseline first, and check that it is alive. Then change one thing.
+# - Report a gain with its t-interval over seeds. Finding no gain is not the same as showing that there is none.
 # - Whatever is chosen on the target flatters the score, and more so the more there was to choose from.
 # - A verdict names its implementation, its data and its scale.
 #
@@ -359,3 +556,12 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 # 1. Give your method and its control each a choice of three learning rates, made on the source. Does the gain move?
 # 2. Choose checkpoints on `blended`, and score them on `printed`. Is that honest? Does it beat source validation?
 # 3. With the spread of your paired differences, how many seeds would bring the standard error down to half a point?
+#
+# **Reading**
+#
+# - [Gulrajani and Lopez-Paz, *In Search of Lost Domain Generalization*](https://arxiv.org/abs/2007.01434) gave many
+#   methods and ERM the same search and the same rule for selection. None was clearly ahead.
+# - [Bouthillier et al., *Accounting for Variance in Machine Learning Benchmarks*](https://arxiv.org/abs/2103.03098)
+#   measures what varies besides the seed.
+# - [Cawley and Talbot, *On Over-fitting in Model Selection*](https://jmlr.org/papers/v11/cawley10a.html) is the best
+#   of $n$ at length.

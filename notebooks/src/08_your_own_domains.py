@@ -6,16 +6,16 @@
 # By the end of this lesson you can
 #
 # - audit a folder of images, and say what each fault would do to a score;
-# - label a new site's images, and estimate the accuracy before anyone has checked them;
+# - build an estimate of a new site's accuracy that needs no labels, and check it against them;
 # - score a model with intervals, and trace a failure to its classes, its images and its features;
 # - compare methods against a matched control over several seeds, and hand the result on as one page.
 #
 # **You need** tensor indexing, and from lesson 1 the words *source* (a domain that training sees) and *target* (one
 # that it doesn't). We recall BoMF (lessons 2 to 4) and DSFG (lessons 5 and 6) where we use them. Allow 90 minutes.
 #
-# Go through the lesson once as it stands, on a practice folder of digits that it writes for you. Then set
-# `MY_IMAGES`, and run it again from the top. `MY_IMAGES` may be a folder laid out as `<domain>/<class>/<image>`, a
-# zip of one, or a CSV file with the columns path, domain and label. A domain is whatever will be new when the model
+# Go through the lesson once as it stands, on a practice folder of drawings that it writes for you. Then
+# set `MY_IMAGES`, and run it again from the top. `MY_IMAGES` may be a folder laid out as `<domain>/<class>/<image>`,
+# a zip of one, or a CSV file with the columns path, domain and label. A domain is whatever will be new when the model
 # is used: a hospital, a camera, a season, a writer. You need two domains, and three to try DSFG. Your files are only
 # read. With 10,000 photographs, allow about ten minutes of computing on two cores.
 
@@ -32,7 +32,8 @@ from torchvision.transforms.functional import resize, to_pil_image
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
+from dglab.data import Shift
 from dglab.experiments import predict
 from dglab.models.inspect import features_of
 
@@ -49,27 +50,39 @@ def write(image, file):
 if MY_IMAGES:  # photographs: fine-tune a pretrained ResNet-18, which is downloaded once (47 MB)
     RECIPES = {"plain": "erm_resnet18", "control": "baseline_resnet18", "DSFG": "dsfg_resnet18"}
     STEPS, SEEDS, SIZE = 40, (0, 1), 96  # shorter and smaller than the recipes' own, to suit a laptop
-else:  # write the bundled digits as files, with the faults that real folders have
+else:  # write the bundled drawings as files, with the faults that real folders have
     RECIPES = {"plain": "erm_classroom", "control": "baseline", "DSFG": "dsfg"}
     STEPS, SEEDS, SIZE = 80, (0, 1, 2), 32
-    for name, domain in dglab.load_domains("bundled").items():
-        for i, (image, label) in enumerate(zip(domain.images[:500], domain.labels.tolist(), strict=False)):
-            if (name, label) != ("optical", 7):
-                write(image, folder / f"{name}/{label}/{i}.png")
-            if name == "printed" and i < 12:
-                planted.append(write(image, folder / f"blended/{label}/copy of {i}.png"))
-            if name == "printed" and 12 <= i < 15:
-                planted.append(write(resize(image, [96, 96]), folder / f"blended/{label}/large {i}.jpg"))
-    planted.append(folder / "mnist/3/scan.png")
+    TARGET = TARGET or "shaded"
+    for name, domain in dglab.load_domains("drawings").items():
+        for split, part in {"train": domain.train, "val": domain.validation, "test": domain.test}.items():
+            for image, label, subject in zip(part.images, part.labels, part.groups, strict=True):
+                place = f"{split}/{domain.classes[label]}"
+                if (name, domain.classes[label]) != ("outline", "fruit"):
+                    write(image, folder / f"{name}/{place}/{subject}.png")
+                if (name, split) == ("shaded", "train") and len(planted) < 12:
+                    planted.append(write(image, folder / f"flat/{place}/copy of {subject}.png"))
+                elif (name, split) == ("shaded", "train") and len(planted) < 15:
+                    planted.append(write(resize(image, [300, 300]), folder / f"flat/{place}/large {subject}.jpg"))
+    planted.append(folder / "painted/train/bird/scan.png")
     planted[-1].write_bytes(planted[0].read_bytes()[:200])
 
 domains = dglab.load_domains(folder, size=SIZE)
 explorers.domain_gallery(domains)
 
 # %% [markdown]
-# Look before you train. Step through a few classes, and put into words what changes from row to row: colour, scale,
-# background, sharpness? What stays the same is all that a model can safely use.
+# Look before you train. Step through a few classes, and put into words what changes from row to row: colour, outline,
+# shading, background? What stays the same is all that a model can safely use.
 #
+# The practice folder holds emoji in five styles, 210 subjects in each. (They are from Twemoji, OpenMoji, Noto, Fluent
+# and EmojiOne; `data/drawings/README.md` has the credits.) That is very few images for a network that starts from
+# nothing, so expect the modest scores that a first try on real data gets. Lesson 10 returns to them with a pretrained
+# network. Here is our path:
+
+# %%
+plots.diagrams.folder_to_report()
+
+# %% [markdown]
 # ## Audit first
 #
 # Four faults are common, and none of them stops training.
@@ -108,11 +121,10 @@ explorers.audit_view(domains)
 #
 # <details><summary>Hint</summary>
 #
-# Comparing all pairs is too slow for a real folder. Put `image.numpy().tobytes()` of each seen image into a set, and
-# look each scored image up in it.
+# Comparing all pairs is too slow for a real folder. A Python set finds a member at once, if you can turn an image into
+# something that a set accepts, such as bytes.
 #
 # </details>
-
 
 # %%
 def leaked_images(seen, scored):
@@ -189,12 +201,34 @@ print(predictions.drop(columns="problem").head().round(2))
 # How many of those are right? The mean confidence is a poor guess, since a network can be too sure, or not sure enough,
 # across the board. But its *ranking* is useful: it errs more often on the images that it is less sure of.
 #
+# ### Exercise 2 (build): sure, and right?
+#
+# From logits and labels, return two tensors: the model's confidence in each image, and whether its answer is right.
+#
+# <details><summary>Hint</summary>
+#
+# Only one of the two results may depend on the labels. Which function turns logits into probabilities?
+#
+# </details>
+
+# %%
+def confidence_and_right(logits, labels):
+    """logits: (image, class); labels: (image,). Returns two tensors of shape (image,)."""
+    # BEGIN SOLUTION
+    confidence, answers = logits.softmax(dim=1).max(dim=1)
+    return confidence, answers == labels
+    # END SOLUTION
+
+
+dglab.check(confidence_and_right)
+
+# %% [markdown]
 # **Average thresholded confidence** ([Garg et al., 2022](https://arxiv.org/abs/2201.04234)) needs only that ranking. On
 # the sources' validation images we know the number of errors, $k$. Set a threshold so that exactly $k$ of their
 # confidences lie under it. Then the share of images that reach the threshold *is* the accuracy there. The bet is that
 # the same holds at the new site.
 #
-# ### Exercise 2: an accuracy without labels
+# ### Exercise 3 (build): an accuracy without labels
 #
 # Take as the threshold the lowest source confidence that has $k$ others under it. Return the share of the new
 # confidences that are at least that high.
@@ -204,7 +238,6 @@ print(predictions.drop(columns="problem").head().round(2))
 # Count the errors first. If the confidences are in rising order, which place has exactly $k$ places before it?
 #
 # </details>
-
 
 # %%
 def estimated_accuracy(confidence, right, new_confidence):
@@ -216,12 +249,19 @@ def estimated_accuracy(confidence, right, new_confidence):
     # END SOLUTION
 
 
-if dglab.check(estimated_accuracy):
-    checked = [domains[name].validation for name in sources]
-    confidence, answers = predict(model, torch.cat([part.images for part in checked])).softmax(dim=1).max(dim=1)
-    right = answers == torch.cat([part.labels_for(model) for part in checked])
-    estimate = estimated_accuracy(confidence, right, torch.tensor(predictions["confidence"].tolist()))
-    print(f"Your estimate for {target}: {estimate:.0%}")
+dglab.check(estimated_accuracy)
+
+# %%
+estimator = yours_or_ours(confidence_and_right, estimated_accuracy)
+checked = [domains[name].validation for name in sources]
+source_logits = predict(model, torch.cat([part.images for part in checked]))
+source_labels = torch.cat([part.labels_for(model) for part in checked])
+
+confidence, right = estimator.confidence_and_right(source_logits, source_labels)
+new_confidence = torch.tensor(predictions["confidence"].tolist())
+print(f"Mean confidence on the sources: {confidence[right].mean():.0%} if right, {confidence[~right].mean():.0%} if not.")
+if right.any():  # otherwise no confidence has k others under it
+    print(f"Your estimate for {target}: {estimator.estimated_accuracy(confidence, right, new_confidence):.0%}")
 
 # %% [markdown]
 # `dglab.predict` makes the same estimate, and prints it with its track record: how far off it was, for each model that
@@ -234,7 +274,7 @@ predictions = dglab.predict(run, new_site)
 # ## Reveal the labels
 #
 # **Predict.** Will the true accuracy lie above or below the estimate? Think of an error that a model makes with full
-# confidence, such as reading a 6 that was turned upside down.
+# confidence, such as taking every red, round thing for a fruit.
 
 # %%
 scores = dglab.evaluate(run, domains)
@@ -248,7 +288,102 @@ plots.accuracy_bars({"control": scores}, f"Accuracy, trained without {target}")
 # estimate is a warning, and a high one is no promise.
 #
 # The line on each bar is a **95% interval**: the true accuracies that could well have given this score on this many
-# images. With 100 images it reaches up to 10 points to each side, and it takes four times the images to halve that.
+# images. If the true accuracy is $a$, a score $\hat a$ on $n$ images has the standard deviation
+# $\sqrt{a (1 - a) / n}$. So we keep every $a$ for which
+#
+# $$(\hat a - a)^2 \le z^2\, a (1 - a) / n, \qquad z = 1.96 .$$
+#
+# That is a quadratic in $a$. Its two roots are the ends of **Wilson's interval**:
+#
+# $$\frac{\hat a + z^2 / 2n \;\pm\; z \sqrt{\hat a (1 - \hat a) / n + z^2 / 4n^2}}{1 + z^2 / n} .$$
+#
+# Unlike "the score, plus or minus two deviations", it stays within 0 and 1, and ten right answers out of ten don't
+# shrink it to a point. With 100 images it reaches up to 10 points to each side, and it takes four times the images to
+# halve that.
+#
+# ### Exercise 4 (build): an interval for a score
+#
+# <details><summary>Hint</summary>
+#
+# Name the pieces: the share, $n$, the centre, and the reach. Mind the brackets in $z^2 / 2n$. Ten out of ten should
+# give 0.72 to 1.
+#
+# </details>
+
+# %%
+def wilson_interval(right):
+    """right: (image,) booleans. Returns the lower and the upper end."""
+    # BEGIN SOLUTION
+    share, n, z = right.float().mean(), len(right), 1.96
+    centre = share + z**2 / (2 * n)
+    reach = z * (share * (1 - share) / n + z**2 / (4 * n**2)).sqrt()
+    divisor = 1 + z**2 / n
+    return (centre - reach) / divisor, (centre + reach) / divisor
+    # END SOLUTION
+
+
+dglab.check(wilson_interval)
+
+# %% [markdown]
+# ### Exercise 5 (build): check the estimate
+#
+# One hit or miss says little about an estimator. We want its record over many sites. `source` is a pair of logits and
+# labels, and `sites` is a list of such pairs. Return two tensors: each site's estimate, made without its labels, and
+# its true accuracy.
+#
+# <details><summary>Hint</summary>
+#
+# The source's confidences and flags are the same for every site. Of a site's two results, one goes into the estimate
+# and the other into the truth.
+#
+# </details>
+
+# %%
+def track_record(source, sites):
+    """Returns two tensors of shape (site,)."""
+    # BEGIN SOLUTION
+    confidence, right = confidence_and_right(*source)
+    estimates, truths = [], []
+    for logits, labels in sites:
+        new_confidence, new_right = confidence_and_right(logits, labels)
+        estimates.append(estimated_accuracy(confidence, right, new_confidence))
+        truths.append(new_right.float().mean())
+    return torch.tensor(estimates), torch.tensor(truths)
+    # END SOLUTION
+
+
+dglab.check(track_record)
+
+# %% [markdown]
+# We have only one real target, so we make more sites by distorting it, with lesson 1's shifts.
+#
+# **Predict.** Where will the estimate be most wrong: on blurred images, which look like nothing much, or on turned
+# ones, which may look like something else?
+
+# %%
+built = yours_or_ours(track_record, wilson_interval)
+shifts = {
+    "as it is": Shift(),
+    "blurred": Shift(blur=SIZE / 16),
+    "faint": Shift(contrast=0.3),
+    "noisy": Shift(noise=0.3),
+    "turned": Shift(rotation=90),
+    "negative": Shift(contrast=-1),
+}
+sites = [(predict(model, shift(hidden.floats())), hidden.labels_for(model)) for shift in shifts.values()]
+estimates, truths = built.track_record((source_logits, source_labels), sites)
+
+record = {}
+for name, site, guess, truth in zip(shifts, sites, estimates, truths, strict=True):
+    ends = built.wilson_interval(estimator.confidence_and_right(*site)[1])
+    measured = {"accuracy": float(truth), "n": len(hidden), "interval": [float(end) for end in ends]}
+    record[name] = {"estimated": float(guess), "measured": measured}
+plots.accuracy_bars(record, f"Your estimate on {target}, against its labels")
+
+# %% [markdown]
+# Where an estimate lies outside the measured interval, too few images can't be the whole excuse. Look for a shift that
+# makes the model wrong and leaves it sure: on that one the estimate is far too high, and nothing in the confidences
+# could have warned you.
 #
 # Below are the target's classes, and its **reliability plot**. That sorts the images into bins by confidence, and draws
 # each bin's accuracy. Dots under the dashed line mean that the model is surer than it should be. The **calibration
@@ -263,16 +398,15 @@ plots.score_card(scores[target], target)
 # The bars say which classes fail, but not what they are taken for. The **confusion matrix** $C$ does: $C_{ij}$ counts
 # the images of class $i$ that the model calls $j$.
 #
-# ### Exercise 3: count the confusions
+# ### Exercise 6: count the confusions
 #
 # Return $C$. It has a row and a column for every class, even for one that has no images.
 #
 # <details><summary>Hint</summary>
 #
-# Give cell $(i, j)$ the number `i * n_classes + j`, count the numbers with `bincount`, and reshape.
+# A loop over the images will do. Without one: can you give each cell of the table a single number, and count those?
 #
 # </details>
-
 
 # %%
 def confusion_counts(labels, predicted, n_classes):
@@ -302,7 +436,7 @@ explorers.error_browser(run, domains)
 # - **Errors where you side with the model.** Suspect the labels. The model's most confident errors come first, so that
 #   you meet these early.
 #
-# ### Exercise 4: balanced accuracy
+# ### Exercise 7: balanced accuracy
 #
 # If nine images in ten show healthy tissue, "always healthy" scores 90%. **Balanced accuracy** gives each class one
 # vote. It is the mean of $C_{ii} / \sum_j C_{ij}$ over the classes *that have images*. Return it as a share, from 0
@@ -310,10 +444,9 @@ explorers.error_browser(run, domains)
 #
 # <details><summary>Hint</summary>
 #
-# Divide `diag()` by the rows' sums. An empty row gives `nan`, and `nanmean` leaves those out.
+# Work out each class's own accuracy first. What does a class with no images give, and how can you leave it out?
 #
 # </details>
-
 
 # %%
 def balanced_accuracy(counts):
@@ -348,17 +481,16 @@ explorers.embedding(run, domains)
 # to the features themselves. How often is an image's nearest neighbour of its own class, and how often from its own
 # domain?
 #
-# ### Exercise 5: ask the neighbours
+# ### Exercise 8: ask the neighbours
 #
 # Return the share of images whose nearest *other* image, by Euclidean distance, is in the same group. `groups` holds
 # a number for each image: we will pass the classes, and then the domains.
 #
 # <details><summary>Hint</summary>
 #
-# `torch.cdist` gives all distances, and `fill_diagonal_(torch.inf)` rules out the image itself.
+# Start from a table of all distances. What is the smallest entry of each row, and how can you get it out of the way?
 #
 # </details>
-
 
 # %%
 def neighbour_agreement(features, groups):
@@ -435,7 +567,7 @@ results = dglab.sweep(jobs, sweep)
 plots.target_spread(results)
 
 # %% [markdown]
-# ### Exercise 6: the gain, and its error
+# ### Exercise 9: the gain, and its error
 #
 # Runs with the same seed see the same batches, so we compare them in pairs: $d_k$ is the method's accuracy minus the
 # control's, with seed $k$. Return the mean of the $n$ differences, and its **standard error**,
@@ -443,10 +575,9 @@ plots.target_spread(results)
 #
 # <details><summary>Hint</summary>
 #
-# Subtract first. torch's `std` already divides by $n - 1$, as it should here.
+# How many numbers are left once the runs are paired? The deviation divides by $n - 1$.
 #
 # </details>
-
 
 # %%
 def gain_over_control(method, control):
@@ -508,6 +639,15 @@ explorers.group_filters(first_seed["DSFG"], domains) if "DSFG" in RECIPES else "
 #    your classes would it destroy the label?
 # 3. Are your folders the real domains? If one of them forms two islands in the embedding, what separates those?
 # 4. You can afford 100 more labelled images. Would you take them from a source, from the target, or from a new domain?
+#
+# **Reading**
+#
+# - [Garg et al., *Leveraging Unlabeled Data to Predict Out-of-Distribution
+#   Performance*](https://arxiv.org/abs/2201.04234) also shows that no such estimate can work for every shift.
+# - [Guo et al., *On Calibration of Modern Neural Networks*](https://arxiv.org/abs/1706.04599) is about the reliability
+#   plot, and how to straighten it.
+# - [Koh et al., *WILDS*](https://arxiv.org/abs/2012.07421) collects real shifts, between hospitals, cameras and
+#   countries.
 #
 # ## Hand it on
 #

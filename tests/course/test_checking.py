@@ -4,7 +4,7 @@ import torch
 import dglab
 from dglab import DglabError
 from dglab.course import scaled
-from dglab.course.checking import judge
+from dglab.course.judging import judge
 from dglab.course.exercises import EXERCISES
 
 

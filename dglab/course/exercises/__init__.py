@@ -8,6 +8,8 @@ from . import (
     meta_learning,
     own_domains,
     replication,
+    shortcuts,
+    tokens,
     visual_words,
 )
 from .base import EXERCISES, Exercise, exercise, integer, uniform
@@ -24,6 +26,8 @@ __all__ = [
     "meta_learning",
     "own_domains",
     "replication",
+    "shortcuts",
+    "tokens",
     "uniform",
     "visual_words",
 ]

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from dglab import bomf
 
-from .base import TRANSPOSED, exercise, integer, uniform
+from .base import TRANSPOSED, as_tensor, exercise, integer, uniform
 
 
 def _atoms() -> Tensor:
@@ -30,7 +30,7 @@ def error_gradient(codes: Tensor, patches: Tensor, atoms: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randn(5, 8), uniform(0.4, 0.9)),
+    lambda: (2 * torch.randn(5, 8), uniform(0.4, 0.9)),
     {
         "this is a hard threshold. The survivors must shrink too.": lambda z, t: F.hardshrink(z, t),
         "the negative codes are lost. Shrink the magnitude, then restore the sign.": lambda z, t: (z - t).relu(),
@@ -104,3 +104,94 @@ def _refit_case() -> tuple[Tensor, Tensor, Tensor]:
 def refit(patch: Tensor, atoms: Tensor, code: Tensor) -> Tensor:
     chosen = atoms[code != 0]
     return torch.linalg.solve(chosen @ chosen.T, chosen @ patch) @ chosen
+
+
+@exercise(
+    lambda: (torch.randn(4, 12), torch.randn(4, 7), _atoms(), uniform(0.2, 0.6)),
+    {
+        "the error lacks its 1/2.": lambda g, p, m, t: 2 * lasso_objective(g, p, m, t / 2),
+        "negative weights lower the penalty. Charge for their magnitude.": (
+            lambda g, p, m, t: lasso_objective(g, p, m, 0) + t * g.sum(dim=1)
+        ),
+        "this adds up all the patches. Return a value for each.": lambda *case: lasso_objective(*case).sum(),
+    },
+    crashes=TRANSPOSED,
+)
+def lasso_objective(codes: Tensor, patches: Tensor, atoms: Tensor, penalty: float) -> Tensor:
+    return 0.5 * (patches - codes @ atoms).square().sum(dim=1) + penalty * codes.abs().sum(dim=1)
+
+
+def _choice_case() -> tuple[Tensor, Tensor, int, float, int]:
+    atoms = _atoms()
+    return torch.randn(200, 7), atoms, integer(2, 4), float(safe_c(atoms)), integer(5, 9)
+
+
+def _choose(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int, n_spare: int = 1) -> Tensor:
+    codes = torch.zeros(len(patches), len(atoms))
+    for _ in range(n_iterations):
+        stepped = codes - error_gradient(codes, patches, atoms) / c
+        codes = bomf.soft_threshold(stepped, stepped.abs().topk(n_active + n_spare).values[:, -1:])
+    return stepped.abs().topk(n_active).indices
+
+
+@exercise(
+    _choice_case,
+    {
+        "this is the choice of the first iteration: the atoms most like the patch. Do the codes change in the loop?": (
+            lambda p, m, k, c, n: _choose(p, m, k, c, 1)
+        ),
+        "the threshold silences one of the survivors too. It is the largest magnitude that must go.": (
+            lambda *case: _choose(*case, n_spare=0)
+        ),
+        "the step diverges, because the gradient is not divided by c.": lambda p, m, k, c, n: _choose(p, m, k, 1, n),
+    },
+    crashes=TRANSPOSED
+    | {
+        "must match the size": "Each patch has its own threshold. Keep them as a column, (patch, 1).",
+        "softshrink": "`softshrink` takes one number. Use your own `soft_threshold`, with a column of them.",
+    },
+    observe=lambda function, *case: as_tensor(function(*case)).sort().values,
+    may_use=(bomf.soft_threshold,),
+)
+def choose_support(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int) -> Tensor:
+    return _choose(patches, atoms, n_active, c, n_iterations)
+
+
+@exercise(
+    lambda: (torch.randn(5, 7), _atoms(), torch.rand(5, 12).argsort()[:, : integer(2, 4)]),
+    {
+        "this treats the atoms as orthogonal. Solve with their Gram matrix.": (
+            lambda p, m, s: (p[:, None] @ m[s].mT @ m[s])[:, 0]
+        ),
+        "these are the coefficients. Return the composed patches.": (
+            lambda p, m, s: (p[:, None] @ torch.linalg.pinv(m[s]))[:, 0]
+        ),
+        "an axis of length 1 is left over.": lambda *case: fit_supports(*case)[:, None],
+    },
+    crashes={"batch2|must match|cannot be multiplied": "In a stack of matrices `.T` reverses all axes. Use `.mT`."},
+)
+def fit_supports(patches: Tensor, atoms: Tensor, support: Tensor) -> Tensor:
+    chosen = atoms[support]
+    return (torch.linalg.solve(chosen @ chosen.mT, chosen @ patches[:, :, None]).mT @ chosen)[:, 0]
+
+
+def _rebuild_case() -> tuple[Tensor, Tensor, bomf.Windows, int, int]:
+    atoms = F.normalize(torch.randn(12, 8) + 0.8, dim=1)
+    return torch.randn(3, 2, 6, 7), atoms, bomf.Windows((2, 6, 7), (2, 2, 2), (1, 1, 1)), integer(2, 4), integer(5, 9)
+
+
+@exercise(
+    _rebuild_case,
+    {
+        "these are the composed patches. Fold them.": lambda x, m, w, k, n: fit_supports(
+            w.unfold(x), m, _choose(w.unfold(x), m, k, float(safe_c(m)), n)
+        ),
+        "c = 1 diverges. Work out a safe one.": lambda x, m, w, k, n: w.fold(
+            fit_supports(w.unfold(x), m, _choose(w.unfold(x), m, k, 1, n))
+        ),
+    },
+)
+def rebuild_images(images: Tensor, atoms: Tensor, windows: bomf.Windows, n_active: int, n_iterations: int) -> Tensor:
+    patches = windows.unfold(images)
+    support = choose_support(patches, atoms, n_active, float(safe_c(atoms)), n_iterations)
+    return windows.fold(fit_supports(patches, atoms, support))

@@ -1,10 +1,11 @@
 """How an exercise is declared."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from dglab.errors import DglabError
 from dglab.registry import Registry, calling_module
@@ -19,6 +20,54 @@ class Misuse(Exception):
 
 def call(function: Function, *inputs: Any) -> Any:
     return function(*inputs)
+
+
+def as_tensor(value: Any) -> Tensor:
+    """An answer may return a number, a NumPy array, or a list of numbers or of tensors."""
+    if isinstance(value, list) and value and all(isinstance(entry, Tensor) for entry in value):
+        return torch.stack(value)
+    if value is None:
+        raise Misuse(NO_RETURN)
+    return torch.as_tensor(value)
+
+
+def with_weights(module: Any, weights: Sequence[Tensor]) -> nn.Module:
+    """Give a learner's module known weights. Their shapes must all differ, since that is how they are matched."""
+    parameters = sorted(module.parameters(), key=lambda parameter: parameter.shape)
+    weights = sorted(weights, key=lambda weight: weight.shape)
+    if (found := [tuple(p.shape) for p in parameters]) != (wanted := [tuple(weight.shape) for weight in weights]):
+        advice = "" if found else " Keep each layer, or `nn.Parameter`, on `self` in `__init__`."
+        raise Misuse(f"on the test input its parameters should have the shapes {wanted}, and have {found}.{advice}")
+    for parameter, weight in zip(parameters, weights, strict=True):
+        parameter.data = weight.clone()
+    return module
+
+
+def with_gradients(value: Any, *leaves: Tensor) -> tuple[Tensor, ...]:
+    """`value`, and the gradient of its squared length by each leaf. Where none arrives, that is zero."""
+    if not (value := as_tensor(value)).requires_grad:
+        return value, *map(torch.zeros_like, leaves)
+    return value, *torch.autograd.grad(value.square().sum(), leaves, materialize_grads=True)
+
+
+def unregistered(method: Any, **settings: Any) -> Any:
+    """An instance of a learner's method. Calling the class would add it to the registry."""
+    instance = object.__new__(method)
+    vars(instance).update(settings)
+    return instance
+
+
+def fixing(method: type, **settings: Any) -> type:
+    """A mistaken method, which has these settings whatever it is given."""
+    mistaken = type(method.__name__, (method,), {})
+    for name, value in settings.items():
+        setattr(mistaken, name, property(lambda _, value=value: value))  # type: ignore[misc]
+    return mistaken
+
+
+def total_of(terms: Any) -> Any:
+    """A method's loss may come in a dict of terms."""
+    return terms["loss"] if isinstance(terms, dict) else terms
 
 
 def integer(low: int, high: int) -> int:
@@ -39,6 +88,7 @@ class Exercise:
     observe: Function = call  # turns an answer and its inputs into what is compared, such as gradients
     may_use: tuple[Function, ...] = ()  # dglab's functions and classes that an answer may call and still earn credit
     lesson: str = ""  # that an instructor's exercise is graded with; by default, the others of its module
+    parts: tuple[str, ...] = ()  # what to call each of the values that are compared
 
 
 def _check_name(name: str, _: Exercise) -> None:
@@ -52,7 +102,7 @@ EXERCISES = Registry("exercise", _check_name)
 def exercise(
     inputs: Callable[[], tuple[Any, ...]], mistakes: Mapping[str, Function] | None = None, **options: Any
 ) -> Callable[[Any], Any]:
-    """Register the decorated function as the solution of the exercise of its name."""
+    """Register the decorated function or class as the solution of the exercise of its name."""
     module = calling_module()
 
     def register(solution: Function) -> Function:
@@ -64,7 +114,7 @@ def exercise(
 
 TRANSPOSED = {
     "cannot be multiplied|size mismatch|inconsistent tensor size": (
-        "The dictionary is probably transposed. `atoms` is (atom, dim): `codes @ atoms` rebuilds patches, "
+        "Is something transposed? `atoms` is (atom, dim): `codes @ atoms` rebuilds patches, "
         "and `patches @ atoms.T` correlates them."
     )
 }

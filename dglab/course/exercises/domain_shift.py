@@ -1,12 +1,17 @@
 """Lesson 1."""
 
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from dglab.data import dark_background
+from dglab.models.front_ends import Centre
 
-from .base import exercise, integer, uniform
+from .base import Function, exercise, integer, uniform, with_weights
 
 
 def _accuracy_case() -> tuple[Tensor, Tensor]:
@@ -77,7 +82,7 @@ def make_dark(images: Tensor) -> Tensor:
 
 def _filter_case() -> tuple[Tensor, Tensor, float]:
     size = 2 * integer(1, 4) + 1
-    return torch.rand(2, 3, 10, 11), torch.randn(3, 3, size, size) / 8, uniform(0.1, 0.4)
+    return torch.rand(2, 3, 10, 11), torch.randn(3, 3, size, size) / size * 2, uniform(0.25, 0.4)
 
 
 @exercise(
@@ -88,9 +93,104 @@ def _filter_case() -> tuple[Tensor, Tensor, float]:
             lambda x, w, m: x.lerp(F.conv2d(x, w, padding="same"), m)
         ),
         "the result is still on the scale of [-1, 1]. Map it back.": lambda x, w, m: 2 * random_filter(x, w, m) - 1,
+        "the result is clamped. Leave it as it is.": lambda x, w, m: random_filter(x, w, m).clamp(0, 1),
     },
     crashes={"must match the size": "The convolution shrank the image. Pad by half the filter's size, whatever it is."},
 )
 def random_filter(images: Tensor, weight: Tensor, mix: float) -> Tensor:
     centred = 2 * images - 1
     return (centred.lerp(F.conv2d(centred, weight, padding="same"), mix) + 1) / 2
+
+
+def _network_case() -> tuple[Tensor, int, list[Tensor]]:
+    n_classes = integer(3, 9)
+    shapes = [(16, 3, 5, 5), (16,), (32, 16, 5, 5), (32,), (n_classes, 800), (n_classes,)]
+    return torch.rand(2, 3, 32, 32), n_classes, [0.1 * torch.randn(shape) for shape in shapes]
+
+
+def _without(kind: type) -> Function:
+    return lambda n: nn.Sequential(*(layer for layer in SmallNet(n).layers if not isinstance(layer, kind)))
+
+
+@exercise(
+    _network_case,
+    {
+        "the pixels are not centred. Take them from [0, 1] to [-1, 1] first.": _without(Centre),
+        "there is no ReLU. Each convolution needs one.": _without(nn.ReLU),
+        "these are probabilities. Return the logits: the loss applies the softmax.": (
+            lambda n: SmallNet(n).layers.append(nn.Softmax(dim=1))
+        ),
+        "the last layer has a ReLU too. Logits may be negative.": lambda n: SmallNet(n).layers.append(nn.ReLU()),
+    },
+    crashes={
+        "cannot be multiplied": "The linear layer needs (image, 800). Print the shape just before it.",
+        "before Module.__init__": "Keep the line `super().__init__()`.",
+    },
+    observe=lambda make, images, n_classes, weights: with_weights(make(n_classes), weights)(images),
+)
+class SmallNet(nn.Module):
+    def __init__(self, n_classes: int) -> None:
+        super().__init__()
+        first, second = ([nn.Conv2d(a, b, 5), nn.MaxPool2d(2), nn.ReLU()] for a, b in ((3, 16), (16, 32)))
+        self.layers = nn.Sequential(Centre(), *first, *second, nn.Flatten(), nn.Linear(800, n_classes))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images)
+
+
+def _training_case() -> tuple[nn.Module, Iterator[tuple[Tensor, Tensor]], float, Function]:
+    batches = [(torch.rand(6, 3, 2, 2), torch.randint(4, (6,))) for _ in range(integer(4, 6))]
+    return nn.Sequential(nn.Flatten(), nn.Linear(12, 4)), iter(batches), uniform(0.05, 0.1), lambda images: 1 - images
+
+
+def _train(
+    model: nn.Module, batches: Any, rate: float, augment: Function, kind: Any = torch.optim.Adam, slip: str = ""
+) -> Tensor:
+    optimizer, losses = kind(model.parameters(), rate), []
+    for images, labels in batches:
+        optimizer = kind(model.parameters(), rate) if slip == "new optimizer" else optimizer
+        loss = F.cross_entropy(model(augment(images)), labels)
+        if slip != "no zero_grad":
+            optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return torch.tensor(losses)
+
+
+@exercise(
+    _training_case,
+    {
+        "the gradients pile up from step to step. Clear them each time.": partial(_train, slip="no zero_grad"),
+        "Adam forgets its running averages. Make it once, before the loop.": partial(_train, slip="new optimizer"),
+        "the weights never change. Is a call missing, or are the gradients cleared before they are used?": (
+            lambda model, batches, _, augment: _train(model, batches, 0, augment)
+        ),
+        "the images are not augmented.": lambda model, batches, rate, _: _train(model, batches, rate, torch.clone),
+        "`learning_rate` is not used.": lambda model, batches, _, augment: _train(model, batches, 1e-3, augment),
+        "this is plain gradient descent. Use Adam.": partial(_train, kind=torch.optim.SGD),
+        "this stops after one batch. Is the `return` inside the loop?": (
+            lambda model, batches, rate, augment: _train(model, [next(batches)], rate, augment)
+        ),
+    },
+    crashes={"has no len|not subscriptable": "`batches` can only be looped over, once: `for images, labels in ...`."},
+    observe=lambda function, model, *rest: (function(model, *rest), model[1].weight),
+    parts=("the losses", "the trained weights"),
+)
+def train_network(model: nn.Module, batches: Any, learning_rate: float, augment: Function) -> Tensor:
+    return _train(model, batches, learning_rate, augment)
+
+
+@exercise(
+    lambda: (torch.rand(5, 1, 4, 6).expand(-1, 3, -1, -1), torch.rand(5, 3), torch.rand(5, 3)),
+    {
+        "ink and paper are swapped. A white pixel, 1, is ink.": lambda x, ink, paper: repaint(x, paper, ink),
+        "the paper is still black.": lambda x, ink, paper: repaint(x, ink, 0 * paper),
+        "the paper shows through the ink. Where a pixel is 1, it has no share.": (
+            lambda x, ink, paper: repaint(x, ink + paper, paper)
+        ),
+    },
+    crashes={"must match the size": "A colour is (image, 3). Give it two more axes, to broadcast over the pixels."},
+)
+def repaint(images: Tensor, ink: Tensor, paper: Tensor) -> Tensor:
+    return paper[:, :, None, None].lerp(ink[:, :, None, None], images)

@@ -1,11 +1,12 @@
 """Lesson 5."""
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from dglab import dsfg
 
-from .base import exercise, integer
+from .base import Function, Misuse, exercise, integer, uniform, with_gradients, with_weights
 
 BROADCAST = {"must match the size|does not broadcast": "Line the axes up: add the missing ones with `[..., None]`."}
 
@@ -97,3 +98,138 @@ def prior_loss(weights: Tensor, domains: Tensor) -> Tensor:
 )
 def entropy_loss(weights: Tensor) -> Tensor:
     return dsfg.entropy_loss(weights.log())
+
+
+def _convolution_case() -> tuple[Tensor, Tensor, Tensor]:
+    size = integer(2, 4)
+    return torch.rand(2, 3, 7, 8), torch.randn(4, 5, 3, size, size), _weights(2)
+
+
+def _observe_convolution(make: Function, images: Tensor, filters: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    layer = make(4, 5, filters.shape[-1])
+    at_first = [parameter.detach() for parameter in layer.parameters()]
+    with_weights(layer, [filters])
+    if not (at_first[0] == at_first[0][0]).all() or not 0.07 < at_first[0].std() < 0.14:
+        raise Misuse("every group must start as a copy of the same random filters, of deviation 0.1.")
+    if not at_first[0].is_contiguous():
+        raise Misuse("the groups share their memory, so they could never differ. Use `repeat`, and not `expand`.")
+    weights = weights.clone().requires_grad_()
+    return with_gradients(layer(images, weights), weights, *layer.parameters())
+
+
+def _convolution_with(change: Function) -> Function:
+    def make(*settings: int) -> nn.Module:
+        layer = GroupedConv(*settings)
+        layer.register_forward_pre_hook(lambda _, inputs: change(*inputs))
+        return layer
+
+    return make
+
+
+@exercise(
+    _convolution_case,
+    {
+        "every image gets the first image's weights.": _convolution_with(lambda x, w: (x, w[:1].expand_as(w))),
+        "no gradient reaches the weights, so the generator could not learn.": (
+            _convolution_with(lambda x, w: (x, w.detach()))
+        ),
+    },
+    crashes=BROADCAST | {"stride|weight should": "`F.conv2d` takes one bank of filters, (filter, channel, h, w)."},
+    observe=_observe_convolution,
+    parts=("the output", "the gradient by the weights", "the gradient by the filters"),
+)
+class GroupedConv(nn.Module):
+    def __init__(self, n_groups: int, n_filters: int, size: int) -> None:
+        super().__init__()
+        self.filters = nn.Parameter(0.1 * torch.randn(n_filters, 3, size, size).repeat(n_groups, 1, 1, 1, 1))
+
+    def forward(self, images: Tensor, weights: Tensor) -> Tensor:
+        maps = F.conv2d(images, self.filters.flatten(0, 1))
+        return mix_maps(maps.unflatten(1, self.filters.shape[:2]), weights)
+
+
+def _generator_case() -> tuple[Tensor, int, int, list[Tensor]]:
+    n_groups, n_filters = integer(3, 4), integer(5, 7)
+    shapes = [(8, 3, 5, 5), (8,), (n_groups * n_filters, 128), (n_groups * n_filters,)]
+    images = torch.rand(2, 3, 20, 20).contiguous(memory_format=torch.channels_last)  # as the explorers pass them
+    return images, n_groups, n_filters, [0.2 * torch.randn(shape) for shape in shapes]
+
+
+def _generator_with(last: nn.Module) -> Function:
+    return lambda n_groups, n_filters: WeightNet(n_groups, n_filters).layers[:-1].append(last)
+
+
+@exercise(
+    _generator_case,
+    {
+        "the weights sum to 1 over the filters. They must do so over the groups.": _generator_with(nn.Softmax(dim=2)),
+        "the weights sum to 1 over the images. They must do so over the groups.": _generator_with(nn.Softmax(dim=0)),
+        "the softmax is missing.": _generator_with(nn.Identity()),
+    },
+    crashes={
+        "view size is not compatible": "`view` needs the values in order in memory. Use `flatten` or `reshape`.",
+        "cannot be multiplied": "The linear layer needs (image, 128). Print the shape just before it.",
+    },
+    observe=lambda make, images, n_groups, n_filters, weights: with_weights(make(n_groups, n_filters), weights)(images),
+)
+class WeightNet(nn.Module):
+    def __init__(self, n_groups: int, n_filters: int) -> None:
+        super().__init__()
+        looking = nn.Conv2d(3, 8, 5), nn.ReLU(), nn.AdaptiveAvgPool2d(4), nn.Flatten()
+        weighing = nn.Linear(128, n_groups * n_filters), nn.Unflatten(1, (n_groups, n_filters)), nn.Softmax(dim=1)
+        self.layers = nn.Sequential(*looking, *weighing)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images)
+
+
+def _in_domain_case() -> tuple[Function, Tensor, Tensor, int, int, int]:
+    n_sources, n_filters = integer(2, 4), integer(3, 5)
+    mixer = torch.randn(n_sources + 1, n_filters, 4)
+
+    def model(images: Tensor, weights: Tensor) -> Tensor:
+        if weights.shape != (len(images), *mixer.shape[:2]):
+            raise Misuse(f"the model needs weights (image, group, filter), and got the shape {tuple(weights.shape)}.")
+        return images + torch.einsum("nsk,skc->nc", weights, mixer)
+
+    return model, torch.randn(6, 4), torch.randint(4, (6,)), integer(1, n_sources - 1), n_sources + 1, n_filters
+
+
+@exercise(
+    _in_domain_case,
+    {
+        "this uses the weights of source 0.": lambda f, x, y, s, *shape: in_domain_loss(f, x, y, 0, *shape),
+        "this is off by one. `in_domain_weights` adds the 1 itself.": (
+            lambda f, x, y, s, *shape: in_domain_loss(f, x, y, s + 1, *shape)
+        ),
+    },
+    crashes={"has no len|not subscriptable": "`in_domain_weights` wants a tensor, with a source for each image."},
+    may_use=(dsfg.in_domain_weights,),
+)
+def in_domain_loss(
+    model: Function, images: Tensor, labels: Tensor, source: int, n_groups: int, n_filters: int
+) -> Tensor:
+    weights = in_domain_weights(torch.full_like(labels, source), n_groups, n_filters)
+    return F.cross_entropy(model(images, weights), labels)
+
+
+def _terms_case() -> tuple[Tensor, Tensor, Tensor, Tensor, float, float]:
+    labels, domains = torch.randint(4, (6,)), torch.randint(3, (6,))
+    return torch.randn(6, 4), labels, _weights(6), domains, uniform(0.2, 0.4), uniform(0.6, 0.9)
+
+
+@exercise(
+    _terms_case,
+    {
+        "alpha and beta are swapped. Alpha weighs the prior.": lambda z, y, w, d, a, b: generator_loss(
+            z, y, w, d, b, a
+        ),
+        "the cross-domain loss is missing.": lambda z, y, w, d, a, b: a * prior_loss(w, d) + b * entropy_loss(w),
+        "the entropy loss already has its sign. Add it.": lambda z, y, w, d, a, b: generator_loss(z, y, w, d, a, -b),
+    },
+)
+def generator_loss(
+    logits: Tensor, labels: Tensor, weights: Tensor, domains: Tensor, alpha: float, beta: float
+) -> Tensor:
+    cross_domain = F.cross_entropy(logits, labels)
+    return cross_domain + alpha * prior_loss(weights, domains) + beta * entropy_loss(weights)

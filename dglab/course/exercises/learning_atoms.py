@@ -1,12 +1,17 @@
 """Lesson 4."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise, integer
+from dglab.bomf import Windows
+from dglab.bomf.composition import least_squares
+from dglab.bomf.dictionary import Dictionary
+
+from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise, integer, with_gradients, with_weights
 
 
 @exercise(
@@ -108,12 +113,16 @@ def dead_atoms(support: Tensor, n_atoms: int) -> Tensor:
     return (support.flatten().bincount(minlength=n_atoms)[:n_atoms] == 0).nonzero()[:, 0]
 
 
+def _usage() -> Tensor:
+    return torch.tensor([0, 0.1, 0.2, 0.3, 0.5, 1, 2, 3.9])[torch.randperm(8)]
+
+
 def _boost(usage: Tensor) -> Tensor:
     return 1 + 4 * (1 - usage / 0.25).clamp(min=0)
 
 
 @exercise(
-    lambda: (torch.randn(30, 8), torch.tensor([0, 0.1, 0.2, 0.3, 0.5, 1, 2, 3.9])[torch.randperm(8)], integer(2, 5)),
+    lambda: (torch.randn(200, 8), _usage(), integer(2, 5)),
     {
         "the usage is ignored.": lambda c, u, k: c.abs().topk(k).indices,
         "negative correlations count too. Rank by magnitude.": lambda c, u, k: (c * _boost(u)).topk(k).indices,
@@ -125,3 +134,116 @@ def _boost(usage: Tensor) -> Tensor:
 )
 def biased_choice(correlations: Tensor, usage: Tensor, n_active: int) -> Tensor:
     return (correlations.abs() * _boost(usage)).topk(n_active).indices
+
+
+def _observe_codes(function: Function, patches: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    patches = patches.clone().requires_grad_()
+    return with_gradients(function(patches, *rest), patches)
+
+
+@exercise(
+    lambda: (torch.randn(20, 12), F.normalize(torch.randn(8, 12)), _usage(), integer(2, 4)),
+    {
+        "the usage is ignored.": lambda p, m, u, k: sparse_codes(p, m, torch.ones(8), k),
+        "these are the correlations. The atoms overlap, so solve with their Gram matrix.": (
+            lambda p, m, u, k: p @ m.T * (sparse_codes(p, m, u, k) != 0)
+        ),
+        "the values are right, but no gradient reaches the patches. Don't detach them.": (
+            lambda p, *rest: sparse_codes(p.detach(), *rest)
+        ),
+        "these are the chosen atoms' weights alone. Put each in its atom's column, with zeros elsewhere.": (
+            lambda p, m, u, k: sparse_codes(p, m, u, k).gather(1, biased_choice(p @ m.T, u, k))
+        ),
+    },
+    crashes=TRANSPOSED | {"batch2|same number of dimensions": "Print each shape. A stack's transpose is `.mT`."},
+    observe=_observe_codes,
+    parts=("the codes", "the gradient by the patches"),
+)
+def sparse_codes(patches: Tensor, atoms: Tensor, usage: Tensor, n_active: int) -> Tensor:
+    correlations = patches @ atoms.T
+    support = biased_choice(correlations, usage, n_active)
+    return least_squares(F.pad(correlations, (0, 1)), Dictionary(atoms), support)[:, :-1]
+
+
+def _towards(usage: Tensor, uses: Tensor, rate: float = 0.05) -> Tensor:
+    return usage.lerp(uses / uses.float().mean(), rate)
+
+
+@exercise(
+    lambda: (_usage(), torch.randn(30, 8) * (torch.rand(30, 8) < torch.rand(8))),
+    {
+        "a negative code is a use too.": lambda u, g: _towards(u, (g > 0).sum(0)),
+        "the shares are swapped: the old usage keeps 0.95.": lambda u, g: _towards(u, (g != 0).sum(0), 0.95),
+        "the counts must be scaled so that their mean is 1.": lambda u, g: u.lerp((g != 0).float().sum(0), 0.05),
+        "this is each atom's share of the patches. Scale the counts so that their mean is 1.": (
+            lambda u, g: u.lerp((g != 0).float().mean(0), 0.05)
+        ),
+    },
+    crashes={"could not infer output dtype": "Call `.float()` on the counts before `.mean()`."},
+)
+def updated_usage(usage: Tensor, codes: Tensor) -> Tensor:
+    return _towards(usage, (codes != 0).sum(dim=0))
+
+
+def _layer_case() -> tuple[Tensor, Tensor, Tensor, int]:
+    return torch.randn(2, 4, 5, 4), F.normalize(torch.randn(8, 18)), _usage(), integer(2, 3)
+
+
+def _observe_layer(make: Function, features: Tensor, atoms: Tensor, usage: Tensor, n_active: int) -> tuple[Any, ...]:
+    layer = make(Windows(features.shape[1:], (2, 3, 3), (2, 1, 1)), 18, 8, n_active)
+    lengths = [parameter.detach().norm(dim=-1) for parameter in layer.parameters()]
+    with_weights(layer, [atoms])
+    if not torch.allclose(torch.stack([lengths[0], layer.state_dict().get("usage", usage)]), torch.ones(8)):
+        raise Misuse("a new layer needs atoms of unit length, and a buffer called `usage` that is all ones.")
+    layer.usage, features = usage.clone(), features.clone().requires_grad_()
+    if not isinstance(result := layer.train()(features), tuple | list) or len(result) != 3:
+        raise Misuse("`forward` must return three things: the output, the codes and the patches.")
+    trained = *with_gradients(result[0], features, *layer.parameters()), *result[1:], layer.usage.clone()
+    return *trained, layer.eval()(features)[0], layer.usage
+
+
+def _layer_with(slip: str) -> type:
+    return type("AtomLayer", (AtomLayer,), {"slip": slip})
+
+
+@exercise(
+    _layer_case,
+    {
+        "the gradient reaches the atoms through the codes too. Find the codes with detached atoms.": (
+            lambda *settings: _layer_with("attached")(*settings)
+        ),
+        "the usage never changes. In training, store what `updated_usage` returns.": (
+            lambda *settings: _layer_with("no update")(*settings)
+        ),
+        "in eval mode the bias is still on. A usage of all ones boosts no atom.": (
+            lambda *settings: _layer_with("biased")(*settings)
+        ),
+        "the usage changes in eval mode too. `self.training` tells the modes apart.": (
+            lambda *settings: _layer_with("updates")(*settings)
+        ),
+    },
+    crashes=TRANSPOSED,
+    observe=_observe_layer,
+    may_use=(Windows,),
+    parts=(
+        *("the output", "the gradient by the features", "the gradient by the atoms", "the codes", "the patches"),
+        *("the usage", "the output in eval mode", "the usage after a call in eval mode"),
+    ),
+)
+class AtomLayer(nn.Module):
+    usage: Tensor
+    slip = ""  # one of the mistakes above
+
+    def __init__(self, windows: Windows, dim: int, n_atoms: int, n_active: int) -> None:
+        super().__init__()
+        self.windows, self.n_active, self.atoms = windows, n_active, nn.Parameter(unit_atoms(torch.randn(n_atoms, dim)))
+        self.register_buffer("usage", torch.ones(n_atoms))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        patches = self.windows.unfold(features)
+        usage = self.usage if self.training or self.slip == "biased" else torch.ones_like(self.usage)
+        atoms = self.atoms if self.slip == "attached" else self.atoms.detach()
+        codes = sparse_codes(patches, atoms, usage, self.n_active)
+        if (self.training or self.slip == "updates") and self.slip != "no update":
+            self.usage = updated_usage(self.usage, codes)
+        return self.windows.fold(codes @ self.atoms), codes, patches

@@ -3,11 +3,27 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.func import functional_call
 
 from dglab import dsfg
+from dglab.methods import Dsfg, Mldg, pool
+from dglab.methods.batches import Batch
+from dglab.models import add_filter_groups
 
-from .base import Function, exercise, uniform
+from .base import (
+    Function,
+    Misuse,
+    as_tensor,
+    exercise,
+    fixing,
+    integer,
+    total_of,
+    uniform,
+    unregistered,
+    with_gradients,
+)
 
 NO_GRAPH = "the value is right, but no gradient passes through the step. Use `create_graph=True`."
 
@@ -42,15 +58,9 @@ def finite_difference(function: Function, x: float, eps: float) -> float:
     return (function(x + eps) - function(x - eps)) / (2 * eps)
 
 
-def _value_and_gradient(value: Tensor | None, weights: Tensor) -> tuple[Any, ...]:
-    if value is None or not value.requires_grad:
-        return value, torch.zeros_like(weights)
-    return value, *torch.autograd.grad(value.square().sum(), weights, materialize_grads=True)
-
-
 def _observe_step(function: Function, theta: Tensor, weights: Tensor, step_size: float) -> tuple[Any, ...]:
     theta, weights = theta.clone().requires_grad_(), weights.clone().requires_grad_()
-    return _value_and_gradient(function((weights * theta.sin()).sum(), theta, step_size), weights)
+    return with_gradients(function((weights * theta.sin()).sum(), theta, step_size), weights)
 
 
 @exercise(
@@ -90,7 +100,7 @@ def _observe_meta(
         return ((weights * theta).sum(dim=0) - 1).square().sum()
 
     theta, generated = theta.clone().requires_grad_(), generated.clone().requires_grad_()
-    return _value_and_gradient(function(loss, theta, generated, in_domain, step_size), generated)
+    return with_gradients(function(loss, theta, generated, in_domain, step_size), generated)
 
 
 @exercise(
@@ -108,3 +118,133 @@ def _observe_meta(
 )
 def meta_loss(loss: Function, theta: Tensor, generated: Tensor, in_domain: Tensor, step_size: float) -> Tensor:
     return loss(look_ahead(loss(theta, generated), theta, step_size), in_domain)
+
+
+def _pulls_case() -> tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor], float]:
+    noisy, clean = ((torch.randn(n, 5), torch.randint(3, (n,))) for n in (integer(6, 8), 4))
+    return torch.randn(5, 3).requires_grad_(), noisy, clean, uniform(1, 2)
+
+
+@exercise(
+    _pulls_case,
+    {
+        "the sign is flipped. Return the gradient itself.": lambda *case: -example_gradients(*case),
+        "the training loss is the mean over the images, and not their sum.": (
+            lambda theta, noisy, clean, d: example_gradients(theta, noisy, clean, d * len(noisy[0]))
+        ),
+        "the judge looks at the noisy images. Give it the clean ones.": (
+            lambda theta, noisy, clean, d: example_gradients(theta, noisy, noisy, d)
+        ),
+    },
+    crashes={
+        "does not require grad": "Make the weights with `requires_grad=True`, and keep the step's graph.",
+        "not have been used in the graph": "The judge's loss doesn't depend on the weights. Is the step's graph kept?",
+    },
+    may_use=(dsfg.look_ahead,),
+)
+def example_gradients(theta: Tensor, noisy: Batch, clean: Batch, step_size: float) -> Tensor:
+    weights = torch.ones(len(noisy[0]), requires_grad=True)
+    loss = (weights * F.cross_entropy(noisy[0] @ theta, noisy[1], reduction="none")).mean()
+    return torch.autograd.grad(F.cross_entropy(clean[0] @ look_ahead(loss, theta, step_size), clean[1]), weights)[0]
+
+
+def _observe_steps(function: Function, first: Tensor, second: Tensor, weight: Tensor, step_size: float) -> Any:
+    parameters = {"b": first.clone().requires_grad_(), "a": second.clone().requires_grad_()}
+    weight = weight.clone().requires_grad_()
+    ahead = function((weight * parameters["b"].sin()).sum() * parameters["a"].sum(), parameters, step_size)
+    if not isinstance(ahead, dict) or ahead.keys() != parameters.keys():
+        raise Misuse("return a dict with the same names as `parameters`.")
+    return with_gradients(torch.cat([ahead["a"].flatten(), ahead["b"]]), weight)
+
+
+@exercise(
+    lambda: (torch.randn(4), torch.randn(2, 3), torch.rand(4), uniform(0.2, 0.5)),
+    {
+        NO_GRAPH: lambda *case: {name: value.detach() for name, value in step_ahead(*case).items()},
+        "this steps uphill.": lambda loss, parameters, d: step_ahead(loss, parameters, -d),
+    },
+    crashes={"second time": "One call of `autograd.grad` can take a list of all the parameters. Keep its graph."},
+    observe=_observe_steps,
+)
+def step_ahead(loss: Tensor, parameters: dict[str, Tensor], step_size: float) -> dict[str, Tensor]:
+    return dsfg.look_ahead(loss, parameters, step_size)
+
+
+def _mldg_case() -> tuple[nn.Module, list[Batch], float, float]:
+    batches = [(torch.randn(5, 4), torch.randint(3, (5,))) for _ in range(3)]
+    return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 3)), batches, uniform(0.5, 1), uniform(0.3, 0.7)
+
+
+def _observe_mldg(cls: type, model: nn.Module, batches: list[Batch], step_size: float, weight: float) -> Any:
+    generator = torch.Generator().manual_seed(integer(0, 999))
+    method = unregistered(cls, look_ahead=step_size, meta_weight=weight, rng=generator)
+    loss = as_tensor(total_of(method.loss(model, batches, 0.5)))
+    return with_gradients(loss, model[0].weight, model[2].weight)  # type: ignore[index, arg-type]
+
+
+class _FirstOrderMldg(Mldg):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        images, labels = batches[(held_out := int(torch.randint(len(batches), (), generator=self.rng)))]
+        seen, known = pool(batches[:held_out] + batches[held_out + 1 :])
+        loss, now = F.cross_entropy(model(seen), known), dict(model.named_parameters())
+        ahead = {
+            name: now[name] + (p - now[name]).detach() for name, p in step_ahead(loss, now, self.look_ahead).items()
+        }
+        return loss + self.meta_weight * F.cross_entropy(functional_call(model, ahead, images), labels)
+
+
+@exercise(
+    _mldg_case,
+    {
+        NO_GRAPH: _FirstOrderMldg,
+        "the judge sees the model as it is. Run it with the parameters after the step.": fixing(Mldg, look_ahead=0.0),
+        "`self.meta_weight` is not used.": fixing(Mldg, meta_weight=1.0),
+        "the judge's loss is missing.": fixing(Mldg, meta_weight=0.0),
+    },
+    observe=_observe_mldg,
+    may_use=(pool, dsfg.look_ahead),
+    parts=("the loss", "the first layer's gradient", "the last layer's gradient"),
+)
+class MyMldg(Mldg):
+    loss = Mldg.loss
+
+
+def _dsfg_case() -> tuple[nn.Module, Tensor, Tensor, Tensor, dict[str, float]]:
+    model = add_filter_groups(nn.Sequential(nn.Conv2d(3, 2, 4), nn.Tanh(), nn.Flatten(), nn.Linear(2, 3)), 2)
+    for parameter in model.parameters():
+        parameter.data.normal_(0, 0.3)
+    settings = {"alpha": uniform(0.2, 0.4), "beta": uniform(0.5, 0.9), "look_ahead": uniform(0.3, 0.6)}
+    return model, torch.rand(4, 3, 4, 4), torch.randint(3, (4,)), torch.arange(4) % 2, settings
+
+
+def _observe_dsfg(cls: type, model: Any, images: Tensor, labels: Tensor, domains: Tensor, settings: Any) -> Any:
+    terms = unregistered(cls, **settings).generator_terms(model, images, labels, domains)
+    if not isinstance(terms, dict) or sorted(terms) != (names := ["cross_domain", "entropy", "meta", "prior"]):
+        raise Misuse('return a dict with the keys "cross_domain", "prior", "entropy" and "meta".')
+    values = [as_tensor(terms[name]) for name in names]
+    return *values, with_gradients(torch.stack(values), model.generator.dense.bias)[1]
+
+
+class _DetachedDsfg(Dsfg):
+    def generator_terms(self, model: Any, *batch: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        terms = super().generator_terms(model, *batch)
+        return terms | {"meta": terms["meta"].detach()}
+
+
+@exercise(
+    _dsfg_case,
+    {
+        "the values are right, but the meta term gives the generator no gradient. Is something detached?": (
+            _DetachedDsfg
+        ),
+        "the judge sees the model as it is. Run it with the parameters after the step.": fixing(Dsfg, look_ahead=0.0),
+        "the prior and the entropy need their weights, `self.alpha` and `self.beta`.": (
+            fixing(Dsfg, alpha=1.0, beta=1.0)
+        ),
+    },
+    observe=_observe_dsfg,
+    may_use=(dsfg.prior_loss, dsfg.entropy_loss, dsfg.in_domain_weights, dsfg.WeightGenerator, dsfg.look_ahead),
+    parts=('"cross_domain"', '"entropy"', '"meta"', '"prior"', "the generator's gradient"),
+)
+class MyDsfg(Dsfg):
+    generator_terms = Dsfg.generator_terms

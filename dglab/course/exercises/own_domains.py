@@ -1,9 +1,12 @@
 """Lesson 8."""
 
 import torch
+from scipy.stats import binomtest
 from torch import Tensor
 
-from .base import exercise, integer
+from dglab.methods.batches import Batch
+
+from .base import exercise, integer, uniform
 
 
 def _leak_case() -> tuple[Tensor, Tensor]:
@@ -143,3 +146,66 @@ def neighbour_agreement(features: Tensor, groups: Tensor) -> Tensor:
 def gain_over_control(method: Tensor, control: Tensor) -> tuple[Tensor, Tensor]:
     gains = method - control
     return gains.mean(), gains.std() / len(gains) ** 0.5
+
+
+@exercise(
+    lambda: (3 * torch.randn(9, integer(3, 5)), torch.randint(3, (9,))),
+    {
+        "that is the largest logit. A confidence is a probability.": lambda z, y: (z.amax(1), z.argmax(1) == y),
+        "that is the probability of the true class, which needs the label. Take that of the model's own answer.": (
+            lambda z, y: (z.softmax(1)[torch.arange(len(y)), y], z.argmax(1) == y)
+        ),
+        "the softmax runs over the images. It must run over the classes.": (
+            lambda z, y: (z.softmax(0).amax(1), z.argmax(1) == y)
+        ),
+        "the second result holds the answers. Say whether each is right.": lambda z, y: tuple(z.softmax(1).max(1)),
+    },
+    parts=("the confidences", "the flags"),
+)
+def confidence_and_right(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    return logits.softmax(dim=1).amax(dim=1), logits.argmax(dim=1) == labels
+
+
+def _normal_interval(right: Tensor) -> tuple[Tensor, Tensor]:
+    share = right.float().mean()
+    reach = 1.96 * (share * (1 - share) / len(right)).sqrt()
+    return share - reach, share + reach
+
+
+@exercise(
+    lambda: (torch.arange(integer(12, 20)) >= integer(2, 4),),
+    {
+        "this is the plain interval, around the measured share. Use the two extra terms.": _normal_interval,
+        "the ends are swapped. Return the lower first.": lambda right: wilson_interval(right)[::-1],
+    },
+    crashes={"could not infer output dtype": "Call `.float()` on the flags before `.mean()`."},
+)
+def wilson_interval(right: Tensor) -> tuple[Tensor, ...]:
+    return tuple(torch.tensor(binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")).float())
+
+
+def _sites_case() -> tuple[Batch, list[Batch]]:
+    def site(n: int, clarity: float) -> Batch:
+        labels = torch.randint(4, (n,))
+        return torch.randn(n, 4) + clarity * torch.eye(4)[labels], labels
+
+    return site(80, 2), [site(integer(150, 200), uniform(0, 1.2)) for _ in range(integer(3, 4))]
+
+
+def _on_itself(source: Batch, sites: list[Batch]) -> tuple[Tensor, Tensor]:
+    truths = track_record(source, sites)[1]
+    return truths, truths
+
+
+@exercise(
+    _sites_case,
+    {
+        "the estimates use the sites' own labels. The threshold must come from the source.": _on_itself,
+        "the results are swapped. Return the estimates first.": lambda *case: track_record(*case)[::-1],
+    },
+    parts=("the estimates", "the true accuracies"),
+)
+def track_record(source: Batch, sites: list[Batch]) -> tuple[Tensor, Tensor]:
+    known, new = confidence_and_right(*source), [confidence_and_right(*site) for site in sites]
+    estimates = [estimated_accuracy(*known, confidence) for confidence, _ in new]
+    return torch.stack(estimates), torch.stack([right.float().mean() for _, right in new])

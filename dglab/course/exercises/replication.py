@@ -1,9 +1,13 @@
 """Lesson 7."""
 
+from itertools import product
+from typing import Any
+
 import torch
+from scipy import stats
 from torch import Tensor
 
-from .base import exercise, integer
+from .base import Function, Misuse, exercise, integer, uniform
 
 
 @exercise(
@@ -11,7 +15,7 @@ from .base import exercise, integer
     {
         "this is the standard deviation of one run. A mean of n runs varies less, by the root of n.": lambda x: x.std(),
         "divide by the square root of n, not by n.": lambda x: x.std() / len(x),
-        "the deviation of a sample divides by n - 1, which is `std`'s default.": (
+        "this divides by n. A sample's deviation divides by n - 1: torch does by default, and NumPy with `ddof=1`.": (
             lambda x: x.std(correction=0) / len(x) ** 0.5
         ),
     },
@@ -38,7 +42,9 @@ def paired_gain(method: Tensor, control: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _runs() -> tuple[Tensor, ...]:
-    return tuple(torch.rand(2, integer(3, 5), integer(6, 9)))
+    validation, target = torch.rand(2, integer(3, 5), integer(6, 9))
+    validation[0, [1, 4]] = 1.0  # a tie
+    return validation, target
 
 
 @exercise(
@@ -47,6 +53,9 @@ def _runs() -> tuple[Tensor, ...]:
         "this chooses by the target. That is the oracle's score.": lambda _, target: target.amax(dim=1),
         "these are the validation scores. Return the target's, at the same checkpoints.": lambda v, _: v.amax(dim=1),
         "this takes the last checkpoint, which need not validate best.": lambda _, target: target[:, -1],
+        "of checkpoints that tie, this takes the last. Take the first.": lambda v, t: honest_scores(
+            v.flip(1), t.flip(1)
+        ),
     },
 )
 def honest_scores(validation: Tensor, target: Tensor) -> Tensor:
@@ -79,3 +88,110 @@ def oracle_gain(validation: Tensor, target: Tensor) -> Tensor:
 )
 def best_of(luck: Tensor, n: int) -> Tensor:
     return luck[:, :n].amax(dim=1).mean()
+
+
+def _around(gains: Tensor, factor: float) -> tuple[Tensor, Tensor]:
+    return gains.mean() - factor * standard_error(gains), gains.mean() + factor * standard_error(gains)
+
+
+@exercise(
+    lambda: (torch.randn(integer(3, 6)),),
+    {
+        "1.96 is the factor for very many seeds. Ask Student's t.": lambda x: _around(x, 1.96),
+        "this is a 90% interval. Each side leaves out 2.5%.": lambda x: _around(x, stats.t.ppf(0.95, len(x) - 1)),
+        "n values have n - 1 degrees of freedom.": lambda x: _around(x, stats.t.ppf(0.975, len(x))),
+        "the ends are swapped. Return the lower first.": lambda x: t_interval(x)[::-1],
+    },
+)
+def t_interval(gains: Tensor) -> tuple[Tensor, Tensor]:
+    return _around(gains, stats.t.ppf(0.975, len(gains) - 1))
+
+
+@exercise(
+    lambda: (torch.randn(400, integer(3, 5)), uniform(1.2, 2)),
+    {
+        "this is the share of intervals that miss.": lambda *case: 1 - interval_coverage(*case),
+        "the intervals are too wide: a mean's error is the deviation divided by the root of n.": (
+            lambda x, factor: interval_coverage(x, factor * x.shape[1] ** 0.5)
+        ),
+        "an interval can miss on either side.": (
+            lambda x, factor: (x.mean(1) <= factor * (x.var(1) / x.shape[1]).sqrt()).float().mean()
+        ),
+    },
+    crashes={"could not infer output dtype": "Call `.float()` on the comparison before `.mean()`."},
+)
+def interval_coverage(gains: Tensor, factor: float) -> Tensor:
+    return (gains.mean(dim=1).abs() <= factor * (gains.var(dim=1) / gains.shape[1]).sqrt()).float().mean()
+
+
+def _names() -> list[str]:
+    return [f"site {number}" for number in torch.randperm(9)[: integer(3, 5)].tolist()]
+
+
+def _observe_splits(function: Function, names: list[str]) -> tuple[Tensor, ...]:
+    splits = function(given := list(names))
+    if given != names:
+        raise Misuse("your function changed its list of names. Build new lists.")
+    try:
+        splits = list(splits)
+        rows = [[name in sources for name in names] for sources, _ in splits]
+        return torch.tensor(rows), torch.tensor([names.index(target) for _, target in splits])
+    except (TypeError, ValueError) as error:
+        raise Misuse("return a list of pairs, each a list of the sources' names and then the target's name.") from error
+
+
+@exercise(
+    lambda: (_names(),),
+    {
+        "the target is among its own sources.": lambda names: [(names, target) for target in names],
+        "only the names after the target are its sources.": (
+            lambda names: [(names[n + 1 :], target) for n, target in enumerate(names)]
+        ),
+    },
+    observe=_observe_splits,
+    parts=("the sources", "the targets"),
+)
+def leave_one_out(names: list[str]) -> Any:
+    return [([name for name in names if name != target], target) for target in names]
+
+
+def _study_case() -> tuple[Function, list[str], list[int]]:
+    names, seeds = _names(), torch.randperm(20)[: integer(2, 3)].tolist()
+    keys = product(("method", "control"), names, seeds)
+    curves = {key: (torch.randint(3, (5,)) / 3, torch.rand(5)) for key in keys}
+
+    def train_once(variant: str, sources: list[str], target: str, seed: int) -> tuple[Tensor, Tensor]:
+        if (variant, target, seed) not in curves or sorted([*sources, target]) != sorted(names):
+            raise Misuse('`train_once` takes "method" or "control", the sources, the target, and one of the `seeds`.')
+        return curves[variant, target, seed]
+
+    return train_once, names, seeds
+
+
+def _study(train_once: Function, names: list[str], seeds: list[int], score: Function) -> Tensor:
+    """The gain of each seed on each target."""
+
+    def scores(variant: str) -> Tensor:
+        curves = [train_once(variant, *split, seed) for seed in seeds for split in leave_one_out(names)]
+        return score(*map(torch.stack, zip(*curves, strict=True))).view(len(seeds), -1)
+
+    return scores("method") - scores("control")
+
+
+@exercise(
+    _study_case,
+    {
+        "the sign is flipped. A gain is the method's score minus the control's.": lambda *case: -paired_study(*case),
+        "this chooses the checkpoint by the target.": lambda *case: _study(*case, lambda _, t: t.amax(1)).mean(1),
+        "this takes the last checkpoint.": lambda *case: _study(*case, lambda _, t: t[:, -1]).mean(1),
+        "this has a gain for each target. Average over them, for each seed.": lambda *case: _study(
+            *case, honest_scores
+        ),
+        "this has a gain for each run. Average over the targets, for each seed.": (
+            lambda *case: _study(*case, honest_scores).flatten()
+        ),
+    },
+    crashes={"Dimension out of range": "`train_once` returns one run's curves, and `honest_scores` wants a stack."},
+)
+def paired_study(train_once: Function, names: list[str], seeds: list[int]) -> Tensor:
+    return _study(train_once, names, seeds, honest_scores).mean(dim=1)

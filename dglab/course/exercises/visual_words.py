@@ -4,7 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .base import TRANSPOSED, exercise, integer
+from dglab import bovw
+
+from .base import TRANSPOSED, Function, exercise, integer, uniform
 
 
 @exercise(
@@ -111,3 +113,79 @@ def _fold_case() -> tuple[Tensor, int, int, int, int]:
 def fold_patches(patches: Tensor, height: int, width: int, size: int, stride: int) -> Tensor:
     geometry = height, width, size, stride
     return _summed(patches, *geometry) / _summed(torch.ones_like(patches), *geometry)
+
+
+def _clusters_case() -> tuple[Tensor, Tensor, int]:
+    vocabulary = torch.randn(integer(6, 8), 3)
+    vocabulary[2] = 50  # no descriptor is near this word
+    return torch.randn(300, 3), vocabulary, integer(2, 4)
+
+
+def _with_empty_word(value: float) -> Function:
+    return lambda d, v, n: k_means(d, v, n).index_fill(0, torch.tensor(2), value)
+
+
+@exercise(
+    _clusters_case,
+    {
+        "a word with no descriptors became 0 / 0. Leave it where it is.": _with_empty_word(torch.nan),
+        "this is one round only. Assign the descriptors anew in each round.": lambda d, v, n: k_means(d, v, 1),
+        "the words never move.": lambda d, v, n: v,
+    },
+)
+def k_means(descriptors: Tensor, vocabulary: Tensor, n_rounds: int) -> Tensor:
+    for _ in range(n_rounds):
+        members = F.one_hot(nearest_word(descriptors, vocabulary), len(vocabulary)).float().T
+        counts = members.sum(dim=1, keepdim=True)
+        vocabulary = (members @ descriptors / counts).where(counts > 0, vocabulary)
+    return vocabulary
+
+
+@exercise(
+    lambda: (torch.randn(4, integer(10, 14), 5), torch.randn(integer(6, 9), 5)),
+    {
+        "these are the shares. Take their square root.": lambda d, v: encode_images(d, v).square(),
+        "this is the root of the counts. Make them shares first.": lambda d, v: encode_images(d, v) * d.shape[1] ** 0.5,
+        "these are the words. Count them, for each image.": lambda d, v: bovw.nearest_word(d, v),
+    },
+    crashes={"1-d non-negative": "`word_histogram` takes the words of one image."},
+)
+def encode_images(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
+    return bovw.histograms(bovw.nearest_word(descriptors, vocabulary), len(vocabulary)).sqrt()
+
+
+@exercise(
+    lambda: (torch.rand(30, 7), torch.randint(4, (30,)), integer(5, 6), uniform(0.5, 2)),
+    {
+        "the ridge is missing.": lambda b, y, n, r: fit_classifier(b, y, n, 0),
+        "the ridge is added to every entry. It belongs on the diagonal.": (
+            lambda b, y, n, r: torch.linalg.solve(b.T @ b + r, b.T @ F.one_hot(y, n).float())
+        ),
+        "a class with no image has lost its column. Tell `one_hot` how many there are.": (
+            lambda b, y, n, r: fit_classifier(b, y, 4, r)
+        ),
+    },
+    crashes={"same dtype|scalar type": "`one_hot` returns whole numbers, and a matrix product needs floats."},
+)
+def fit_classifier(bags: Tensor, labels: Tensor, n_classes: int, ridge: float) -> Tensor:
+    gram = bags.T @ bags + ridge * torch.eye(bags.shape[1])
+    return torch.linalg.solve(gram, bags.T @ F.one_hot(labels, n_classes).float())
+
+
+def _bag_case() -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    descriptors, vocabulary, weights = torch.randn(101, 9, 4), torch.randn(12, 4), torch.randn(12, 3)
+    labels = (encode_images(descriptors, vocabulary) @ weights + 0.3 * torch.randn(101, 3)).argmax(dim=1)
+    return descriptors, labels, vocabulary, weights
+
+
+@exercise(
+    _bag_case,
+    {
+        "that is the number of right answers. Return their share.": lambda d, *rest: len(d) * bag_accuracy(d, *rest),
+        "that is a percentage. Return a share from 0 to 1.": lambda *case: 100 * bag_accuracy(*case),
+        "this takes the class with the lowest score.": lambda d, y, v, w: bag_accuracy(d, y, v, -w),
+    },
+    crashes={"could not infer output dtype": "Call `.float()` on the comparison before `.mean()`."},
+)
+def bag_accuracy(descriptors: Tensor, labels: Tensor, vocabulary: Tensor, weights: Tensor) -> Tensor:
+    return ((encode_images(descriptors, vocabulary) @ weights).argmax(dim=1) == labels).float().mean()

@@ -24,6 +24,12 @@ td { white-space: nowrap; }
 .message { white-space: pre-line; width: 100%; }
 .passed { background: #009e7322; }
 .wrong, .borrowed, .stopped { background: #d55e0022; }
+@media (max-width: 40rem) {
+  tr, td { display: block; }
+  tr { padding: 0.5rem 0.75rem; border-bottom: 1px solid #8886; }
+  tr:first-child { display: none; }
+  td { padding: 0; border: 0; }
+}
 """
 PAGE = """<!doctype html>
 <html lang="en">

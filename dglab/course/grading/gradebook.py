@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dglab.course.judging import WANTS_A_GPU
 from dglab.errors import DglabError
 from dglab.files import write_atomically, write_csv
 
@@ -15,7 +16,8 @@ from .process import Limits
 from .submissions import find_submissions
 
 FIRST_SEED = 1000  # `dglab.check` starts from 0
-PAGES = "[0-9][0-9][0-9]*_*.html"
+PAGES = ("[0-9][0-9][0-9]*_*.html", "*_assignsubmission_*_feedback_*.html")
+MOODLE = re.compile(r"[^/_]+_\d+_assignsubmission_[a-z]+")  # a student's name and number, in a download from Moodle
 
 
 def grade(
@@ -33,7 +35,7 @@ def grade(
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise DglabError(f"The table is a CSV file, such as grades.csv, got {out}.")
     pages = out.with_name(f"{out.stem}_feedback")
-    old_pages = list(pages.glob(PAGES))
+    old_pages = {path for pattern in PAGES for path in pages.glob(pattern)}
     if not overwrite and (out.exists() or old_pages):
         raise DglabError(f"{out if out.exists() else pages} exists. Choose another --out, or pass --overwrite.")
     submissions, others = find_submissions(folder)
@@ -56,6 +58,10 @@ def grade(
 
 def _page_name(number: int, result: Result) -> str:
     """The number keeps like names apart. The rest is short and plain enough for any file system."""
+    if student := MOODLE.search(result.file):  # it finds the owner of a feedback file by the same start
+        name, _, rest = student[0].partition("_")
+        name = " ".join(re.findall(r"\w+", name))[:40] or "Student"
+        return f"{name}_{rest}_feedback_{number:03}.html"
     words = re.findall(r"\w+", result.file.removesuffix(".ipynb"))
     return f"{number:03}_{'_'.join(words)[:50]}.html"
 
@@ -82,6 +88,8 @@ def _notes(result: Result) -> str:
     unusual = [
         f"{name}: {mark.message}"
         for name, mark in result.marks.items()
-        if mark.status in ("borrowed", "stopped") or "ModuleNotFoundError" in mark.message
+        if mark.status in ("borrowed", "stopped")
+        or "ModuleNotFoundError" in mark.message
+        or WANTS_A_GPU in mark.message
     ]
     return " ".join(" ".join([*result.notes, *unusual]).split())

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
+import nbformat
 from tqdm import tqdm
 
 from dglab.course.build import lessons, make_notebook
@@ -15,10 +17,17 @@ from dglab.course.exercises import EXERCISES
 from dglab.errors import DglabError
 
 from .process import SECONDS_TO_LOAD, Limits, Process, Stopped, clean_start
-from .statements import CHECK
+from .statements import parse_notebook
 from .submissions import Submission
 
 MAX_AT_ONCE = 4
+IN_VERSION_0_1 = frozenset(
+    """accuracy confusion_matrix change_contrast make_dark random_filter nearest_word word_histogram cut_patches
+    best_atom_fit fold_patches error_gradient soft_threshold safe_c ista refit unit_atoms dead_atoms biased_choice
+    reconstruction_loss loss_weights mix_maps mix_filters in_domain_weights prior_loss entropy_loss slope_by_hand
+    finite_difference look_ahead alignment meta_loss standard_error paired_gain honest_scores oracle_gain best_of
+    leaked_images confusion_counts balanced_accuracy neighbour_agreement gain_over_control""".split()  # noqa: SIM905
+)
 UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -56,11 +65,16 @@ def syllabus() -> dict[str, list[str]]:
 @cache
 def _course_exercises() -> dict[str, list[str]]:
     """Each lesson's exercises, in its order: the names that it passes to `dglab.check`."""
-    found = {}
-    for lesson in lessons():
-        code = "\n".join(cell.source for cell in make_notebook(lesson, False).cells if cell.cell_type == "code")
-        found[lesson] = [name for name in dict.fromkeys(CHECK.findall(code)) if name in EXERCISES]
-    return found
+    return {name: parse_notebook(nbformat.writes(make_notebook(name, False)).encode()).checked for name in lessons()}
+
+
+def _handed_out(contents: dict[str, Any]) -> dict[str, list[str]]:
+    """The syllabus of a notebook's own edition. Those of version 0.1 don't import `yours_or_ours`."""
+    if contents["has_builds"]:
+        return syllabus()
+    kept = IN_VERSION_0_1.union(contents["checked"], (name for name in EXERCISES if not EXERCISES.is_built_in(name)))
+    editions = {lesson: [name for name in names if name in kept] for lesson, names in syllabus().items()}
+    return {lesson: names or syllabus()[lesson] for lesson, names in editions.items()}
 
 
 def mark_all(submissions: list[Submission], limits: Limits, first_seed: int) -> list[Result]:
@@ -88,14 +102,14 @@ def _mark_notebook(submission: Submission, limits: Limits, first_seed: int) -> R
             return Result(file, notes=[plain(contents["problem"])])
         # Its checks say which lesson it is. A helper may happen to have the name of another lesson's exercise.
         names = set(contents["checked"] or contents["defined"])
-        defined = set(contents["defined"])
+        defined, edition = set(contents["defined"]), _handed_out(contents)
         found = [
             lesson
-            for lesson, exercises in syllabus().items()
+            for lesson, exercises in edition.items()
             if names.intersection(exercises) or len(defined.intersection(exercises)) > len(exercises) / 2
         ]
         marks: dict[str, Mark] = {}
-        for name in (name for lesson in found for name in syllabus()[lesson]):
+        for name in (name for lesson in found for name in edition[lesson]):
             failed = [earlier for earlier, mark in marks.items() if not mark.points]
             marks[name] = _mark_answer(process, name, failed, first_seed)
     notes = [plain(f"Skipped {error}.") for error in contents["syntax_errors"]]

@@ -11,9 +11,12 @@ from .submissions import Submission
 WORDS = {"passed": "passed", "blank": "to do", "wrong": "not yet", "borrowed": "calls dglab", "stopped": "stopped"}
 
 
-def progress(folder: str | Path = "lessons") -> str:
-    """A report on the notebooks in `folder`, apart from the solved copies. The inputs are those of `dglab.check`."""
-    folder = Path(folder).expanduser().resolve()
+def progress(folder: str | Path | None = None) -> str:
+    """A report on the notebooks in `folder`, apart from the solved copies. The inputs are those of `dglab.check`.
+
+    The default is `lessons` if there is such a folder, and otherwise the current one, as in JupyterLab's terminal.
+    """
+    folder = Path(folder or ("lessons" if Path("lessons").is_dir() else ".")).expanduser().resolve()
     paths = [path for path in sorted(folder.glob("[!.]*.ipynb")) if not path.stem.endswith("_solved")]
     if not paths:
         raise DglabError(f"{folder} holds no notebooks of yours. Name the folder that `dglab start` made.")

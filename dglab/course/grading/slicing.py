@@ -12,10 +12,12 @@ TRAINS_OR_EXPLORES = re.compile(r"\b(dglab\.train|explorers\.\w+)\(")
 
 
 def is_blank(statement: Statement) -> bool:
-    """A function as it was handed out, with nothing but a docstring and a `raise`."""
-    match statement.node:
-        case ast.FunctionDef(body=[ast.Raise()] | [ast.Expr(ast.Constant()), ast.Raise()]):
-            return "NotImplementedError" in statement.needs_when_called
+    """A function as it was handed out, with nothing but a docstring and a `raise`, or a class with such a method."""
+    functions = statement.node.body if isinstance(statement.node, ast.ClassDef) else [statement.node]
+    for function in functions:
+        match function:
+            case ast.FunctionDef(body=[ast.Raise()] | [ast.Expr(ast.Constant()), ast.Raise()]):
+                return "NotImplementedError" in statement.needs_when_called
     return False
 
 
@@ -30,7 +32,8 @@ def _defines(statement: Statement, name: str) -> bool:
     match statement.node:
         case ast.Assign(value=ast.Lambda()) | ast.AnnAssign(value=ast.Lambda()):
             return True
-    return any(isinstance(node, ast.FunctionDef) and node.name == name for node in ast.walk(statement.node))
+    nodes = ast.walk(statement.node)
+    return any(isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name for node in nodes)
 
 
 def needed_by(

@@ -1,5 +1,7 @@
 """Split a notebook into its top-level statements, and note the names that each one sets and needs. Nothing is run."""
 
+import __future__
+
 import ast
 import dis
 import json
@@ -17,8 +19,8 @@ from dglab.errors import DglabError
 MAX_BLOCKS = 8  # in a run; with no bound, a long paste of text would take minutes to reject
 WRAPPING_MAGIC = re.compile(r"^%%(time|capture|prun)\b.*|(?<![^\n ])%time +", re.MULTILINE)  # these just run code
 BLOCK_START = re.compile(r"^(?![\s#)\]}]|$|(?:else|elif|except|finally)\b)", re.MULTILINE)
-DEFINITION = re.compile(r"^ *def +(\w+)", re.MULTILINE)
-CHECK = re.compile(r"\bcheck\(\s*(\w+)\s*\)")
+DEFINITION = re.compile(r"^ *(?:def|class) +(\w+)", re.MULTILINE)
+LAZY_ANNOTATIONS = __future__.annotations.compiler_flag  # as after `from __future__ import annotations`
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,16 @@ class Notebook:
     statements: list[Statement] = field(default_factory=list)
     syntax_errors: list[str] = field(default_factory=list)
     broken: dict[str, str] = field(default_factory=dict)  # a function that could not be read, and its syntax error
-    checked: set[str] = field(default_factory=set)  # the names that it passes to `dglab.check`
+
+    @cached_property
+    def checked(self) -> list[str]:
+        """The names that it passes to `dglab.check`, in order."""
+        names = []
+        for node in (node for statement in self.statements for node in ast.walk(statement.node)):
+            match node:
+                case ast.Call(ast.Attribute(attr="check") | ast.Name("check"), [ast.Name(name)]):
+                    names.append(name)
+        return list(dict.fromkeys(names))
 
 
 def parse_notebook(content: bytes) -> Notebook:
@@ -78,7 +89,6 @@ def parse_notebook(content: bytes) -> Notebook:
         raise DglabError("The file is JSON, but has no list of cells such as Jupyter saves.") from error
     notebook = Notebook()
     for cell, source in enumerate(cells):
-        notebook.checked.update(CHECK.findall(source))
         _add_cell(notebook, WRAPPING_MAGIC.sub("", source.replace("\r\n", "\n")), cell)
     return notebook
 
@@ -113,7 +123,7 @@ def _compiled(source: str, cell: int, filename: str) -> list[Statement]:
             nodes += [ast.copy_location(ast.ImportFrom(node.module, [alias], node.level), node) for alias in node.names]
         else:
             nodes.append(node)
-    return [Statement(node, compile(ast.Module([node], []), filename, "exec"), cell) for node in nodes]
+    return [Statement(n, compile(ast.Module([n], []), filename, "exec", LAZY_ANNOTATIONS), cell) for n in nodes]
 
 
 def _names(code: CodeType, *operations: str) -> set[str]:

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
@@ -21,6 +21,10 @@ class Submission:
     path: Path  # the file on disk
     members: tuple[int, ...] = ()  # its place in that zip, and in a zip within. Names in a zip can repeat.
     problem: str = ""  # why it can't be read, if that is known already
+
+    @property
+    def needs_a_row(self) -> bool:
+        return bool(self.problem) or self.name.lower().endswith(NOTEBOOK_ENDINGS)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -52,7 +56,7 @@ def find_submissions(source: Path) -> tuple[list[Submission], list[str]]:
     else:
         files = _inside(Submission("", source))
     files.sort(key=lambda file: file.name)
-    notebooks = [file for file in files if file.problem or file.name.lower().endswith(NOTEBOOK_ENDINGS)]
+    notebooks = [file for file in files if file.needs_a_row]
     if not notebooks:
         raise DglabError(f"{source} holds no notebooks (.ipynb files).")
     return notebooks, [file.name for file in files if file not in notebooks]
@@ -60,7 +64,8 @@ def find_submissions(source: Path) -> tuple[list[Submission], list[str]]:
 
 def _is_litter(name: str) -> bool:
     """Hidden files and folders, such as .ipynb_checkpoints, and what file managers leave behind."""
-    return any(part in LITTER or (part.startswith(".") and part != "..") for part in PureWindowsPath(name).parts)
+    parts = PureWindowsPath(name).parts
+    return any(part in LITTER or (part.startswith(".") and part not in ("..", ".ipynb")) for part in parts)
 
 
 def _unpacked(file: Submission) -> list[Submission]:
@@ -68,18 +73,17 @@ def _unpacked(file: Submission) -> list[Submission]:
     if not file.name.lower().endswith(".zip") or len(file.members) == MAX_ZIP_DEPTH:
         return [file]
     try:
-        return _inside(file)
+        files = _inside(file)
     except DglabError as error:
-        return [Submission(file.name, file.path, file.members, str(error))]
+        return [replace(file, problem=str(error))]
+    return files if any(each.needs_a_row for each in files) else [replace(file, problem="The zip holds no notebook.")]
 
 
 def _inside(archive: Submission) -> list[Submission]:
     label = archive.name or archive.path
     try:
-        with archive.open() as file, zipfile.ZipFile(file, metadata_encoding="utf-8") as opened:
+        with archive.open() as file, zipfile.ZipFile(file) as opened:
             names = [info.filename.replace("\\", "/") for info in opened.infolist()]
-    except UnicodeDecodeError as error:
-        raise DglabError(f"The names in {label} are not in UTF-8. Unpack it, and grade the folder.") from error
     except Exception as error:  # damage, a password or an unknown compression each raise their own kind
         raise DglabError(f"{label} can't be read as a zip ({error}).") from error
     prefix = f"{archive.name}/" if archive.name else ""

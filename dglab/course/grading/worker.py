@@ -16,8 +16,9 @@ from unittest.mock import MagicMock
 import torch
 
 import dglab
-from dglab.course.checking import Watched, judge
 from dglab.course.exercises import EXERCISES
+from dglab.course.judging import judge
+from dglab.course.watching import Watched
 from dglab.errors import DglabError
 
 from .slicing import find_answer, needed_by
@@ -41,6 +42,7 @@ class Worker:
         return {
             "defined": [name for name in EXERCISES if name in defined],
             "checked": [name for name in EXERCISES if name in self.notebook.checked],
+            "has_builds": "yours_or_ours" in defined,
             "syntax_errors": self.notebook.syntax_errors[:5],
         }
 
@@ -58,10 +60,10 @@ class Worker:
         statements = [self.notebook.statements[each] for each in places]
         answer, errors = _define(name, statements, self.notebook.statements[place], _namespace() | solutions)
         if not callable(answer):
-            return "wrong", "\n".join(["no function of this name could be defined.", *errors])[:MAX_CHARACTERS]
-        watched = Watched(answer, [*EXERCISES[name].may_use, *solutions.values()])
+            return "wrong", "\n".join(["no function or class of this name could be defined.", *errors])[:MAX_CHARACTERS]
+        watched = Watched(EXERCISES[name], answer, solutions.values())
         try:
-            verdict = judge(EXERCISES[name], watched, first_seed)
+            verdict = judge(EXERCISES[name], watched.answer, first_seed)
         except BaseException as error:  # such as sys.exit()
             return "stopped", f"your code ended with {_describe(error)}"
         if watched.borrowed:

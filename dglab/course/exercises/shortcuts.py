@@ -1,0 +1,179 @@
+"""Lesson 9."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dglab.methods import GroupDro, Irm, Method, pool
+from dglab.methods.batches import Batch, by_source, risks
+
+from .base import Function, as_tensor, exercise, fixing, integer, total_of, uniform, unregistered, with_gradients
+
+
+@exercise(
+    lambda: (uniform(0.15, 0.35), uniform(0.05, 0.14)),
+    {
+        "that is the chance that the shape is right.": lambda *case: 1 - chance_colour_wins(*case),
+        "that is the chance of this disagreement. Divide it by the chance of either.": lambda n, f: n * (1 - f),
+        "that is the colour's accuracy on all images. Count only those where the cues disagree.": lambda n, f: 1 - f,
+    },
+)
+def chance_colour_wins(label_noise: float, flip: float) -> float:
+    return label_noise * (1 - flip) / (label_noise * (1 - flip) + (1 - label_noise) * flip)
+
+
+def _groups_case() -> tuple[Tensor, Tensor, int]:
+    n_groups = integer(3, 5)
+    groups = torch.cat([torch.arange(n_groups), torch.randint(n_groups, (60,))])
+    return torch.rand(len(groups)) < 0.6, groups, n_groups
+
+
+@exercise(
+    _groups_case,
+    {
+        "these are counts. Divide each by its group's size.": lambda r, g, n: g.bincount(r.float()),
+        "this divides by all the images. Divide by the group's own.": lambda r, g, n: g.bincount(r.float()) / len(g),
+    },
+    crashes={"could not infer output dtype": "Call `.float()` on the flags before `.mean()`."},
+)
+def group_accuracies(right: Tensor, groups: Tensor, n_groups: int) -> Tensor:
+    return groups.bincount(right.float(), n_groups) / groups.bincount(minlength=n_groups)
+
+
+def _sources() -> tuple[nn.Module, list[Batch]]:
+    sizes = [integer(4, 9) for _ in range(integer(2, 3))]
+    return nn.Linear(4, 3), [(3 * torch.randn(n, 4), torch.randint(3, (n,))) for n in sizes]
+
+
+@exercise(
+    _sources,
+    {
+        "the values are right, but no gradient passes. `torch.tensor` copies numbers, and `torch.stack` keeps graphs.": (
+            lambda *case: source_risks(*case).detach()
+        ),
+        "this is their mean. Return one for each source.": lambda *case: source_risks(*case).mean(),
+    },
+    observe=lambda function, model, batches: with_gradients(function(model, batches), model.weight),
+    may_use=(pool, by_source),
+)
+def source_risks(model: nn.Module, batches: list[Batch]) -> Tensor:
+    return risks(model(pool(batches)[0]), batches)
+
+
+def _observe_dro(cls: type, model: Any, batches: list[Batch], step_size: float) -> tuple[Tensor, ...]:
+    method = unregistered(cls, dro_step=step_size)
+    method.setup(model, len(batches))
+    losses = [as_tensor(total_of(method.loss(model, batches, progress))) for progress in (0.0, 0.1, 0.2)]
+    return losses[0], *with_gradients(losses[-1], model.weight)
+
+
+class _Forgetful(GroupDro):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
+        self.setup(model, len(batches))
+        return super().loss(model, batches, progress)
+
+
+class _Attached(GroupDro):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
+        self.log_q = (self.log_q + self.dro_step * source_risks(model, batches)).log_softmax(dim=0)
+        return self.log_q.exp() @ source_risks(model, batches)
+
+
+@exercise(
+    lambda: (*_sources(), uniform(0.5, 1)),
+    {
+        "the weights stay even, so this is ERM. Update them before you use them.": fixing(GroupDro, dro_step=0.0),
+        "the weights start afresh at every step. Keep them on `self`.": _Forgetful,
+        "the values are right, but the gradient passes through the weights too. Update them with detached risks.": (
+            _Attached
+        ),
+    },
+    observe=_observe_dro,
+    may_use=(pool, by_source),
+    parts=("the first step's loss", "the third step's loss", "the third step's gradient"),
+)
+class MyGroupDro(GroupDro):
+    setup, loss = GroupDro.setup, GroupDro.loss
+
+
+def _observe_penalty(function: Function, logits: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+    logits = logits.clone().requires_grad_()
+    return with_gradients(function(logits, labels), logits)
+
+
+def _slopes(logits: Tensor, labels: Tensor) -> Tensor:
+    return ((logits.softmax(dim=1) - F.one_hot(labels, logits.shape[1])) * logits).sum(dim=1)
+
+
+@exercise(
+    lambda: (2 * torch.randn(7, 3), torch.randint(3, (7,))),
+    {
+        "the value is right, but no gradient passes. Keep the slope's graph.": lambda *case: irm_penalty(
+            *case
+        ).detach(),
+        "this is the slope. Square it.": lambda *case: _slopes(*case).mean(),
+        "this squares each image's slope. Square the slope of the mean loss.": (
+            lambda *case: _slopes(*case).square().mean()
+        ),
+    },
+    crashes={
+        "does not require grad": "The scale must be a tensor with `requires_grad=True`.",
+        "tuple": "`autograd.grad` returns a tuple.",
+    },
+    observe=_observe_penalty,
+)
+def irm_penalty(logits: Tensor, labels: Tensor) -> Tensor:
+    return _slopes(logits, labels).mean().square()
+
+
+def _observe_irm(cls: type, model: Any, batches: list[Batch], weight: float, start: float) -> tuple[Tensor, ...]:
+    method = unregistered(cls, irm_weight=weight, irm_start=start)
+    early, late = (as_tensor(total_of(method.loss(model, batches, progress))) for progress in (start - 0.05, start))
+    return early, *with_gradients(late, model.weight)
+
+
+def _irm_loss(model: nn.Module, batches: list[Batch], weight: float) -> tuple[Tensor, Tensor]:
+    logits = model(pool(batches)[0])
+    parts = zip(by_source(logits, batches), batches, strict=True)
+    penalty = torch.stack([irm_penalty(part, labels) for part, (_, labels) in parts]).mean()
+    return risks(logits, batches).mean(), weight * penalty
+
+
+class _Undivided(Irm):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        return sum(_irm_loss(model, batches, self.weight(progress)))
+
+
+class _Pooled(Irm):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        images, labels = pool(batches)
+        return source_risks(model, batches).mean() / self.weight(progress) + irm_penalty(model(images), labels)
+
+
+class _Divided(Method):
+    irm_weight: float = 100.0
+    irm_start: float = 0.4
+
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        weight = self.irm_weight if progress >= self.irm_start else 1.0
+        return sum(_irm_loss(model, batches, weight)) / weight
+
+
+@exercise(
+    lambda: (*_sources(), uniform(3, 9), uniform(0.2, 0.6)),
+    {
+        "the loss is not divided by the penalty's weight.": _Undivided,
+        "this is the penalty of all images together. Each source needs its own.": _Pooled,
+        "the penalty has its full weight from the start.": fixing(_Divided, irm_start=0.0),
+        "the penalty never gets its full weight. It has that as soon as `progress` reaches `irm_start`.": (
+            fixing(_Divided, irm_start=2.0)
+        ),
+    },
+    observe=_observe_irm,
+    may_use=(pool, by_source),
+    parts=("the loss before `irm_start`", "the loss from `irm_start` on", "its gradient"),
+)
+class MyIrm(_Divided):
+    loss = _Divided.loss

@@ -1,0 +1,160 @@
+"""Lesson 10."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dglab.models.bags import Bag, pooled
+from dglab.models.encoders import Features
+
+from .base import TRANSPOSED, Function, exercise, integer, uniform
+
+
+@exercise(
+    lambda: (torch.randn(3, 5, 7), 2 * torch.randn(7)),
+    {
+        "these are dot products. Divide by both lengths.": lambda tokens, query: tokens @ query,
+        "the query's length is still in it.": lambda tokens, query: F.normalize(tokens, dim=2) @ query,
+    },
+)
+def token_similarity(tokens: Tensor, query: Tensor) -> Tensor:
+    return F.cosine_similarity(tokens, query, dim=2)
+
+
+def _pursue(tokens: Tensor, atoms: Tensor, n_active: int, slip: str = "") -> Tensor:
+    codes, residual = tokens.new_zeros(len(tokens), len(atoms)), tokens
+    for _ in range(n_active):
+        amount, best = (residual @ atoms.T).max(dim=1, keepdim=True)
+        amount = amount if slip == "negative" else amount.relu()
+        codes = codes.scatter(1, best, amount) if slip == "replaces" else codes.scatter_add(1, best, amount)
+        residual = tokens if slip == "no residual" else residual - amount * atoms[best[:, 0]]
+    return codes
+
+
+def _atoms() -> Tensor:
+    """Alike, so that some tokens match none, and some take one twice."""
+    return F.normalize(torch.randn(6, 4) + 0.7, dim=1)
+
+
+@exercise(
+    lambda: (torch.randn(200, 4), _atoms(), integer(4, 6)),
+    {
+        "the same atom is taken every time. Match what is left of the token.": lambda *x: _pursue(*x, "no residual"),
+        "a token that matches no atom gets a negative code. Stop at zero.": lambda *x: _pursue(*x, "negative"),
+        "an atom can be chosen twice, and its first amount is lost. Add to the code.": (
+            lambda *x: _pursue(*x, "replaces")
+        ),
+    },
+    crashes=TRANSPOSED,
+)
+def pursue(tokens: Tensor, atoms: Tensor, n_active: int) -> Tensor:
+    return _pursue(tokens, atoms, n_active)
+
+
+def _learning_case() -> tuple[Tensor, Iterator[Tensor], int, float]:
+    return _atoms(), iter([torch.randn(80, 4) + 0.5 for _ in range(3)]), integer(2, 3), uniform(0.2, 0.4)
+
+
+def _learn(atoms: Tensor, batches: Iterable[Tensor], n_active: int, rate: float, normalise: bool = True) -> Tensor:
+    for tokens in batches:
+        codes = pursue(tokens, atoms, n_active)
+        pull = codes.T @ (tokens - codes @ atoms) / (codes.square().sum(dim=0)[:, None] + 1e-6)
+        atoms = F.normalize(atoms + rate * pull, dim=1) if normalise else atoms + rate * pull
+    return atoms
+
+
+@exercise(
+    _learning_case,
+    {
+        "the atoms leave unit length. Scale them back after each step.": lambda *case: _learn(*case, normalise=False),
+        "the atoms move away from what is left unexplained.": lambda m, batches, k, r: _learn(m, batches, k, -r),
+        "`rate` is not used.": lambda m, batches, k, r: _learn(m, batches, k, 1),
+        "this stops after one batch. Is the `return` inside the loop?": (
+            lambda m, batches, k, r: _learn(m, [next(batches)], k, r)
+        ),
+    },
+    crashes=TRANSPOSED | {"must match the size": "Each atom has one divisor. Keep them as a column, (atom, 1)."},
+)
+def learn_dictionary(atoms: Tensor, batches: Iterable[Tensor], n_active: int, rate: float) -> Tensor:
+    return _learn(atoms, batches, n_active, rate)
+
+
+def _observe_bag(make: Function, tokens: Tensor, centre: Tensor, atoms: Tensor, n_active: int) -> tuple[Any, ...]:
+    bag = make(centre, atoms, n_active).eval()
+    return bag.codes(tokens), bag(Features(tokens.mean(dim=(2, 3)), tokens))
+
+
+def _bag_with(**methods: Function) -> Function:
+    return lambda *settings: type("MyBag", (MyBag,), methods)(*settings)
+
+
+@exercise(
+    lambda: (torch.randn(2, 4, 3, 5) + 1, torch.rand(4), _atoms(), integer(2, 3)),
+    {
+        "the tokens are scrambled: `reshape` can't move the features to the last axis. Transpose first.": _bag_with(
+            code=lambda self, x: pursue(x.reshape(-1, x.shape[1]), self.atoms, self.n_active).view(len(x), -1, 6)
+        ),
+        "the square root is missing.": _bag_with(
+            forward=lambda self, x: F.normalize(self.codes(x.tokens).mean(1)) * 6**0.5
+        ),
+        "these bags have length 1. Their length must be the root of the number of atoms.": _bag_with(
+            forward=lambda self, x: pooled(self.codes(x.tokens)) / 6**0.5
+        ),
+    },
+    crashes=TRANSPOSED,
+    observe=_observe_bag,
+    may_use=(Bag.__init__, Bag.codes),
+    parts=("`code`", "`forward`"),
+)
+class MyBag(Bag):
+    atoms: Tensor
+
+    def __init__(self, centre: Tensor, atoms: Tensor, n_active: int) -> None:
+        super().__init__(len(centre))
+        self.centre, self.n_active = centre[:, None, None], n_active
+        self.register_buffer("atoms", atoms)
+
+    def code(self, centred: Tensor) -> Tensor:
+        return pursue(centred.flatten(2).mT.flatten(0, 1), self.atoms, self.n_active).unflatten(0, (len(centred), -1))
+
+    def forward(self, features: Features) -> Tensor:
+        return pooled(self.codes(features.tokens))
+
+
+@exercise(
+    lambda: (torch.rand(7), torch.randn(5, 7), integer(0, 1), integer(2, 4)),
+    {
+        "these are the votes for the first class alone. Subtract its rival's.": lambda b, w, c, r: b * w[c],
+        "the sign is flipped.": lambda b, w, c, r: atom_votes(b, w, r, c),
+        "this is their sum. Return one for each atom.": lambda *case: atom_votes(*case).sum(),
+    },
+)
+def atom_votes(bag: Tensor, weight: Tensor, label: int, rival: int) -> Tensor:
+    return bag * (weight[label] - weight[rival])
+
+
+def _suspects_case() -> tuple[Tensor, Tensor, Tensor]:
+    cells = torch.cat([torch.arange(4), torch.randint(4, (40,))])
+    return torch.rand(44, integer(5, 8)), cells % 2 == 0, cells < 2
+
+
+def _lead(bags: Tensor, of_class: Tensor, among: Tensor) -> Tensor:
+    return bags[among & of_class].mean(dim=0) - bags[among & ~of_class].mean(dim=0)
+
+
+@exercise(
+    _suspects_case,
+    {
+        "this is the lead in this source alone, which a true concept has too.": _lead,
+        "the sign is flipped.": lambda *case: -shortcut_gap(*case),
+        "the second lead is taken over all sources. Leave this one out.": (
+            lambda b, c, s: _lead(b, c, s) - _lead(b, c, torch.ones_like(s))
+        ),
+    },
+    crashes={"ambiguous": "`and` and `not` take single values. For tensors of flags, use `&` and `~`."},
+)
+def shortcut_gap(bags: Tensor, of_class: Tensor, in_source: Tensor) -> Tensor:
+    return _lead(bags, of_class, in_source) - _lead(bags, of_class, ~in_source)

@@ -1,0 +1,102 @@
+"""Run an answer on fresh inputs, and name the likely mistake if it is wrong. The check and the grader share this."""
+
+import linecache
+import re
+import traceback
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from dglab.experiments.randomness import globally_seeded
+
+from .exercises.base import NO_RETURN, Exercise, Function, Misuse, as_tensor
+
+N_CASES = 6
+WANTS_A_GPU = "it asks for a GPU, and answers are run on the CPU. Leave tensors on the device of the arguments."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """It is true if the answer passed, so that a cell can go on with `if dglab.check(answer):`."""
+
+    status: Literal["passed", "blank", "wrong"]
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def _ipython_display_(self) -> None:
+        """`check` has already printed it."""
+
+
+def judge(exercise: Exercise, answer: Function, first_seed: int = 0) -> Verdict:
+    for seed in range(first_seed, first_seed + N_CASES):
+        expected = _outcome(exercise, exercise.solution, seed)
+        try:
+            actual = _outcome(exercise, answer, seed, len(expected))
+        except Misuse as error:
+            return Verdict("wrong", str(error))
+        except Exception as error:
+            if isinstance(error, NotImplementedError) and not error.args:  # torch's own have a message
+                return Verdict("blank", "not answered yet. Replace the `raise` line with your code.")
+            return Verdict("wrong", _describe_crash(exercise, error))
+        if not _close(actual, expected):
+            for hint, mistake in exercise.mistakes.items():
+                if _close(actual, _outcome(exercise, mistake, seed)):
+                    return Verdict("wrong", hint)
+            return Verdict("wrong", _describe(actual, expected, exercise.parts))
+    return Verdict("passed", "correct.")
+
+
+def _outcome(exercise: Exercise, function: Function, seed: int, n_parts: int = 1) -> list[Tensor]:
+    """What `function` returns on the inputs for `seed`, as a list of tensors. A list may stand for a tuple."""
+    with globally_seeded(seed), torch.enable_grad():
+        inputs = exercise.inputs()
+        before = [value.clone() if isinstance(value, Tensor) else None for value in inputs]
+        result = exercise.observe(function, *inputs)
+    if any(old is not None and not torch.equal(old, new) for old, new in zip(before, inputs, strict=True)):
+        raise Misuse("your function changed one of its arguments. Build a new tensor, or work on a `.clone()`.")
+    parts: Any = result if isinstance(result, tuple) or (isinstance(result, list) and n_parts > 1) else (result,)
+    if any(part is None for part in parts):
+        raise Misuse(NO_RETURN)
+    tensors = [as_tensor(part).detach() for part in parts]
+    if not all(tensor.is_cpu for tensor in tensors):
+        raise Misuse(WANTS_A_GPU)
+    return [tensor.double() for tensor in tensors]
+
+
+def _close(actual: list[Tensor], expected: list[Tensor]) -> bool:
+    return len(actual) == len(expected) and all(
+        a.shape == e.shape and torch.allclose(a, e, rtol=2e-3, atol=2e-4, equal_nan=True)
+        for a, e in zip(actual, expected, strict=True)
+    )
+
+
+def _describe_crash(exercise: Exercise, error: Exception) -> str:
+    if re.search("CUDA|NVIDIA", str(error)):
+        return WANTS_A_GPU
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(f, n) for f, n in frames if not re.match(r"(dglab|torch|numpy|scipy)\b", f.f_globals.get("__name__", ""))]
+    lines = [linecache.getline(frame.f_code.co_filename, number).strip() for frame, number in own[-1:]]
+    hints = [hint for pattern, hint in exercise.crashes.items() if re.search(pattern, str(error))]
+    where = [f"The line was `{line}`." for line in lines if line]
+    return "\n  ".join([f"your code raised {type(error).__name__}: {error}", *where, *hints[:1]])
+
+
+def _describe(actual: list[Tensor], expected: list[Tensor], names: tuple[str, ...]) -> str:
+    if len(actual) != len(expected):
+        return f"expected {len(expected)} returned value(s), got {len(actual)}."
+    part = next(n for n in range(len(actual)) if not _close([actual[n]], [expected[n]]))
+    got, wanted, where = actual[part], expected[part], f"in {names[part]}, " if part < len(names) else ""
+    if got.shape != wanted.shape:
+        swapped = " Are two axes swapped?" if sorted(got.shape) == sorted(wanted.shape) else ""
+        return f"{where}expected shape {tuple(wanted.shape)} on the test input, got {tuple(got.shape)}.{swapped}"
+    if not got.abs().max() < 1e4 * max(1.0, float(wanted.abs().max())):
+        return f"{where}the values blow up or are not finite. Look for a step that diverges, or a division by zero."
+    worst = int((got - wanted).abs().argmax())
+    return (
+        f"{where}a value is {got.flatten()[worst]:.4g} where {wanted.flatten()[worst]:.4g} "
+        "was expected. Try a tiny example by hand, or open the hint."
+    )
