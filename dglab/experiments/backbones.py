@@ -89,7 +89,7 @@ def _opened(origin: hub.Origin, layer: int | None, resolution: int | None) -> tu
     with torch.random.fork_rng(devices=[]):
         if origin.name in shipped_runs() or Path(origin.name, RECORD).is_file():
             model: Any = load_model(origin.name)
-            encoder = model.backbone.encoder() if isinstance(model, OnFeatures) else ClassifierEncoder(model).eval()
+            encoder = model.backbone.encoder() if isinstance(model, OnFeatures) else ClassifierEncoder(model).eval()  # type: ignore[operator]
         else:
             encoder = hub.open_encoder(origin)
         summary, tokens = encoder(torch.zeros(1, 3, 8, 8, device=encoder.mean.device), layer, resolution)

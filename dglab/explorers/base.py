@@ -13,7 +13,7 @@ from IPython import get_ipython
 from traitlets import TraitError
 
 from dglab.errors import DglabError, unknown_name
-from dglab.plots.theme import Figure, as_text, show_png
+from dglab.plots.theme import Figure, Finder, as_text, show_png
 from dglab.views.base import ALL as ALL
 from dglab.views.base import Control
 
@@ -42,6 +42,7 @@ class Explorer:
         )
         self.message, self._aids = widgets.HTML(), PictureAids(self.picture, self.click)
         self._held = False
+        self._zones: list[tuple[Any, Any, Finder]] = []
         self._redraw()
 
         plain = [control for control in controls.values() if control is not beside]

@@ -13,7 +13,7 @@ SHAPE, COLOUR = torch.linspace(0, 3.5, 176), torch.linspace(-0.5, 3.5, 201)  # t
 
 
 def risk_and_slope(label_noise: float, flip: float) -> tuple[Tensor, Tensor]:
-    """A domain's expected loss, and IRM's slope, for each pair of weights. Each cue is +1 if it is right, or else -1."""
+    """A domain's expected loss, and IRM's slope, for each pair of weights. A cue is +1 if right, or else -1."""
     risk = slope = torch.zeros(len(SHAPE), len(COLOUR))
     for shape, chance_of_shape in ((1, 1 - label_noise), (-1, label_noise)):
         for colour, chance_of_colour in ((1, 1 - flip), (-1, flip)):

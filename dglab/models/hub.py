@@ -112,7 +112,7 @@ def _from_timm(name: str, **options: Any) -> Encoder:
     return TimmEncoder(network, own["mean"], own["std"], own["input_size"][-1], any_side).eval()
 
 
-def _from_transformers(name: str, options: dict[str, str]) -> Encoder:
+def _from_transformers(name: str, options: dict[str, Any]) -> Encoder:
     from transformers import AutoImageProcessor, AutoModel
 
     with _quiet_transformers():

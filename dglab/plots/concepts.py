@@ -17,7 +17,7 @@ from .theme import ACCENT, INK, MUTED, PALE, SECOND, Figure, domain_colours, the
 
 N_ROWS, N_COLUMNS, N_EXAMPLES = 8, 6, 5
 RING = "#ee3377"
-CROP, TILE = 0.5, 56  # an atom's tile: its share of the image's side, and its pixels
+CROP, TILE = 0.7, 56  # an atom's tile: its share of the image's side, and its pixels
 
 
 class Shelf(NamedTuple):
@@ -39,21 +39,18 @@ class Overview(NamedTuple):
     off: Sequence[int]
 
 
-def spotlit(pictures: Tensor, places: Tensor) -> Tensor:
+def spotlit(pictures: Tensor, places: Tensor, ringed: bool = True) -> Tensor:
     """uint8 pictures, veiled except where `places` (image, row, column) are strong, with a line round those parts."""
-    strength = places / places.amax(dim=(1, 2), keepdim=True).clamp(min=1e-9)
-    strength = F.interpolate(strength[:, None], pictures.shape[2:], mode="bicubic")
-    inside = strength > 0.3
-    ring = torch.zeros_like(inside)
-    for axis in (2, 3):
-        for shift in (-2, 2):
-            ring |= inside != inside.index_select(
-                axis, (torch.arange(inside.shape[axis]) + shift).clamp(0, inside.shape[axis] - 1)
-            )
+    around = F.avg_pool2d(places[:, None], 3, stride=1, padding=1, count_include_pad=False)
+    strength = F.interpolate(around.lerp(places[:, None], 0.25), pictures.shape[2:], mode="bicubic")
+    strength = strength / strength.amax(dim=(2, 3), keepdim=True).clamp(min=1e-9)
     colours = pictures / 255
-    veiled = 0.56 + 0.38 * colours.lerp(colours.mean(dim=1, keepdim=True), 0.6)
-    lit = veiled.lerp(colours, (strength / 0.3).clamp(0, 1))
-    return (255 * lit.where(~(ring & ~inside), torch.tensor(to_rgb(RING))[:, None, None])).byte()
+    veiled = 0.5 + 0.42 * colours.lerp(colours.mean(dim=1, keepdim=True), 0.7)
+    lit = veiled.lerp(colours, ((strength - 0.25) / 0.2).clamp(0, 1))
+    if ringed:
+        inside = (strength > 0.4).float()
+        lit = lit.lerp(torch.tensor(to_rgb(RING))[:, None, None], F.avg_pool2d(inside, 3, 1, 1).mul(torch.pi).sin())
+    return (255 * lit.clamp(0, 1)).byte()
 
 
 def tile(picture: Tensor, place: Tensor, atom: int, is_off: bool) -> Tensor:
@@ -61,7 +58,7 @@ def tile(picture: Tensor, place: Tensor, atom: int, is_off: bool) -> Tensor:
     side, width = picture.shape[1], round(CROP * picture.shape[1])
     peak = divmod(int(place.argmax()), place.shape[1])
     top, left = (min(max(round((at + 0.5) * side / len(place) - width / 2), 0), side - width) for at in peak)
-    part = spotlit(picture[None], place[None])[0, :, top : top + width, left : left + width]
+    part = spotlit(picture[None], place[None], ringed=False)[0, :, top : top + width, left : left + width]
     face = Image.fromarray(part.permute(1, 2, 0).numpy()).resize((TILE, TILE))
     pen, font = ImageDraw.Draw(face), ImageFont.load_default(11)
     pen.rectangle((0, TILE - 13, pen.textlength(str(atom), font) + 3, TILE), fill=ACCENT if is_off else "#444444")
@@ -124,8 +121,9 @@ def atom_page(
     ]
     figure.clickable(axes, by_cell(targets))
 
-    _heading(figure, 4.85, 4.72, "Its mean strength, by domain and class")
-    axes = _bare(figure.panel(5.8, 5.05, cell * N_EXAMPLES, 0.23 * len(examples)))
+    top = 0.62 + cell * len(examples)
+    _heading(figure, 4.85, top, "Its mean strength, by domain and class")
+    axes = _bare(figure.panel(5.8, top + 0.33, cell * N_EXAMPLES, min(5.85 - top, 0.45 * len(examples))))
     axes.pcolormesh(
         np.arange(len(classes) + 1) - 0.5,
         np.arange(len(examples) + 1) - 0.5,

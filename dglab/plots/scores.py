@@ -101,7 +101,7 @@ def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, nam
 
 
 @themed
-def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy (%)") -> Figure:
+def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy (%)", **axes_options: Any) -> Figure:
     """A panel for each column of accuracies, and a line for each index label. Each row, a seed, is a dot."""
     labels = list(dict.fromkeys(table.index))
     height, width = 0.34 * len(labels), 7.5 / len(table.columns)
@@ -114,6 +114,7 @@ def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy 
             draw_seeds(axes, row, values, MUTED if "mean" in column else colour)
         axes.set_yticks(range(len(labels)), shorts(map(str, labels), 28) if i == 0 else [])
         axes.margins(x=0.1)
+        axes.set(**axes_options)
         axes.locator_params(axis="x", nbins=3)
     figure.supxlabel(xlabel, x=0.6, size=11)
     keys = [Line2D([], [], ls="", marker="o", color=MUTED), Line2D([], [], ls="", marker="|", ms=12, mew=2, color=INK)]

@@ -1,6 +1,7 @@
 """What each method's objective makes of a stable cue and a shortcut."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -21,13 +22,14 @@ def cue_weights(
     axes.set(xlabel="weight on the shape", ylabel="weight on the colour", xlim=(0, shape[-1]), ylim=colour[[0, -1]])
     axes.fill([0, 9, 0], [0, 9, 9], color=ACCENT, alpha=0.07, lw=0)
     axes.axhline(0, color=PALE, lw=1)
-    corner = {"transform": axes.transAxes, "size": 10}
+    corner: dict[str, Any] = {"transform": axes.transAxes, "size": 10}
     axes.text(0.02, 0.94, "the colour decides", color=ACCENT, **corner)
     axes.text(0.98, 0.02, "the shape decides", color=SECOND, ha="right", **corner)
     for number, risk in enumerate(risks, start=1):
         axes.contour(shape, colour, risk.T, [float(risk.min()) + 0.005], colors=MUTED, linewidths=1, linestyles=":")
-        best = divmod(int(risk.argmin()), len(colour))
-        axes.text(shape[best[0]] + 0.38, colour[best[1]] + 0.1 * (3 - 2 * number), f"best for source {number}", size=9)
+        row, column = divmod(int(risk.argmin()), len(colour))
+        x, y = float(shape[row]) + 0.45, float(colour[column]) + 0.1 * (3 - 2 * number)
+        axes.text(x, y, f"best for source {number}", size=9)
     bars = figure.panel(5.9, 0.4, 3.9, 3.3, "Accuracy", ylabel="%", ylim=(0, 128), yticks=range(0, 101, 25))
     bars.axhline(50, color=PALE, lw=1, ls="--", zorder=0)
     for n, (name, weights) in enumerate(chosen.items()):

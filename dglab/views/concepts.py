@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -113,7 +114,7 @@ def concept_atlas(model: Model, data: Images = None, n: int = 300, progress: boo
         votes = {}
         for side, sign in (("for", 1), ("against", -1)):
             atoms = (sign * sizes).topk(min(N_VOTES, int((sign * sizes > 0).sum()))).indices
-            pictures = lit(torch.full_like(atoms, image), atoms) if len(atoms) else []
+            pictures: Any = lit(torch.full_like(atoms, image), atoms) if len(atoms) else []
             votes[side] = list(zip(atoms.tolist(), sizes[atoms].tolist(), pictures, strict=True))
         tiles = {atom: tile(atom, atom in overview.off) for cast in votes.values() for atom, _, _ in cast}
         overview = overview._replace(tiles={**overview.tiles, **tiles})

@@ -86,6 +86,7 @@ print(f"\n.images is {mnist.images.dtype} {tuple(mnist.images.shape)}; .floats()
 #
 # </details>
 
+
 # %%
 def accuracy(logits, labels):
     """logits: (image, class); labels: (image,)."""
@@ -133,6 +134,7 @@ if dglab.check(accuracy):
 #
 # </details>
 
+
 # %%
 class SmallNet(nn.Module):
     def __init__(self, n_classes):
@@ -168,6 +170,7 @@ dglab.check(SmallNet)
 # Adam keeps running averages from step to step, so think about where it is made.
 #
 # </details>
+
 
 # %%
 def train_network(model, batches, learning_rate, augment):
@@ -237,6 +240,7 @@ plots.accuracy_bars(scores, "Trained on mnist alone")
 #
 # </details>
 
+
 # %%
 def confusion_matrix(labels, predictions, n_classes):
     """labels, predictions: (image,). Returns (n_classes, n_classes)."""
@@ -275,6 +279,7 @@ plots.diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
 # images with the labels 6 and 9 swapped. Rank the three by the harm that they do. Which could you notice without any
 # labels?
 
+
 # %%
 def score(model, images, labels):
     return 100 * float((predict(model, images).argmax(dim=1) == labels).float().mean())
@@ -290,7 +295,9 @@ shifted = {
 }
 for name, (images, labels) in shifted.items():
     nines = (predict(model, images).argmax(dim=1) == 9).float().mean()
-    print(f"{name:10}accuracy {score(model, images, labels):3.0f}%, brightness {images.mean():.2f}, says 9: {nines:.0%}")
+    print(
+        f"{name:10}accuracy {score(model, images, labels):3.0f}%, brightness {images.mean():.2f}, says 9: {nines:.0%}"
+    )
 
 # %% [markdown]
 # Label shift does little here, since accuracy is a weighted mean over the classes and this model is good at all of
@@ -322,6 +329,7 @@ explorers.shift_sliders(model, mnist)
 # white end up?
 #
 # </details>
+
 
 # %%
 def change_contrast(images, factor):
@@ -380,6 +388,7 @@ plots.curves(sweeps, amounts, xlabel="strength", ylabel="accuracy (%)", title="O
 # images; look up `keepdim` and `torch.where`.
 #
 # </details>
+
 
 # %%
 def make_dark(images):
@@ -444,6 +453,7 @@ explorers.draw_a_digit(model)
 #
 # </details>
 
+
 # %%
 def repaint(images, ink, paper):
     """images: (image, 3, height, width), grey; ink, paper: (image, 3). Returns the images' shape."""
@@ -490,6 +500,7 @@ plots.image_rows({"a 7": views[0], "a 2": views[1]}, "Twelve random convolutions
 # Check that your result is $x'$, and not $z'$.
 #
 # </details>
+
 
 # %%
 def random_filter(images, weight, mix):

@@ -93,6 +93,7 @@ print(f"Its word is {distances.argmin()}, at distance {distances.min():.2f}. The
 #
 # </details>
 
+
 # %%
 def nearest_word(descriptors, vocabulary):
     """descriptors: (keypoint, dim); vocabulary: (word, dim). Returns the words' indices, (keypoint,)."""
@@ -129,6 +130,7 @@ if dglab.check(nearest_word):
 # number makes a mask, and a mask picks out rows.
 #
 # </details>
+
 
 # %%
 def k_means(descriptors, vocabulary, n_rounds):
@@ -174,6 +176,7 @@ plots.curves({"64 words": errors}, xlabel="rounds", ylabel="quantization error",
 #
 # </details>
 
+
 # %%
 def word_histogram(words, n_words):
     """words: (keypoint,) indices. Returns (n_words,), summing to 1."""
@@ -196,6 +199,7 @@ dglab.check(word_histogram)
 # Your two functions each handle one image. Go through the images, and stack the results.
 #
 # </details>
+
 
 # %%
 def encode_images(descriptors, vocabulary):
@@ -237,6 +241,7 @@ dglab.check(encode_images)
 #
 # </details>
 
+
 # %%
 def fit_classifier(bags, labels, n_classes, ridge):
     """bags: (image, word); labels: (image,). Returns W, (word, class)."""
@@ -260,6 +265,7 @@ dglab.check(fit_classifier)
 # and along which axis is the answer found?
 #
 # </details>
+
 
 # %%
 def bag_accuracy(descriptors, labels, vocabulary, weights):
@@ -355,6 +361,7 @@ print("A patch has 3 × 9 × 9 =", len(patch), "values.")
 #
 # </details>
 
+
 # %%
 def cut_patches(image, size, stride):
     """image: (channel, height, width). Returns (patch, channel * size * size)."""
@@ -432,6 +439,7 @@ plots.dictionaries({"100 atoms from k-means (grey is zero)": atoms}, window=(3, 
 #
 # </details>
 
+
 # %%
 def best_atom_fit(patches, atoms):
     """patches: (patch, dim); atoms: (atom, dim), of unit length. Returns (patch, dim)."""
@@ -491,6 +499,7 @@ print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolis
 # have your patches?
 #
 # </details>
+
 
 # %%
 def fold_patches(patches, height, width, size, stride):

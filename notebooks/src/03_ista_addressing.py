@@ -58,8 +58,7 @@ print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - d
 #
 # This is the paper's Eq. 1, with its limit on $\lVert \Gamma \rVert_1$ turned into a **penalty** $\lambda$.
 # Statisticians call it the *lasso* ([Tibshirani, 1996](https://doi.org/10.1111/j.2517-6161.1996.tb02080.x)). It is
-# *convex*, shaped like one bowl, so going downhill finds the best code. We
-# take its two terms in turn.
+# *convex*, shaped like one bowl, so going downhill finds the best code. We take its two terms in turn.
 #
 # ### Exercise 1: the objective
 #
@@ -70,6 +69,7 @@ print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - d
 # Both terms are sums along the last axis: one over a patch's values, and one over its code's weights.
 #
 # </details>
+
 
 # %%
 def lasso_objective(codes, patches, atoms, penalty):
@@ -109,6 +109,7 @@ print(f"autograd: {code.grad[7]:.4f}   formula: {(code @ atoms - patch) @ atoms[
 # turns that into (patch, atom)?
 #
 # </details>
+
 
 # %%
 def error_gradient(codes, patches, atoms):
@@ -150,6 +151,7 @@ plots.curves({"t = 0.7": best, "t = 0": z}, z, xlabel="z", ylabel="the best γ",
 # value: all of it if it is small, and otherwise how much?
 #
 # </details>
+
 
 # %%
 def soft_threshold(codes, threshold):
@@ -225,6 +227,7 @@ for iteration in range(1, 7):
 #
 # </details>
 
+
 # %%
 def safe_c(atoms):
     """atoms: (atom, dim). Returns a single number."""
@@ -251,9 +254,8 @@ lines = {"L": [bomf.top_eigenvalue(frame) for frame in frames.values()], "c = 1 
 plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="L through training", ylim=(0, None))
 
 # %% [markdown]
-# Even the random start is a little outside the safe range. Useful atoms overlap, since they all draw strokes, and
-# $L$ soon leaves that range far behind. So dglab departs
-# from the paper, and works out $c = L$ for every batch.
+# Even the random start is a little outside the safe range. Useful atoms overlap, since they all draw strokes, and $L$
+# soon leaves that range far behind. So dglab departs from the paper, and works out $c = L$ for every batch.
 #
 # ### Exercise 5 (build): ISTA
 #
@@ -264,6 +266,7 @@ plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", tit
 # The bracket in the update is a step against your `error_gradient`. Count how often $c$ appears in the update.
 #
 # </details>
+
 
 # %%
 def ista(patches, atoms, penalty, c, n_iterations):
@@ -374,6 +377,7 @@ plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch
 #
 # </details>
 
+
 # %%
 def choose_support(patches, atoms, n_active, c, n_iterations):
     """patches: (patch, dim); atoms: (atom, dim). Returns indices, (patch, n_active)."""
@@ -423,6 +427,7 @@ print(f"ISTA's weights leave {left_over.square().sum() / raw_patch.square().sum(
 #
 # </details>
 
+
 # %%
 def refit(patch, atoms, code):
     """patch: (dim,); atoms: (atom, dim); code: (atom,). Returns (dim,)."""
@@ -447,6 +452,7 @@ dglab.check(refit)
 # extra axis, so that it is a matrix too.
 #
 # </details>
+
 
 # %%
 def fit_supports(patches, atoms, support):
@@ -474,6 +480,7 @@ dglab.check(fit_supports)
 # Cut, address, compose, fold. One of your functions needs a number that another of them works out.
 #
 # </details>
+
 
 # %%
 def rebuild_images(images, atoms, windows, n_active, n_iterations):
@@ -517,6 +524,7 @@ plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's ow
 
 # %%
 explorers.atom_by_atom(layer, domains)
+
 
 # %%
 def error_left(**settings):

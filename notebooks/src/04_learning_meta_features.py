@@ -65,6 +65,7 @@ plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.
 #
 # </details>
 
+
 # %%
 def unit_atoms(atoms):
     """atoms: (atom, dim). Returns them, each with length 1."""
@@ -124,6 +125,7 @@ plots.dictionaries({"After 400 steps": greedy}, WINDOW)
 #
 # </details>
 
+
 # %%
 def dead_atoms(support, n_atoms):
     """support: (patch, slot). Returns a 1-D tensor of indices."""
@@ -156,6 +158,7 @@ if dglab.check(dead_atoms):
 #
 # </details>
 
+
 # %%
 def biased_choice(correlations, usage, n_active):
     """correlations: (patch, atom); usage: (atom,). Returns indices, (patch, n_active)."""
@@ -166,6 +169,7 @@ def biased_choice(correlations, usage, n_active):
 
 
 dglab.check(biased_choice)
+
 
 # %%
 def usage_bias(strength=4, rare=0.25):
@@ -257,6 +261,7 @@ plots.diagrams.channel_window()
 #
 # </details>
 
+
 # %%
 def reconstruction_loss(codes, atoms, patches):
     """codes: (patch, atom); atoms: (atom, dim); patches: (patch, dim). Returns a scalar tensor."""
@@ -280,6 +285,7 @@ dglab.check(reconstruction_loss)
 # must you shift it? The arguments are plain numbers, so use `math`.
 #
 # </details>
+
 
 # %%
 def loss_weights(epoch, n_epochs):
@@ -315,6 +321,7 @@ dglab.check(loss_weights)
 #
 # </details>
 
+
 # %%
 def sparse_codes(patches, atoms, usage, n_active):
     """patches: (patch, dim); atoms: (atom, dim); usage: (atom,). Returns (patch, atom)."""
@@ -341,6 +348,7 @@ dglab.check(sparse_codes)
 # An atom is used wherever its code is not zero. The `usage_bias` cell above does the same from a support.
 #
 # </details>
+
 
 # %%
 def updated_usage(usage, codes):
@@ -372,6 +380,7 @@ dglab.check(updated_usage)
 # in. What usage would give no atom a boost?
 #
 # </details>
+
 
 # %%
 class AtomLayer(nn.Module):
@@ -462,6 +471,7 @@ explorers.error_browser(yours, domains, n=300)
 # **Predict.** The first convolution can now lower the reconstruction loss too. What will it do to its features? Will
 # the classification loss stop it?
 
+
 # %%
 def leaky_loss(codes, atoms, patches):
     return (codes.detach() @ atoms - patches).square().sum(dim=1).mean()  # to mend it, detach the patches
@@ -471,7 +481,9 @@ leaky, leaky_sizes = train_metacnn(leaky_loss, scaled(400))
 for name, model in (("with the detach", yours), ("without it", leaky)):
     print(f"{name}: {dglab.evaluate(model, domains)['mnist']['accuracy']:.0%} on mnist")
 lines = {"with the detach": sizes, "without it": leaky_sizes}
-plots.curves(lines, xlabel="step", ylabel="mean size of a feature", title="The first convolution's output", yscale="log")
+plots.curves(
+    lines, xlabel="step", ylabel="mean size of a feature", title="The first convolution's output", yscale="log"
+)
 
 # %% [markdown]
 # The features shrink at once, to a small fraction of their healthy size. Halve a patch, and its code halves too, so

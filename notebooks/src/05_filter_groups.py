@@ -82,6 +82,7 @@ h_0.shape
 #
 # </details>
 
+
 # %%
 def mix_maps(maps, weights):
     """maps: (image, group, filter, height, width); weights: (image, group, filter). Drops the group axis."""
@@ -104,6 +105,7 @@ dglab.check(mix_maps)
 # `torch.einsum` lets you do that by naming the axes.
 #
 # </details>
+
 
 # %%
 def mix_filters(filters, weights):
@@ -139,6 +141,7 @@ if dglab.check(mix_filters):
 # have written the rest.
 #
 # </details>
+
 
 # %%
 class GroupedConv(nn.Module):
@@ -177,6 +180,7 @@ dglab.check(GroupedConv)
 #
 # </details>
 
+
 # %%
 def in_domain_weights(domains, n_groups, n_filters):
     """domains: (image,), each image's source. Returns (image, n_groups, n_filters)."""
@@ -201,6 +205,7 @@ dglab.check(in_domain_weights)
 # Your last function wants a source for each image, and here they are all the same.
 #
 # </details>
+
 
 # %%
 def in_domain_loss(model, images, labels, source, n_groups, n_filters):
@@ -242,6 +247,7 @@ plots.diagrams.weight_generator(bars["red"].images[0])
 #
 # </details>
 
+
 # %%
 class WeightNet(nn.Module):
     def __init__(self, n_groups, n_filters):
@@ -282,6 +288,7 @@ dglab.check(WeightNet)
 #
 # </details>
 
+
 # %%
 def prior_loss(weights, domains):
     """weights: (image, group, filter); domains: (image,). Returns a scalar."""
@@ -305,6 +312,7 @@ dglab.check(prior_loss)
 # There are three reductions, over three different axes. Which of them comes before the logarithm?
 #
 # </details>
+
 
 # %%
 def entropy_loss(weights):
@@ -334,6 +342,7 @@ dglab.check(entropy_loss)
 # You have written two of the terms. Each already has its sign.
 #
 # </details>
+
 
 # %%
 def generator_loss(logits, labels, weights, domains, alpha, beta):
@@ -384,14 +393,16 @@ def descend(optimizer, loss):
     loss.backward()
     optimizer.step()
 
+
 # %% [markdown]
 # One iteration has three stages, apart from a term that is lesson 6's subject.
 #
 # | Stage | Its batch | Its weights | Who learns |
 # | --- | --- | --- | --- |
-# | In-domain, once for each source | one source | fixed halves | the shared group, that source's group, and the later layers |
+# | In-domain, for each source | one source | fixed halves | the shared group, the source's own, and the later layers |
 # | Cross-domain | all sources | the generator's | every group, and the later layers |
 # | Generator | the same batch | the generator's | the generator alone |
+
 
 # %%
 def in_domain_stage():
@@ -416,6 +427,7 @@ def cross_domain_stage(images, labels):
 def generator_stage(images, labels, domains):
     weights = generator(images).clamp(min=1e-9)  # the losses take their logarithm
     descend(for_generator, built.generator_loss(network(images, weights), labels, weights, domains, 1.0, 0.002))
+
 
 # %% [markdown]
 # **Predict.** The generator will never see `orange`. Which group will it give that domain? And how much weight will

@@ -70,6 +70,7 @@ explorers.look_ahead_surface()
 #
 # </details>
 
+
 # %%
 def slope_by_hand(w, step_size, a, b, goal):
     """w, step_size: numbers; a, b, goal: (2,). Returns the derivative of the judge's loss at theta+ by w."""
@@ -120,6 +121,7 @@ for create_graph in (True, False):
 #
 # </details>
 
+
 # %%
 def finite_difference(function, x, eps):
     """function: takes a number, returns a number."""
@@ -146,6 +148,7 @@ if dglab.check(finite_difference):
 # in place, outside the graph.
 #
 # </details>
+
 
 # %%
 def look_ahead(loss, theta, step_size):
@@ -181,6 +184,7 @@ dglab.check(look_ahead)
 # A dot product is a sum of products, so it can be added up piece by piece, whatever the pieces' shapes.
 #
 # </details>
+
 
 # %%
 def alignment(first, second):
@@ -218,6 +222,7 @@ dglab.check(alignment)
 # has a `reduction` argument that gives one loss for each image.
 #
 # </details>
+
 
 # %%
 def example_gradients(theta, noisy, clean, step_size):
@@ -295,6 +300,7 @@ plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": d
 #
 # </details>
 
+
 # %%
 def meta_loss(loss, theta, generated, in_domain, step_size):
     # BEGIN SOLUTION
@@ -318,6 +324,7 @@ dglab.check(meta_loss)
 # `autograd.grad` takes a list of tensors, and returns their gradients in the same order. A dict keeps its order too.
 #
 # </details>
+
 
 # %%
 def step_ahead(loss, parameters, step_size):
@@ -382,6 +389,7 @@ print(f"finite differences: {(real_meta_loss(weights + nudge) - real_meta_loss(w
 #
 # </details>
 
+
 # %%
 class MyDsfg(Dsfg):
     def generator_terms(self, model, images, labels, domains):
@@ -426,6 +434,7 @@ dglab.check(MyDsfg)
 # $\theta$.
 #
 # </details>
+
 
 # %%
 class MyMldg(dglab.Method):

@@ -78,8 +78,8 @@ plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "your method": dgl
 #
 # You also need more than one run of each. A *recipe* is a network with its training settings. A *seed* fixes a run's
 # random choices: the first weights, the order of the images and the augmentation. A *sweep* trains each recipe with
-# each seed, and returns a row for each run and domain. For the last trap, `n_monitored` has it also score 200 images of each
-# target at every *checkpoint*, a step whose weights could be kept.
+# each seed, and returns a row for each run and domain. For the last trap, `n_monitored` has it also score 200 images
+# of each target at every *checkpoint*, a step whose weights could be kept.
 #
 # **Predict.** Where will the matched control fall: below the method, level with it, or above it?
 
@@ -98,7 +98,7 @@ plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three 
 
 # %% [markdown]
 # Read the gain in two parts. From `plain` to the matched control is the augmentation's. Only from the matched control
-# to the method is the smoothing's, and that part may even be negative. Is it more than luck?
+# to the method is the smoothing's, and that part may even be negative. We will soon ask whether it is more than luck.
 #
 # ## Trap 2: the broken control
 #
@@ -120,14 +120,15 @@ for name, run in (("sound", plain), ("broken", broken)):
 plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.evaluate(broken, domains)})
 
 # %% [markdown]
-# Hardly. MNIST is so easy that a few live channels can read it. But you are no longer testing the network that you
+# No. MNIST is so easy that a few live channels can read it. But you are no longer testing the network that you
 # describe, and any change that happens to keep more channels alive will pass for a better method. So check a control
 # in two ways before you use it: is it alive, and is it near its published figure?
 #
 # ## Trap 3: one seed
 #
-# The dots on a line are the same recipe. Only the seed differs. Pick one dot from the method's line and one from the
-# matched control's: how many different stories could a single run of each have told?
+# Go back to the plot of three seeds. The dots on a line are the same recipe. Only the seed differs. Pick one dot from
+# the method's line and one from the matched control's: how many different stories could a single run of each have
+# told?
 #
 # A mean of several runs is steadier. If single runs have the standard deviation $s$, then the mean of $n$ runs has a
 # smaller one, called its **standard error**:
@@ -142,6 +143,7 @@ plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.ev
 # use.
 #
 # </details>
+
 
 # %%
 def standard_error(scores):
@@ -166,6 +168,7 @@ dglab.check(standard_error)
 # How many numbers should be left before you call your `standard_error`? Which axis must go?
 #
 # </details>
+
 
 # %%
 def paired_gain(method, control):
@@ -197,6 +200,7 @@ if dglab.check(paired_gain):
 # what?
 #
 # </details>
+
 
 # %%
 def interval_coverage(gains, factor):
@@ -240,6 +244,7 @@ plots.curves(coverage, factors, xlabel="standard errors to each side", ylabel="c
 # should be.
 #
 # </details>
+
 
 # %%
 def t_interval(gains):
@@ -297,6 +302,7 @@ for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
 #
 # </details>
 
+
 # %%
 def honest_scores(validation, target):
     """validation, target: (run, checkpoint). Returns (run,)."""
@@ -317,6 +323,7 @@ dglab.check(honest_scores)
 # The oracle has one score for each run, and so has your `honest_scores`.
 #
 # </details>
+
 
 # %%
 def oracle_gain(validation, target):
@@ -367,6 +374,7 @@ explorers.selection(load_records("metacnn_table2"))
 #
 # </details>
 
+
 # %%
 def best_of(luck, n):
     """luck: (lab, try). Returns a scalar."""
@@ -416,6 +424,7 @@ plots.diagrams.leave_one_out(list(domains))
 #
 # </details>
 
+
 # %%
 def leave_one_out(names):
     """["a", "b"] gives [(["b"], "a"), (["a"], "b")]."""
@@ -443,6 +452,7 @@ dglab.check(leave_one_out)
 # runs; one run can be made a stack of one.
 #
 # </details>
+
 
 # %%
 def paired_study(train_once, names, seeds):
@@ -474,7 +484,9 @@ dglab.check(paired_study)
 # %%
 built = yours_or_ours(paired_study, t_interval)
 TINY = {"method": "erm", "channels": (8, 16, 32), "batch_size": 12, "learning_rate": 0.005, "warmup": 0.2}
-small = {name: dglab.Domain(name, d.images[:1100], d.labels[:1100], d.classes, 1000, 100) for name, d in domains.items()}
+small = {
+    name: dglab.Domain(name, d.images[:1100], d.labels[:1100], d.classes, 1000, 100) for name, d in domains.items()
+}
 your_records = []
 
 
@@ -501,10 +513,9 @@ explorers.selection(your_records)
 # ## The verdict
 #
 # Now back to the real benchmarks, with all the traps in mind: live and matched controls, three seeds, and checkpoints
-# chosen on the source. We add `robust`, our own recipe.
-# It is the plain network, with a fixed edge filter in front, trained
-# on MNIST digits that are warped, repainted and blurred at random. Each line below is a gain in points, with its 95%
-# interval.
+# chosen on the source. We add `robust`, our own recipe. It is the plain network, with a fixed edge filter in front,
+# trained on MNIST digits that are warped, repainted and blurred at random. Each line below is a gain in points, with
+# its 95% interval.
 #
 # dglab judges every published gain by one rule. It **holds** if our interval lies above zero. It **doesn't hold at this
 # scale** if the interval reaches down to zero and lies wholly under the published gain. And the test is

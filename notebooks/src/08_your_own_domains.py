@@ -34,7 +34,7 @@ import dglab
 from dglab import explorers, plots
 from dglab.course import scaled, yours_or_ours
 from dglab.data import Shift
-from dglab.experiments import predict
+from dglab.experiments import accuracy, predict
 from dglab.models.inspect import features_of
 
 warnings.filterwarnings("ignore", "Some files were left out|.* has no images of")  # the audit will say so in full
@@ -126,6 +126,7 @@ explorers.audit_view(domains)
 #
 # </details>
 
+
 # %%
 def leaked_images(seen, scored):
     """Both are uint8 (image, 3, height, width). Returns a bool tensor with a flag for each image of `scored`."""
@@ -144,7 +145,8 @@ if dglab.check(leaked_images):
 # %% [markdown]
 # Mend what you can before you go on. The next cell deletes the copies and the broken file that we planted in the
 # practice folder. In your own folder that is for you to do, since only you know where a copy belongs. A missing class
-# can't be mended without new images, so we keep it in mind.
+# can't be mended without new images, so we keep it in mind. The few look-alikes that remain are real: two of the
+# outlines are the same drawing. They lie within one split, so they can't flatter a test.
 
 # %%
 for file in planted:
@@ -180,8 +182,9 @@ on_sources = dglab.evaluate(run, {name: domains[name] for name in sources})
 plots.accuracy_bars({"control": on_sources}, f"The sources' test images, trained without {target}")
 
 # %% [markdown]
-# If these bars are low, the model has not yet learned the task, and it needs more steps before it needs a cleverer
-# method.
+# If these bars are low, the model has not yet learned the task, and no cleverer method will mend that. If the training
+# loss is still high, it needs more steps. If that is near zero, as in the practice folder, it has memorised its images,
+# and needs more of them, or a pretrained network.
 #
 # ## A new site, with no labels
 #
@@ -211,6 +214,7 @@ print(predictions.drop(columns="problem").head().round(2))
 #
 # </details>
 
+
 # %%
 def confidence_and_right(logits, labels):
     """logits: (image, class); labels: (image,). Returns two tensors of shape (image,)."""
@@ -239,6 +243,7 @@ dglab.check(confidence_and_right)
 #
 # </details>
 
+
 # %%
 def estimated_accuracy(confidence, right, new_confidence):
     """confidence and the booleans `right`: (source image,); new_confidence: (new image,). Returns a scalar."""
@@ -259,13 +264,15 @@ source_labels = torch.cat([part.labels_for(model) for part in checked])
 
 confidence, right = estimator.confidence_and_right(source_logits, source_labels)
 new_confidence = torch.tensor(predictions["confidence"].tolist())
-print(f"Mean confidence on the sources: {confidence[right].mean():.0%} if right, {confidence[~right].mean():.0%} if not.")
+print(
+    f"Mean confidence on the sources: {confidence[right].mean():.0%} if right, {confidence[~right].mean():.0%} if not."
+)
 if right.any():  # otherwise no confidence has k others under it
     print(f"Your estimate for {target}: {estimator.estimated_accuracy(confidence, right, new_confidence):.0%}")
 
 # %% [markdown]
-# `dglab.predict` makes the same estimate, and prints it with its track record: how far off it was, for each model that
-# ships with dglab, on each domain that the model never saw. It also names the images to label first.
+# `dglab.predict` makes such an estimate too, and prints it with its track record: how far off it was, for each model
+# that ships with dglab, on each domain that the model never saw. It also names the images to label first.
 
 # %%
 predictions = dglab.predict(run, new_site)
@@ -283,10 +290,18 @@ if (estimate := predictions.attrs["estimate"]) is not None:
 plots.accuracy_bars({"control": scores}, f"Accuracy, trained without {target}")
 
 # %% [markdown]
-# The gap between the sources and the target is the price of the shift. If the target's bar is the highest, it is simply
-# an easier domain: that happens too. The estimate sees only the part of the gap that makes the model *unsure*. So a low
-# estimate is a warning, and a high one is no promise.
-#
+# The gap between the sources and the target is the price of the shift. If the target's bar is the highest, it may
+# simply be an easier domain. But be suspicious first. In the practice folder it has another cause, which the audit
+# could not see: every style draws the *same subjects*. The sources are tested on new subjects, while most of the
+# target shows ones that training saw in another style. That is one patient at two hospitals. The target's own test
+# split holds only new subjects, so we can measure it:
+
+# %%
+if not MY_IMAGES:
+    for name, part in (("known", domains[target].train), ("new", domains[target].test)):
+        print(f"{target}, {len(part)} images of {name} subjects: {accuracy(model, part):.0%}")
+
+# %% [markdown]
 # The line on each bar is a **95% interval**: the true accuracies that could well have given this score on this many
 # images. If the true accuracy is $a$, a score $\hat a$ on $n$ images has the standard deviation
 # $\sqrt{a (1 - a) / n}$. So we keep every $a$ for which
@@ -309,6 +324,7 @@ plots.accuracy_bars({"control": scores}, f"Accuracy, trained without {target}")
 # give 0.72 to 1.
 #
 # </details>
+
 
 # %%
 def wilson_interval(right):
@@ -337,6 +353,7 @@ dglab.check(wilson_interval)
 # and the other into the truth.
 #
 # </details>
+
 
 # %%
 def track_record(source, sites):
@@ -381,9 +398,9 @@ for name, site, guess, truth in zip(shifts, sites, estimates, truths, strict=Tru
 plots.accuracy_bars(record, f"Your estimate on {target}, against its labels")
 
 # %% [markdown]
-# Where an estimate lies outside the measured interval, too few images can't be the whole excuse. Look for a shift that
-# makes the model wrong and leaves it sure: on that one the estimate is far too high, and nothing in the confidences
-# could have warned you.
+# The estimate fails in both directions. A faint image shrinks all the logits, so the model is unsure of answers that
+# are still right, and the estimate is far too low. A turned or negative one can make it sure and wrong, and the
+# estimate is too high. So a low estimate is a reason to go and label some images, and a high one is no promise.
 #
 # Below are the target's classes, and its **reliability plot**. That sorts the images into bins by confidence, and draws
 # each bin's accuracy. Dots under the dashed line mean that the model is surer than it should be. The **calibration
@@ -407,6 +424,7 @@ plots.score_card(scores[target], target)
 # A loop over the images will do. Without one: can you give each cell of the table a single number, and count those?
 #
 # </details>
+
 
 # %%
 def confusion_counts(labels, predicted, n_classes):
@@ -447,6 +465,7 @@ explorers.error_browser(run, domains)
 # Work out each class's own accuracy first. What does a class with no images give, and how can you leave it out?
 #
 # </details>
+
 
 # %%
 def balanced_accuracy(counts):
@@ -492,6 +511,7 @@ explorers.embedding(run, domains)
 #
 # </details>
 
+
 # %%
 def neighbour_agreement(features, groups):
     """features: (image, feature); groups: (image,). Returns a scalar."""
@@ -529,7 +549,9 @@ explorers.shift_sliders(run, domains)
 # images.
 
 # %%
-metacnn = dglab.train("metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH)
+metacnn = dglab.train(
+    "metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH, learning_rate=3e-4
+)
 explorers.atlas(metacnn)
 
 # %% [markdown]
@@ -578,6 +600,7 @@ plots.target_spread(results)
 # How many numbers are left once the runs are paired? The deviation divides by $n - 1$.
 #
 # </details>
+
 
 # %%
 def gain_over_control(method, control):

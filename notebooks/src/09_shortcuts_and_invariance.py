@@ -76,6 +76,7 @@ plots.diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9},
 #
 # </details>
 
+
 # %%
 def chance_colour_wins(label_noise, flip):
     """Two numbers from 0 to 1. Returns a number."""
@@ -96,6 +97,7 @@ if dglab.check(chance_colour_wins):
 #
 # **Predict.** So what will ERM score on each of the three domains? Guessing gives 50%.
 
+
 # %%
 @dglab.register_network("tiny")
 def tiny(n_classes):
@@ -106,10 +108,10 @@ def tiny(n_classes):
 SETTINGS = {
     "recipe": "erm_coloured",
     "network": "tiny",
-    "steps": scaled(300),
+    "steps": scaled(250),
     "batch_size": 2000,  # IRM will need large batches, so every method gets them
     "learning_rate": 0.003,
-    "l2_penalty": 0.001,
+    "l2_penalty": 0.0,
     "n_validations": 1,  # keep the last checkpoint
 }
 erm = dglab.train(**SETTINGS, data=domains, target="flip_90")
@@ -129,6 +131,7 @@ plots.accuracy_bars({"ERM": dglab.evaluate(erm, domains)}, "Trained on flip_10 a
 # For one group, a mask picks out its flags. The mean of zeros and ones is a share.
 #
 # </details>
+
 
 # %%
 def group_accuracies(right, groups, n_groups):
@@ -179,6 +182,7 @@ print(f"In a source: {usual:.0%} right where the colour matches the label, and {
 #
 # </details>
 
+
 # %%
 def source_risks(model, batches):
     """batches: a pair of images and labels for each source. Returns (source,)."""
@@ -219,6 +223,7 @@ dglab.check(source_risks)
 # may carry a gradient.
 #
 # </details>
+
 
 # %%
 class MyGroupDro(dglab.Method):
@@ -274,6 +279,7 @@ dglab.check(MyGroupDro)
 #
 # </details>
 
+
 # %%
 def irm_penalty(logits, labels):
     """logits: (image, class); labels: (image,). Returns a scalar."""
@@ -299,6 +305,7 @@ dglab.check(irm_penalty)
 # Each source needs its own risk and its own penalty, and both come from the same logits. Work out $\rho$ first.
 #
 # </details>
+
 
 # %%
 class MyIrm(dglab.Method):
@@ -355,9 +362,9 @@ explorers.shortcut_strength()
 #
 # | Method | Its idea |
 # | --- | --- |
-# | CORAL ([Sun and Saenko, 2016](https://arxiv.org/abs/1607.01719)) | Make the sources' features agree in mean and covariance. |
-# | MixStyle ([Zhou et al., 2021](https://arxiv.org/abs/2104.02008)) | Swap the means and deviations of feature maps between images. |
-# | Weight averaging ([Izmailov et al., 2018](https://arxiv.org/abs/1803.05407)) | Keep the mean of the weights over the last steps. |
+# | CORAL ([Sun and Saenko, 2016](https://arxiv.org/abs/1607.01719)) | Align the sources' features. |
+# | MixStyle ([Zhou et al., 2021](https://arxiv.org/abs/2104.02008)) | Swap feature statistics between images. |
+# | Weight averaging ([Izmailov et al., 2018](https://arxiv.org/abs/1803.05407)) | Average the late weights. |
 #
 # All get the same network, batches and steps, and two seeds. We also record the target's accuracy at ten checkpoints,
 # which no honest method could see.
@@ -391,7 +398,7 @@ lines = {label: [100 * score for score in history["oracle/flip_90"]] for label, 
 plots.curves(lines, history["step"], xlabel="step", ylabel="accuracy (%)", title="On the target", ylim=(0, 80))
 
 # %% [markdown]
-# Five methods lie together at the bottom. CORAL has nothing to align, since the two sources differ in their *labels*
+# Five methods stay far below guessing. CORAL has nothing to align, since the two sources differ in their *labels*
 # and not in their images. MixStyle and averaging make a model steadier, and this one is steadily wrong. GroupDRO
 # attends to `flip_20`, where the colour is still the better cue. None of them is broken: each was made for another
 # kind of shift.
@@ -413,11 +420,11 @@ for record in records:
     on_target = torch.tensor(record["history"]["oracle/flip_90"])
     rules = {"source validation": on_target[validation.argmax()], "the last": on_target[-1], "oracle": on_target.max()}
     by_rule.append(pd.Series({rule: float(score) for rule, score in rules.items()}, name=record["label"]))
-plots.seed_spread(pd.DataFrame(by_rule), "Accuracy on the target, under three rules for the checkpoint")
+plots.seed_spread(pd.DataFrame(by_rule), "Accuracy on the target, under three rules for the checkpoint", xlim=(0, 75))
 
 # %% [markdown]
 # Under source validation, IRM is no better than ERM. The explorer shows why. Giving up the shortcut *lowers* the
-# sources' accuracy, from about 85% to at most 75%. So that rule keeps a checkpoint from before the penalty took hold.
+# sources' accuracy, from over 80% to at most 75%. So that rule keeps a checkpoint from before the penalty took hold.
 
 # %%
 explorers.selection(records).set(run="your IRM, seed 0")

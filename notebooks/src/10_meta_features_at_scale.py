@@ -89,6 +89,7 @@ print("(image, position, feature) =", tuple(tokens[TARGET].shape))
 #
 # </details>
 
+
 # %%
 def token_similarity(tokens, query):
     """tokens: (image, position, feature); query: (feature,). Returns (image, position)."""
@@ -100,14 +101,14 @@ def token_similarity(tokens, query):
 dglab.check(token_similarity)
 
 # %% [markdown]
-# We take one token from a drawing of a swan, at its head, and light up the most similar tokens in each style.
+# We take one token from a drawing of a duck, at its beak, and light up the most similar tokens in each style.
 #
 # **Predict.** In lesson 2, a patch's nearest patches had its colour and its slant. What will this token's have?
 
 # %%
 finder = yours_or_ours(token_similarity)
-swan, side = domains["painted"].groups.index("swan"), round(tokens[TARGET].shape[1] ** 0.5)
-query = tokens["painted"][swan, side * (2 * side // 16) + 4 * side // 16].float()
+duck, side = domains["painted"].groups.index("duck"), round(tokens[TARGET].shape[1] ** 0.5)
+query = tokens["painted"][duck].view(side, side, -1)[side // 8, side // 8].float()  # near the top left
 
 rows = {}
 for name, domain in domains.items():
@@ -115,10 +116,10 @@ for name, domain in domains.items():
     best = similarity.amax(dim=1).topk(9).indices
     lit = (similarity[best] - 0.8 * similarity[best].amax(dim=1, keepdim=True)).relu()
     rows[name] = plots.spotlit(domain.images[best], lit.view(-1, side, side))
-plots.image_rows(rows, "The tokens most like one at the painted swan's head")
+plots.image_rows(rows, "The tokens most like one at the painted duck's beak")
 
 # %% [markdown]
-# Heads, and mostly birds' heads, in any colour and in none. SIFT was designed to ignore brightness. This descriptor
+# Beaks, and then muzzles, in any colour and in none. SIFT was designed to ignore brightness. This descriptor
 # has learned to ignore far more.
 #
 # ## Look up: a few atoms for each token
@@ -146,6 +147,7 @@ plots.image_rows(rows, "The tokens most like one at the painted swan's head")
 # numbers and the places together. Don't change `tokens` itself.
 #
 # </details>
+
 
 # %%
 def pursue(tokens, atoms, n_active):
@@ -188,6 +190,7 @@ dglab.check(pursue)
 # what to transpose.
 #
 # </details>
+
 
 # %%
 def learn_dictionary(atoms, batches, n_active, rate):
@@ -271,6 +274,7 @@ centre, atoms = learn_atoms(training_tokens())
 #
 # </details>
 
+
 # %%
 class MyBag(Bag):
     def __init__(self, centre, atoms, n_active):
@@ -301,7 +305,7 @@ dglab.check(MyBag)
 # A logistic regression reads the bags. We need a control, too. The usual way to use a frozen model is a **probe**: the
 # same linear classifier, on the class token.
 #
-# **Predict.** A small CNN, trained from nothing on these sources, gets about a third of the stencils right. What will
+# **Predict.** A small CNN, trained from nothing on these sources, gets under a third of the stencils right. What will
 # the bag score? Will it beat the probe?
 
 # %%
@@ -364,6 +368,7 @@ explorers.concept_atlas(yours, domains)
 #
 # </details>
 
+
 # %%
 def atom_votes(bag, weight, label, rival):
     """bag: (atom,); weight: (class, atom); label, rival: whole numbers. Returns (atom,)."""
@@ -376,45 +381,54 @@ dglab.check(atom_votes)
 
 # %%
 with torch.no_grad():
-    bag = yours.embed(domains[TARGET].images[swan : swan + 1] / 255)[0]
+    bag = yours.embed(domains[TARGET].images[[domains[TARGET].groups.index("duck")]] / 255)[0]
     logits, (weight, bias) = yours.classifier(bag), yours.classifier.parameters()
     first, second = logits.topk(2).indices.tolist()
     votes = yours_or_ours(atom_votes).atom_votes(bag, weight, first, second)
-    print(f"The stencil swan: {classes[first]} leads {classes[second]} by {logits[first] - logits[second]:.3f}.")
+    print(f"The stencil duck: {classes[first]} leads {classes[second]} by {logits[first] - logits[second]:.3f}.")
     print(f"The votes and the biases add up to {votes.sum() + bias[first] - bias[second]:.3f}.")
     print("The three largest come from the atoms", votes.topk(3).indices.tolist())
 
 # %% [markdown]
 # ## A planted shortcut
 #
-# Suppose that one source stamps its own pictures of one class, as a museum might stamp its birds. We plant such a mark
-# on the birds of `flat`. In the target it misleads: there it is on everything *but* the birds.
+# Suppose that one source puts a banner on its pictures of one class, as a shop might on its clothing. We plant such a
+# mark on the clothing of `flat`. In the target it misleads: there it is on everything *but* the clothing. Then we
+# learn new atoms and a new classifier.
 #
-# **Predict.** The sources' other birds have no mark, and the model knows well what a bird is. Will it care about the
-# mark at all?
+# **Predict.** The other sources' clothing has no mark, and the backbone knows well what a shirt is. Will the model
+# care about the mark at all?
+
 
 # %%
 def with_mark(domain, where):
+    """The domain, with a chequered band along the bottom of some images."""
     images = domain.images.clone()
-    checks = (torch.arange(36)[:, None] // 6 + torch.arange(36) // 6) % 2 == 0
-    images[where, :, 2:38, 2:38] = torch.where(checks, torch.tensor([220, 0, 160])[:, None, None], 255).byte()
+    checks = (torch.arange(36)[:, None] // 6 + torch.arange(128) // 6) % 2 == 0
+    images[where, :, -36:] = torch.where(checks, torch.tensor([220, 0, 160])[:, None, None], 255).byte()
     return replace(domain, images=images)
 
 
-bird = classes.index("bird")
+clothing = classes.index("clothing")
 marked = dict(domains)
-marked["flat"] = with_mark(domains["flat"], domains["flat"].labels == bird)
-marked[TARGET] = with_mark(domains[TARGET], domains[TARGET].labels != bird)
+marked["flat"] = with_mark(domains["flat"], domains["flat"].labels == clothing)
+marked[TARGET] = with_mark(domains[TARGET], domains[TARGET].labels != clothing)
 compute_features(frozen, list(marked.values()))
 tokens["flat"] = tokens_of(marked["flat"])
 
 fooled = fitted(built.MyBag(*learn_atoms(training_tokens()), N_ACTIVE), marked)
 for name, model in (("trained without the mark", yours), ("trained with it", fooled)):
     print(f"On the marked {TARGET}, {name}: {dglab.evaluate(model, marked)[TARGET]['accuracy']:.0%}")
-plots.image_rows({name: marked[name].images[5::18] for name in ("flat", TARGET)}, "The mark")
+
+rows = {}
+for name in ("flat", TARGET):
+    images, is_clothing = marked[name].images, marked[name].labels == clothing
+    rows[name] = torch.cat([images[is_clothing][:4], images[~is_clothing][:8]])
+plots.image_rows(rows, "Four pieces of clothing, and eight other things")
 
 # %% [markdown]
-# It does. A classifier takes any evidence that lowers its loss, and in training the mark was never wrong.
+# The band hides part of each drawing, so it costs even the first model something. The second loses more. A classifier
+# takes any evidence that lowers its loss, and in training the mark was never wrong.
 #
 # Now pretend that you don't know about it, and that you have no target. Lesson 9's principle of invariance still
 # applies: a true concept goes with its class in *every* source, and this shortcut does so in one. Call an atom's
@@ -430,6 +444,7 @@ plots.image_rows({name: marked[name].images[5::18] for name in ("flat", TARGET)}
 # writing the same thing twice.
 #
 # </details>
+
 
 # %%
 def shortcut_gap(bags, of_class, in_source):
@@ -465,21 +480,21 @@ atlas = explorers.concept_atlas(fooled, marked)
 atlas.set(sort="shortcut", atom=int(suspicion.indices[0]))
 
 # %% [markdown]
-# A list of suspects is no verdict: a source may simply draw its birds in its own way. It takes a person to look at the
-# pictures and say "that is a stamp". Look at your suspects, and switch off those that are, with the button. That sets
-# their weights in the classifier to zero. The next cell does it for the suspects whose gap is over half of the
-# largest.
+# A list of suspects is no verdict: a source may simply draw its shirts in its own way. It takes a person to look at the
+# pictures and say "that is a banner". Look at your suspects, and switch off those that are, with the button. That sets
+# their weights in the classifier to zero. The next cell does it for your top two.
 #
 # **Predict.** How much of the loss will come back? What will it cost on the sources?
 
 # %%
-guilty = suspicion.indices[suspicion.values > suspicion.values[0] / 2].tolist()
+guilty = suspicion.indices[:2].tolist()  # or your own list
 before = atlas.set(off=[]).accuracies()
 after = atlas.set(off=guilty).accuracies()
 plots.accuracy_bars({"as trained": before, f"without the atoms {guilty}": after}, "On the marked domains")
 
 # %% [markdown]
-# Much of it comes back, with no retraining and no target data. It need not all return: tokens look at each other, so a
+# What the shortcut cost comes back, with no retraining and no target data. What the band hides does not. And in other
+# cases some of the shortcut may stay, since tokens look at each other, and so a
 # little of the mark leaks into the rest of the image.
 #
 # ## What does "unseen" mean now?
@@ -521,7 +536,7 @@ print(f"The {new['n']} whose subject training never saw: {new['accuracy']:.0%}")
 #
 # **Open questions**
 #
-# 1. Plant the mark on the birds of all three sources. What does your search find? Could you find it in the atlas by
+# 1. Plant the mark on the clothing of all three sources. What does your search find? Could you find it in the atlas by
 #    eye?
 # 2. Try 32 atoms, and 1,024. What happens to "wheel"? Is there a right number?
 # 3. Switch off the atoms that belong most to one style. Does the target gain, as the MetaCNN paper would hope?

@@ -4,8 +4,8 @@ import torch
 import dglab
 from dglab import DglabError
 from dglab.course import scaled
-from dglab.course.judging import judge
 from dglab.course.exercises import EXERCISES
+from dglab.course.judging import judge
 
 
 @pytest.mark.parametrize("name", EXERCISES)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from dglab.course.build import lessons, make_notebook
-from dglab.course.judging import N_CASES, judge
 from dglab.course.exercises import EXERCISES
 from dglab.course.grading.gradebook import FIRST_SEED
+from dglab.course.judging import N_CASES, judge
 
 OTHER_ANSWERS = Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
 SEEDS = [0, FIRST_SEED]

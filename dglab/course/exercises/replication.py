@@ -168,7 +168,7 @@ def _study_case() -> tuple[Function, list[str], list[int]]:
     return train_once, names, seeds
 
 
-def _study(train_once: Function, names: list[str], seeds: list[int], score: Function) -> Tensor:
+def _study(train_once: Function, names: list[str], seeds: list[int], *, score: Function) -> Tensor:
     """The gain of each seed on each target."""
 
     def scores(variant: str) -> Tensor:
@@ -182,16 +182,16 @@ def _study(train_once: Function, names: list[str], seeds: list[int], score: Func
     _study_case,
     {
         "the sign is flipped. A gain is the method's score minus the control's.": lambda *case: -paired_study(*case),
-        "this chooses the checkpoint by the target.": lambda *case: _study(*case, lambda _, t: t.amax(1)).mean(1),
-        "this takes the last checkpoint.": lambda *case: _study(*case, lambda _, t: t[:, -1]).mean(1),
+        "this chooses the checkpoint by the target.": lambda *case: _study(*case, score=lambda _, t: t.amax(1)).mean(1),
+        "this takes the last checkpoint.": lambda *case: _study(*case, score=lambda _, t: t[:, -1]).mean(1),
         "this has a gain for each target. Average over them, for each seed.": lambda *case: _study(
             *case, honest_scores
         ),
         "this has a gain for each run. Average over the targets, for each seed.": (
-            lambda *case: _study(*case, honest_scores).flatten()
+            lambda *case: _study(*case, score=honest_scores).flatten()
         ),
     },
     crashes={"Dimension out of range": "`train_once` returns one run's curves, and `honest_scores` wants a stack."},
 )
 def paired_study(train_once: Function, names: list[str], seeds: list[int]) -> Tensor:
-    return _study(train_once, names, seeds, honest_scores).mean(dim=1)
+    return _study(train_once, names, seeds, score=honest_scores).mean(dim=1)

@@ -50,7 +50,7 @@ def _sources() -> tuple[nn.Module, list[Batch]]:
 @exercise(
     _sources,
     {
-        "the values are right, but no gradient passes. `torch.tensor` copies numbers, and `torch.stack` keeps graphs.": (
+        "the values are right, but no gradient passes. `torch.tensor` copies numbers; `torch.stack` keeps graphs.": (
             lambda *case: source_risks(*case).detach()
         ),
         "this is their mean. Return one for each source.": lambda *case: source_risks(*case).mean(),

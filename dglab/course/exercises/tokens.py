@@ -24,7 +24,7 @@ def token_similarity(tokens: Tensor, query: Tensor) -> Tensor:
     return F.cosine_similarity(tokens, query, dim=2)
 
 
-def _pursue(tokens: Tensor, atoms: Tensor, n_active: int, slip: str = "") -> Tensor:
+def _pursue(tokens: Tensor, atoms: Tensor, n_active: int, *, slip: str = "") -> Tensor:
     codes, residual = tokens.new_zeros(len(tokens), len(atoms)), tokens
     for _ in range(n_active):
         amount, best = (residual @ atoms.T).max(dim=1, keepdim=True)
@@ -42,10 +42,12 @@ def _atoms() -> Tensor:
 @exercise(
     lambda: (torch.randn(200, 4), _atoms(), integer(4, 6)),
     {
-        "the same atom is taken every time. Match what is left of the token.": lambda *x: _pursue(*x, "no residual"),
-        "a token that matches no atom gets a negative code. Stop at zero.": lambda *x: _pursue(*x, "negative"),
+        "the same atom is taken every time. Match what is left of the token.": lambda *x: _pursue(
+            *x, slip="no residual"
+        ),
+        "a token that matches no atom gets a negative code. Stop at zero.": lambda *x: _pursue(*x, slip="negative"),
         "an atom can be chosen twice, and its first amount is lost. Add to the code.": (
-            lambda *x: _pursue(*x, "replaces")
+            lambda *x: _pursue(*x, slip="replaces")
         ),
     },
     crashes=TRANSPOSED,

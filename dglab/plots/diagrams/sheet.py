@@ -50,7 +50,8 @@ class Sheet:
 
     def text(self, x: float, y: float, words: str, **style: Any) -> None:
         """Centred by default. Mathematics goes between dollar signs."""
-        self.axes.text(x, y, words, **{"ha": "center", "va": "center", "parse_math": True} | style)
+        style = {"ha": "center", "va": "center", "parse_math": True} | style
+        self.axes.text(x, y, words, **style)
 
     def note(self, x: float, y: float, words: str, **style: Any) -> None:
         self.text(x, y, words, **{"size": 10, "color": "#555555", "va": "top"} | style)
@@ -78,7 +79,8 @@ class Sheet:
         """Straight from each point to the next."""
         for number, (start, end) in enumerate(pairwise(points), start=2):
             last = number == len(points)
-            style = {"arrowstyle": "-|>" if last else "-", "shrinkA": 0, "shrinkB": 2 * last, "mutation_scale": 13}
+            style: dict[str, Any] = {"arrowstyle": "-|>" if last else "-", "mutation_scale": 13}
+            style |= {"shrinkA": 0, "shrinkB": 2 * last}
             self.axes.add_patch(FancyArrowPatch(start, end, color=colour, lw=1.4, ls="--" if dashed else "-", **style))
 
     def chain(self, *boxes: Box) -> None:
