@@ -13,6 +13,7 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 REAL_DATA = os.environ.get("DGLAB_DATA")
+LOOKUP, NO_PROXY = socket.getaddrinfo, os.environ.get("no_proxy", "")
 
 if not torch.cuda.is_available():  # Triton reads this when it is first imported
     os.environ["TRITON_INTERPRET"] = "1"
@@ -38,14 +39,45 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DGLAB_DATA", str(tmp_path / "no_data"))
     monkeypatch.setenv("DGLAB_CACHE", str(tmp_path_factory.mktemp("user") / "cache"))
     torch.manual_seed(0)
-    lookup = socket.getaddrinfo
 
     def loopback_only(host, *arguments, **options):
         assert host in ("127.0.0.1", "localhost", None), f"a test tried to reach {host}"
-        return lookup(host, *arguments, **options)
+        return LOOKUP(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Lifts the guard above. `hub(name)` fetches a model's weights, or skips the test."""
+    from huggingface_hub import hf_hub_download
+
+    monkeypatch.setattr(socket, "getaddrinfo", LOOKUP)
+    monkeypatch.setenv("no_proxy", NO_PROXY)
+
+    def fetch(name):
+        try:
+            hf_hub_download(name, "model.safetensors", etag_timeout=5)
+        except Exception as error:
+            pytest.skip(f"{name} can't be fetched ({type(error).__name__})")
+        return name
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def tiny_transformer(tmp_path_factory):
+    """The folder of a DINOv2 with random weights, which makes a token of 24 features from 16 by 16 pixels."""
+    from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
+
+    folder, side = tmp_path_factory.mktemp("tiny_transformer"), {"height": 32, "width": 32}
+    sizes = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 32, "patch_size": 16}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        Dinov2Model(Dinov2Config(**sizes)).save_pretrained(folder)
+    BitImageProcessor(crop_size=side, image_mean=[0.2, 0.3, 0.4], image_std=[0.5, 0.6, 0.7]).save_pretrained(folder)
+    return str(folder)
 
 
 @pytest.fixture

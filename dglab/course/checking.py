@@ -69,6 +69,10 @@ def _outside_cause(answer: Function) -> str | None:
         if is_helper and not (helper := judge(EXERCISES[name], value)):
             state = "is not answered yet" if helper.status == "blank" else "does not pass its own check yet"
             return f"it uses `{name}`, which {state}. Start there, and then run this cell again."
+        if is_helper and not isinstance(value, type):
+            theirs, ours = (_example(EXERCISES[name], function) for function in (value, EXERCISES[name].solution))
+            if isinstance(ours, Tensor) and ours.ndim and not isinstance(theirs, Tensor):
+                return f"it uses `{name}`, whose result is of type {type(theirs).__name__}. Make that return a tensor."
         if isinstance(value, Tensor):
             return f"it reads `{name}`, which is a tensor of the notebook, and not an argument. Is it a typo?"
     return None
@@ -84,19 +88,24 @@ def _globals_read(answer: Any) -> Iterator[tuple[str, Any]]:
             yield from ((name, function.__globals__.get(name)) for name in names(function.__code__))
 
 
-def _with_types_of(exercise: Exercise, answer: Function) -> Function:
-    examples = []
+def _example(exercise: Exercise, function: Function) -> Any:
+    """Something that `function` returns."""
+    results = []
 
     def keep(*inputs: Any) -> Any:
-        examples.append(exercise.solution(*inputs))
-        return examples[-1]
+        results.append(function(*inputs))
+        return results[-1]
 
     with globally_seeded(0), torch.enable_grad():
         exercise.observe(keep, *exercise.inputs())
+    return results[0]
 
+
+def _with_types_of(exercise: Exercise, answer: Function) -> Function:
     def like(value: Any, example: Any) -> Any:
         if isinstance(example, tuple):
             return tuple(map(like, value, example))
         return as_tensor(value).to(example.dtype) if isinstance(example, Tensor) else value
 
-    return wraps(answer)(lambda *inputs, **options: like(answer(*inputs, **options), examples[0]))
+    example = _example(exercise, exercise.solution)
+    return wraps(answer)(lambda *inputs, **options: like(answer(*inputs, **options), example))

@@ -78,7 +78,11 @@ def _describe_crash(exercise: Exercise, error: Exception) -> str:
     if re.search("CUDA|NVIDIA", str(error)):
         return WANTS_A_GPU
     frames = traceback.walk_tb(error.__traceback__)
-    own = [(f, n) for f, n in frames if not re.match(r"(dglab|torch|numpy|scipy)\b", f.f_globals.get("__name__", ""))]
+    own = [
+        (f, n)
+        for f, n in frames
+        if not re.match(r"(dglab|torch|numpy|scipy|contextlib)\b", f.f_globals.get("__name__", ""))
+    ]
     lines = [linecache.getline(frame.f_code.co_filename, number).strip() for frame, number in own[-1:]]
     hints = [hint for pattern, hint in exercise.crashes.items() if re.search(pattern, str(error))]
     where = [f"The line was `{line}`." for line in lines if line]
@@ -94,9 +98,10 @@ def _describe(actual: list[Tensor], expected: list[Tensor], names: tuple[str, ..
         swapped = " Are two axes swapped?" if sorted(got.shape) == sorted(wanted.shape) else ""
         return f"{where}expected shape {tuple(wanted.shape)} on the test input, got {tuple(got.shape)}.{swapped}"
     if not got.abs().max() < 1e4 * max(1.0, float(wanted.abs().max())):
-        return f"{where}the values blow up or are not finite. Look for a step that diverges, or a division by zero."
+        causes = "a step that diverges, a division by zero, or a mean of nothing"
+        return f"{where}the values blow up or are not finite. Look for {causes}."
     worst = int((got - wanted).abs().argmax())
     return (
         f"{where}a value is {got.flatten()[worst]:.4g} where {wanted.flatten()[worst]:.4g} "
-        "was expected. Try a tiny example by hand, or open the hint."
+        "was expected. Go through the task again line by line, or open the hint."
     )

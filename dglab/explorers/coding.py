@@ -42,7 +42,7 @@ def ista_stepper(model: Model, patch: Tensor, ista: Callable[..., Tensor] | None
         """(1 + n, atom). A learner's ISTA returns only its last code, so it starts again for each."""
         if ista is None:
             return textbook_ista(patches, atoms, penalty, c, n)[:, 0]
-        return torch.cat([ista(patches, atoms, penalty, c, stop) for stop in range(1 + n)])
+        return torch.cat([torch.zeros(1, len(atoms)), *(ista(patches, atoms, penalty, c, k + 1) for k in range(n))])
 
     @lru_cache(maxsize=64)
     def real_problem(penalty: float, c: float) -> Tensor:

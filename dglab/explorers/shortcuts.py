@@ -41,5 +41,5 @@ def shortcut_strength() -> Explorer:
         flip_2=slider("source 2 flip %", 20, 5, 50, 5),
         target_flip=slider("target flip %", 90, 0, 100, 5),
         label_noise=slider("label noise %", 25, 5, 40, 5),
-        irm_weight=stops("IRM's weight", [0, 1, 10, 100, 1000], 1000),
+        irm_weight=stops("IRM's strength", [0, 1, 10, 100, 1000], 1000),
     )

@@ -82,7 +82,7 @@ def atom_by_atom(
     figure.clickable(axes, by_pixel)
 
     axes = figure.panel(
-        2.9, 0.4, 7.0, 7.0 / max(8, len(atoms)), "Its atoms, in the order chosen, and their coefficients"
+        2.9, 0.4, 7.0, 7.0 / max(8, len(atoms)), "Its atoms, as addressing ranked them, and their coefficients"
     )
     tiles = as_tiles(atoms, window)
     draw_grid(axes, torch.cat([tiles[:n], 0.8 + 0.2 * tiles[n:]]), max(8, len(atoms)))

@@ -50,8 +50,8 @@ explorers.domain_gallery(domains)
 # | `blended` | other MNIST digits, blended into photographs (a generated stand-in for the MNIST-M benchmark) |
 # | `printed` | fonts in random colours, blurred, with neighbours (a generated stand-in for house-number photos) |
 #
-# Pick a class in the explorer, and compare the mean images. You read all four rows at a glance, although their
-# pixel values, at the right, have little in common.
+# In `printed`, the label is the middle digit. Pick a class in the explorer, and compare the mean images. You read all
+# four rows at a glance, although their pixel values, at the right, have little in common.
 #
 # We will train on one domain, the **source**, and test on the others, the **targets**. In **domain
 # generalization** the targets stay unseen until the final test: we may not train on them, even without labels, and
@@ -78,6 +78,8 @@ print(f"\n.images is {mnist.images.dtype} {tuple(mnist.images.shape)}; .floats()
 #
 # A model returns *logits*: a score for each class. Its answer is the class with the highest score. Return the share of
 # right answers, from 0 to 1. The cell tries it on `erm`, a large network that comes with dglab, trained on `mnist`.
+# (`predict` runs a model on many images, and returns their logits.)
+
 #
 # <details><summary>Hint</summary>
 #
@@ -109,7 +111,7 @@ if dglab.check(accuracy):
 # \qquad \text{we minimise } \; \frac{1}{n} \sum_{i=1}^{n} \ell(f(x_i), y_i), \quad (x_i, y_i) \sim S.$$
 #
 # An expected loss is called a *risk*, so this is **empirical risk minimisation** (ERM). It is what every ordinary
-# training loop does. With enough images, the right side approaches the risk on $S$. Nothing ties it to $T$. To see why
+# training loop does. With enough images, that mean approaches the risk on $S$. Nothing ties it to $T$. To see why
 # not, take two models that agree on every white-on-black digit, and disagree on every black-on-white one. The source
 # gives both the same loss, so ERM has no reason to prefer either. Which one we get is an accident of the network and
 # the optimizer.
@@ -129,8 +131,8 @@ if dglab.check(accuracy):
 #
 # <details><summary>Hint</summary>
 #
-# Only three of these steps have weights, and a module finds them only if they are kept on `self`. The others are plain
-# functions in `F`. When you flatten, keep the first axis, which counts the images.
+# Only three of these steps have weights, and a module finds them only if they are kept on `self`. The ReLU and the
+# pooling are plain functions in `F`. When you flatten, keep the first axis, which counts the images.
 #
 # </details>
 
@@ -191,8 +193,9 @@ def train_network(model, batches, learning_rate, augment):
 dglab.check(train_network)
 
 # %% [markdown]
-# Now we train it. `yours_or_ours` collects your pieces under the name `built`. An untrained network gives each of ten
-# classes a tenth, so the loss should start near $\log 10 = 2.3$. If a loss starts anywhere else, suspect a bug.
+# Now we train it. `yours_or_ours` collects your pieces under the name `built`, and `scaled` applies `DGLAB_SCALE` to a
+# number of steps. An untrained network gives each of ten classes a tenth, so the loss should start near
+# $\log 10 = 2.3$. If a loss starts anywhere else, suspect a bug.
 
 # %%
 built = yours_or_ours(SmallNet, train_network)
@@ -243,7 +246,7 @@ plots.accuracy_bars(scores, "Trained on mnist alone")
 
 # %%
 def confusion_matrix(labels, predictions, n_classes):
-    """labels, predictions: (image,). Returns (n_classes, n_classes)."""
+    """labels, predictions: (image,) class numbers. Returns (n_classes, n_classes)."""
     # BEGIN SOLUTION
     counts = torch.zeros(n_classes, n_classes, dtype=torch.long)
     for label, prediction in zip(labels, predictions, strict=True):
@@ -268,12 +271,12 @@ if dglab.check(confusion_matrix):
 plots.diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
 
 # %% [markdown]
-# - Under **covariate shift** the images change, and any image still means what it meant. A new scanner does this. One
-#   model could be right everywhere; the trouble is that training never showed it the new images.
-# - Under **label shift** each class looks as before, and the classes come in other proportions. An epidemic does this
-#   to a clinic.
-# - Under **concept shift** the same image gets another label. A new rule for grading tumours does this. Now no model
-#   can be right in both domains, unless it is told which one it is in.
+# - Under **covariate shift** the images, $p(x)$, change, and any image still means what it meant. A new scanner does
+#   this. One model could be right everywhere; the trouble is that training never showed it the new images.
+# - Under **label shift** each class looks as before, and the classes come in other proportions, $p(y)$. An epidemic
+#   does this to a clinic.
+# - Under **concept shift** the same image gets another label: $p(y \mid x)$ changes. A new rule for grading tumours
+#   does this. Now no model can be right in both domains, unless it is told which one it is in.
 #
 # **Predict.** We make one of each from MNIST's test images: their negatives; the eights and nines alone; and the same
 # images with the labels 6 and 9 swapped. Rank the three by the harm that they do. Which could you notice without any
@@ -312,7 +315,7 @@ for name, (images, labels) in shifted.items():
 #
 # **Predict.** Which does most harm: turning the digits by 15°, blurring them by one pixel, or swapping black and
 # white (contrast −1)? Then try each slider. Watch the model's *confidence* too, the probability that it gives its
-# own answer. Does it know when it is wrong?
+# own answer. Does it know when it is wrong? (The line on a bar shows how far the score might move with other images.)
 
 # %%
 explorers.shift_sliders(model, mnist)
@@ -320,8 +323,8 @@ explorers.shift_sliders(model, mnist)
 # %% [markdown]
 # ### Exercise 5: make a shift
 #
-# Write the contrast slider. Multiply each pixel's distance from mid-grey, 0.5, by `factor`, and keep the result
-# within [0, 1]. A factor of 1 changes nothing, 0 gives plain grey, and −1 gives the negative.
+# Write the contrast slider. Multiply each pixel's signed difference from mid-grey, 0.5, by `factor`, and keep the
+# result within [0, 1]. A factor of 1 changes nothing, 0 gives plain grey, and −1 gives the negative.
 #
 # <details><summary>Hint</summary>
 #
@@ -438,8 +441,9 @@ explorers.draw_a_digit(model)
 # If the model leans on brightness and colour because they never vary in the source, we can make them vary. Such
 # a random change to the training images is called an **augmentation**.
 #
-# An augmentation keeps the label. So it tells the model, by example, that whatever it changes is no evidence. Of the
-# two models above, the one that misreads black-on-white digits now has the higher loss, and ERM can tell them apart.
+# An augmentation keeps the label. So it tells the model, by example, that whatever it changes is no evidence. Recall
+# the two imagined models, which differed only on black-on-white digits. Once such digits are in training, the one that
+# misreads them has the higher loss, and ERM can tell the two apart.
 #
 # ### Exercise 7 (build): an augmentation
 #

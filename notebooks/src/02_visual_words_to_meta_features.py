@@ -54,9 +54,10 @@ plots.diagrams.bovw_and_bomf(mnist.test.images[0])
 #
 # ### Describe
 #
-# We use SIFT (Lowe, 2004). Around a *keypoint* it lays a 4×4 grid, and in each cell it measures how much edge runs
-# in each of 8 directions: 128 numbers. It then scales them to unit length, so brightness and contrast drop out. Our
-# keypoints are a 7×7 grid, and each sees about 11×11 pixels.
+# We use SIFT (Lowe, 2004). Around a *keypoint* it lays a 4×4 grid, and in each cell it measures how much edge runs in
+# each of 8 directions: 128 numbers. Edges don't change with brightness. It then scales the numbers to unit length, so
+# contrast drops out too. Polarity does not: in a negative, every edge points the other way. Our keypoints are a 7×7
+# grid, and each sees about 11×11 pixels.
 
 # %%
 train = mnist.train.first(3000)
@@ -85,6 +86,8 @@ print(f"Its word is {distances.argmin()}, at distance {distances.min():.2f}. The
 
 # %% [markdown]
 # ### Exercise 1 (build): quantize many descriptors at once
+#
+# Return the number of each descriptor's nearest word, in a tensor.
 #
 # <details><summary>Hint</summary>
 #
@@ -117,7 +120,7 @@ if dglab.check(nearest_word):
 #   descriptors. It vanishes when $v$ is their **mean**.
 #
 # ***k*-means** takes these two steps in turn. Neither can raise the error, so it settles, though not always at the
-# best vocabulary there is. Remember this pattern of taking turns: lesson 4 learns atoms in the same way.
+# best vocabulary there is. Remember this pattern of taking turns: lesson 4 learns its vocabulary in the same way.
 #
 # ### Exercise 2 (build): k-means
 #
@@ -190,9 +193,9 @@ dglab.check(word_histogram)
 # %% [markdown]
 # ### Exercise 4 (build): from images to bags
 #
-# Return each image's **bag**: the square root of its histogram. Much of a digit's image is background, so a few words
-# are very common. The root shrinks their lead, and lets the rare and telling words be heard. It also gives every bag a
-# length of 1, since the shares sum to 1.
+# Return each image's **bag**: the square root of its histogram. The root makes each repeat of a word count for less,
+# so that a long straight stroke can't drown a rare and telling word. It also gives every bag a length of 1, since the
+# shares sum to 1.
 #
 # <details><summary>Hint</summary>
 #
@@ -233,6 +236,8 @@ dglab.check(encode_images)
 # for an image is the class with the highest score.
 #
 # ### Exercise 5 (build): the classifier
+#
+# Solve that system for $W$.
 #
 # <details><summary>Hint</summary>
 #
@@ -279,9 +284,9 @@ def bag_accuracy(descriptors, labels, vocabulary, weights):
 dglab.check(bag_accuracy)
 
 # %% [markdown]
-# Now your bag is trained, on 3,000 digits. In the explorer, each word is drawn as the mean of the source's patches
-# that it stands for; click one to see where it occurs. Find a word for a stroke's end, and one for a bend. Then change
-# the domain: which words does a textured background get?
+# Now your BoVW is trained, on 3,000 digits. In the explorer, each word is drawn as the mean of the source's
+# neighbourhoods that it stands for; click one to see where it occurs. Find a word for a stroke's end, and one for a
+# bend. Then change the domain: which words does a textured background get?
 
 # %%
 built = yours_or_ours(encode_images, fit_classifier, bag_accuracy)
@@ -302,12 +307,12 @@ bag_scores = {}
 for name, domain in domains.items():
     share = built.bag_accuracy(bovw.sift_descriptors(domain.test.images), domain.test.labels, vocabulary, weights)
     bag_scores[name] = {"accuracy": float(share), "n": len(domain.test)}
-plots.accuracy_bars({"your bag": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
+plots.accuracy_bars({"your BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
 
 # %% [markdown]
 # It does not. A vocabulary alone is no cure: *every* keypoint must become some word, so a photograph's texture is
-# counted as if it were strokes, and larger or blurrier strokes get other words. BoVW is well behind even on the
-# source. What has it lost?
+# counted as if it were strokes, and larger, blurrier or dark-on-light strokes get other words. BoVW is well behind
+# even on the source. What has it lost?
 #
 # ## What the bag loses
 #
@@ -480,7 +485,7 @@ plots.image_rows(
 
 # %%
 plain_sum = F.fold(F.unfold(image, 9, stride=2), 32, 9, stride=2)
-coverage = F.fold(torch.ones(81, 144), 32, 9, stride=2)
+coverage = F.fold(torch.ones(81, 144), 32, 9, stride=2)  # 9 × 9 values in each of 12 × 12 windows
 print(f"The image's brightest pixel: {image.max():.1f}. After unfold and fold: {plain_sum.max():.1f}.")
 print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolist())
 

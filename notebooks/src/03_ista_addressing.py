@@ -145,6 +145,8 @@ plots.curves({"t = 0.7": best, "t = 0": z}, z, xlabel="z", ylabel="the best γ",
 # %% [markdown]
 # ### Exercise 3 (build): the soft threshold
 #
+# Write it with plain arithmetic. Later, `threshold` will also be a column, with a number for each row of `codes`.
+#
 # <details><summary>Hint</summary>
 #
 # Look at the plot. What happens to a value's magnitude, and what to its sign? Or ask what is taken *away* from a
@@ -173,21 +175,22 @@ dglab.check(soft_threshold)
 plots.diagrams.ista_bound()
 
 # %% [markdown]
-# The dashed curve is a round bowl, with the same value and slope as $E$ at the current code $\Gamma_k$, plus the
-# penalty. We choose its curvature $c$. On the left it lies above the objective everywhere, so by going to its lowest
-# point we must gain. On the right it is too flat, and its lowest point is a bad place to go. Call the bowl $Q$, and
-# complete the square:
+# The dashed curve is a round bowl, with the same value and slope as $E$ at the current code, which we call
+# $\Gamma^\circ$, plus the penalty. We choose its curvature $c$. On the left it lies above the objective everywhere, so
+# by going to its lowest point we must gain. On the right it is too flat, and its lowest point is a bad place to go.
+# Call the bowl $Q$, and complete the square:
 #
 # $$\begin{aligned}
-# Q(\Gamma) &= E(\Gamma_k) + \nabla E(\Gamma_k) \cdot (\Gamma - \Gamma_k) +
-# \tfrac{c}{2} \lVert \Gamma - \Gamma_k \rVert^2 \\
-# &= \tfrac{c}{2} \lVert \Gamma - Z \rVert^2 + \text{const}, \qquad Z = \Gamma_k - \tfrac1c \nabla E(\Gamma_k).
+# Q(\Gamma) &= E(\Gamma^\circ) + \nabla E(\Gamma^\circ) \cdot (\Gamma - \Gamma^\circ) +
+# \tfrac{c}{2} \lVert \Gamma - \Gamma^\circ \rVert^2 \\
+# &= \tfrac{c}{2} \lVert \Gamma - Z \rVert^2 + \text{const}, \qquad Z = \Gamma^\circ - \tfrac1c \nabla E(\Gamma^\circ).
 # \end{aligned}$$
 #
 # (Multiply out the second line to check.) Add the penalty and divide by $c$, and each weight has a problem of its own:
-# $\tfrac12 (\Gamma_j - Z_j)^2 + \tfrac{\lambda}{c} |\Gamma_j|$. We have just solved that. So
+# $\tfrac12 (\Gamma_j - Z_j)^2 + \tfrac{\lambda}{c} |\Gamma_j|$. We have just solved that. So, starting from a code of
+# zeros, each next code is
 #
-# $$\Gamma_{k+1} = S_{\lambda / c}\Big( \Gamma_k + \tfrac1c \, (p - \Gamma_k M)\, M^\top \Big), \qquad \Gamma_0 = 0 .$$
+# $$\Gamma' = S_{\lambda / c}\Big( \Gamma^\circ + \tfrac1c \, (p - \Gamma^\circ M)\, M^\top \Big) .$$
 #
 # A gradient step of size $1/c$, and then a threshold: the **Iterative Shrinkage-Thresholding Algorithm** ([Daubechies
 # et al., 2004](https://arxiv.org/abs/math/0307152)).
@@ -216,7 +219,7 @@ for iteration in range(1, 7):
 # - $c > L / 2$: every factor lies above $-1$, so no difference grows;
 # - $c \ge L$: no factor is negative, so no step overshoots. The usual choice is $c = L$.
 #
-# ### Exercise 4 (build): a safe step
+# ### Exercise 4 (build): a safe $c$
 #
 # Return $L$.
 #
@@ -285,21 +288,23 @@ dglab.check(ista)
 # ## Why it converges, threshold and all
 #
 # That argument left out the threshold. Two short steps put it back. Write $J$ for the whole objective, and
-# $\Delta = \Gamma_{k+1} - \Gamma_k$ for one iteration's move.
+# $\Delta = \Gamma' - \Gamma^\circ$ for one iteration's move.
 #
-# **The bowl is a bound.** $E$ is quadratic, so its Taylor expansion is exact. It has the same first two terms as $Q$,
-# and its third is $\tfrac12 \Delta G \Delta^\top$, which is at most $\tfrac{L}{2} \lVert \Delta \rVert^2$. So at the
-# new code, $E$ lies under the bowl by at least $\tfrac{c - L}{2} \lVert \Delta \rVert^2$.
+# **The bowl is a bound, or nearly.** $E$ is quadratic, so its Taylor expansion is exact. It has the same first two
+# terms as $Q$, and its third is $\tfrac12 \Delta G \Delta^\top$, which is at most
+# $\tfrac{L}{2} \lVert \Delta \rVert^2$. So at the new code, $E$ lies under the bowl by at least
+# $\tfrac{c - L}{2} \lVert \Delta \rVert^2$. (For $c < L$ that gap is negative, and the next step must make up for it.)
 #
-# **The bound falls.** Bowl plus penalty is convex, and curves upward by at least $c$ in every direction. So its lowest
-# point lies at least $\tfrac{c}{2} \lVert \Delta \rVert^2$ under its value at the old code, where it equals $J$. Add
-# the two gaps:
+# **The bound falls.** Bowl plus penalty is convex, and curves upward by at least $c$ in every direction. Like a
+# parabola, it rises from its lowest point at least that fast. So that point lies at least
+# $\tfrac{c}{2} \lVert \Delta \rVert^2$ under its value at the old code, where it equals $J$. Add the two gaps:
 #
-# $$J(\Gamma_{k+1}) \;\le\; J(\Gamma_k) - \big(c - \tfrac{L}{2}\big)\, \lVert \Delta \rVert^2 .$$
+# $$J(\Gamma') \;\le\; J(\Gamma^\circ) - \big(c - \tfrac{L}{2}\big)\, \lVert \Delta \rVert^2 .$$
 #
 # For $c > L / 2$, every move is paid for by a fall in the objective. The objective can't fall below zero, so the moves
 # must shrink to nothing. And a code that ISTA doesn't move is the lowest point of its own bowl, which has $E$'s slope
-# there. So no direction leads downhill from it, and on a convex problem that makes it a solution.
+# there. So no direction leads downhill from it, and on a convex problem that makes it a solution. (We take one last
+# step on trust: that the codes do approach such a point. Daubechies et al. prove it.)
 #
 # **Predict.** We test the inequality on your ISTA, with three values of $c$. What will the objective do at
 # $c = 0.55 L$, where the bowl is no bound? And at $0.45 L$?
@@ -308,7 +313,8 @@ dglab.check(ista)
 solver = yours_or_ours(lasso_objective, safe_c, ista)
 L, objectives = float(solver.safe_c(atoms)), {}
 for ratio in (1.0, 0.55, 0.45):
-    path = torch.cat([solver.ista(patch[None], atoms, 0.02, ratio * L, n) for n in range(13)])  # (iteration, atom)
+    codes = [solver.ista(patch[None], atoms, 0.02, ratio * L, n) for n in range(1, 13)]
+    path = torch.cat([torch.zeros(1, 100), *codes])  # (iteration, atom)
     values = solver.lasso_objective(path, patch.expand(13, -1), atoms, 0.02)
     promised = (ratio * L - L / 2) * path.diff(dim=0).square().sum(dim=1)
     print(f"c = {ratio} L: the inequality holds at every step: {bool((-values.diff() >= promised - 1e-5).all())}")
@@ -325,7 +331,7 @@ plots.curves(objectives, xlabel="iteration", ylabel="objective", title="Around c
 # At the left is a problem with only two atoms, so that a code is a point in the plane. The ellipses join codes of
 # equal error. The diamond holds all codes whose L1 norm is at most the solution's. The solution is where an ellipse
 # first touches the diamond, and a diamond is often touched at a **corner**, where one weight is exactly zero. At
-# the right, the same settings run on our real patch. Each problem uses its own $L$.
+# the right, the same settings run on our real patch, at unit length. Each problem uses its own $L$.
 #
 # 1. Step through the iterations. Does the real patch's support grow or shrink?
 # 2. Raise $\lambda$ until the star, which marks the solution, reaches the corner. Go on: when does the whole code
@@ -339,7 +345,8 @@ explorers.ista_stepper(layer, raw_patch, solver.ista)
 # ## Choosing the threshold
 #
 # The paper gives no $\lambda$, only its aim: about 4 atoms per patch. Let us look for the $\lambda$ that gives this,
-# on inked patches of real digits, and on the same patches at a third of the contrast.
+# on inked patches of real digits, which now keep their own lengths, so that $\lambda$ must be larger; and on the same
+# patches at a third of the contrast.
 
 # %%
 patches = layer.steps(images[:4]).patches
@@ -361,9 +368,9 @@ plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch
 # %% [markdown]
 # A $\lambda$ that suits strong patches wipes out faint ones. In a method for domain shift, that is a poor trait. So
 # dglab sets the threshold **for each patch, at each iteration**: to the magnitude of the fifth-largest entry of $Z$.
-# Four atoms survive, at any contrast and whatever else is in the batch, unless the patch is zero or entries tie.
-# Since $\lambda$ now moves, the proof of convergence no longer applies. But where the iteration does settle, it has
-# solved the lasso for its last $\lambda$.
+# Four atoms survive, at any contrast and whatever else is in the batch, unless the patch is zero or entries tie. This
+# threshold takes the place of $\lambda / c$, so in effect $\lambda$ moves, and the proof of convergence no longer
+# applies. But where the iteration does settle, it has solved the lasso for its last $\lambda$.
 #
 # ### Exercise 6 (build): addressing
 #
@@ -442,8 +449,8 @@ dglab.check(refit)
 # %% [markdown]
 # ### Exercise 8 (build): all patches at once
 #
-# An image has 169 patches, and a loop over them is slow. Every patch has the same number of atoms, so we can solve all
-# their small systems in one call. Return every patch's $\hat p$.
+# An image has 13 × 13 = 169 patches, and a loop over them is slow. Every patch has the same number of atoms, so we can
+# solve all their small systems in one call. Return every patch's $\hat p$.
 #
 # <details><summary>Hint</summary>
 #
@@ -456,12 +463,12 @@ dglab.check(refit)
 
 # %%
 def fit_supports(patches, atoms, support):
-    """patches: (patch, dim); atoms: (atom, dim); support: (patch, slot). Returns (patch, dim)."""
+    """patches: (patch, dim); atoms: (atom, dim); support: (patch, n_active). Returns (patch, dim)."""
     # BEGIN SOLUTION
-    chosen = atoms[support]  # (patch, slot, dim)
+    chosen = atoms[support]  # (patch, n_active, dim)
     gram = chosen @ chosen.mT
     correlations = chosen @ patches[:, :, None]
-    beta = torch.linalg.solve(gram, correlations)  # (patch, slot, 1)
+    beta = torch.linalg.solve(gram, correlations)  # (patch, n_active, 1)
     return (beta * chosen).sum(dim=1)
     # END SOLUTION
 
@@ -545,10 +552,11 @@ plots.curves(
 )
 
 # %% [markdown]
-# ISTA's first iteration simply takes the four atoms most like the patch, and those are much like each other. With
-# a step as short as $1 / L$, five iterations hardly change that choice; it takes hundreds. OMP looks at what is
-# still *missing*, so its atoms complement each other, and it leaves less error. dglab's default is ISTA because it
-# is the paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the other.
+# ISTA's first iteration simply takes the four atoms most like the patch, and those are much like each other, up to
+# their signs. With a step as short as $1 / L$, five iterations hardly change that choice; it takes hundreds. OMP looks
+# at what is still *missing*, so its atoms complement each other, and it leaves less error. dglab's default is ISTA
+# because it is the paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the
+# other.
 #
 # ## What you learned
 #

@@ -115,8 +115,8 @@ plots.dictionaries({"After 400 steps": greedy}, WINDOW)
 #
 # ### Exercise 2: find the dead
 #
-# `support[i]` lists the atoms that patch `i` chose. A slot that a patch didn't need holds the number `n_atoms`.
-# Return the indices of the atoms that no patch chose, in rising order.
+# `support[i]` lists the atoms that patch `i` chose. In the library a blank patch needs no atoms, and such an empty
+# slot holds the number `n_atoms`. Return the indices of the atoms that no patch chose, in rising order.
 #
 # <details><summary>Hint</summary>
 #
@@ -136,12 +136,13 @@ def dead_atoms(support, n_atoms):
 
 
 if dglab.check(dead_atoms):
-    print("Dead:", dead_atoms((patches @ greedy.T).abs().argmax(dim=1, keepdim=True), 100).tolist())
+    dead = dead_atoms((patches @ greedy.T).abs().argmax(dim=1, keepdim=True), 100)
+    print(f"{len(dead)} atoms are dead. The first:", *(int(atom) for atom in dead[:10]))
 
 # %% [markdown]
 # The paper's cure is a *usage bias*, which it describes in a few sentences: favour the atoms that are rarely updated.
 # Ours works like this. An atom's **usage** $u$ is a running mean of how often it is chosen, scaled so that 1 is an
-# even share. During training, and only then, its score is multiplied by
+# even share. During training, and only then, its score, the magnitude of its correlation, is multiplied by
 #
 # $$\text{boost} = 1 + 4 \cdot \max(0,\; 1 - u / 0.25).$$
 #
@@ -172,7 +173,7 @@ dglab.check(biased_choice)
 
 
 # %%
-def usage_bias(strength=4, rare=0.25):
+def biased_rule(strength=4, rare=0.25):
     """A rule for choosing, with its own running mean of the usage."""
     usage = torch.ones(100)
 
@@ -190,7 +191,7 @@ def n_dead(atoms):
     return 100 - len((patches @ atoms.T).abs().argmax(dim=1).unique())
 
 
-results = {"No bias": greedy, "Usage bias": learn_atoms(usage_bias())}
+results = {"No bias": greedy, "Usage bias": learn_atoms(biased_rule())}
 plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in results.items()}, WINDOW)
 
 # %% [markdown]
@@ -209,13 +210,14 @@ plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in re
 # %%
 unit_patches = F.normalize(patches, dim=1)
 for strength, rare in ((0, 0.25), (1, 0.25), (4, 0.25), (16, 0.25), (4, 1.0), (16, 1.0)):
-    atoms = learn_atoms(usage_bias(strength, rare))
+    atoms = learn_atoms(biased_rule(strength, rare))
     left = 1 - (unit_patches @ atoms.T).square().amax(dim=1).mean()
     print(f"strength {strength:2}, help under {rare:4}: {n_dead(atoms):2} dead, and {left:.1%} of the energy is left")
 
 # %% [markdown]
 # A strength of 1 revives few atoms. At 4 nearly all are alive, and the fit is much better for it. More help buys no
-# better fit, and a strong boost for every atom under an even share makes it worse.
+# better fit, and a strong boost for every atom under an even share makes it worse. At a strength of 4 the cut-off
+# hardly matters, so 0.25 is caution and no more.
 #
 # ## Inside a CNN
 
@@ -281,7 +283,7 @@ dglab.check(reconstruction_loss)
 #
 # <details><summary>Hint</summary>
 #
-# Write down both weights at the first epoch, the tenth and the last. A cosine runs from 1 to −1 over half a wave; how
+# Write down both weights at the epochs 0, 10 and `n_epochs`. A cosine runs from 1 to −1 over half a wave; how
 # must you shift it? The arguments are plain numbers, so use `math`.
 #
 # </details>
@@ -345,7 +347,8 @@ dglab.check(sparse_codes)
 #
 # <details><summary>Hint</summary>
 #
-# An atom is used wherever its code is not zero. The `usage_bias` cell above does the same from a support.
+# An atom is used wherever its code is not zero. The `biased_rule` cell above does the same from a support, but in
+# place, which yours must not.
 #
 # </details>
 
@@ -364,14 +367,14 @@ dglab.check(updated_usage)
 # %% [markdown]
 # ### Exercise 8 (build): the module
 #
-# In `__init__`, make `self.atoms`: a parameter of random atoms with unit length. Also register a *buffer* called
-# `usage`, of ones. A buffer is saved with the module, but no optimizer moves it.
+# In `__init__`, make `self.atoms`: a parameter of Gaussian random atoms, scaled to unit length. Also register a
+# *buffer* called `usage`, of ones. A buffer is saved with the module, but no optimizer moves it.
 #
 # In `forward`, cut the features into patches with `self.windows.unfold`, and find their codes. Rebuild the patches
 # from the codes, and put them back with `self.windows.fold`. Return that output, the codes and the patches. Two rules:
 #
 # - The atoms learn with $\beta$ held fixed. So they get no gradient through the *finding* of the codes, only through
-#   the rebuilding.
+#   the rebuilding. The features do get one through the codes.
 # - The usage bias, and the update of the usage, belong to training alone.
 #
 # <details><summary>Hint</summary>
@@ -445,7 +448,7 @@ def train_metacnn(reconstruction, n_steps):
     for step in range(n_steps):
         batch = torch.randint(len(mnist.train), (32,))
         logits, layers = model.run(mnist.train.images[batch] / 255)
-        alpha_1, alpha_2 = built.loss_weights(120 * step / n_steps, 120)
+        alpha_1, alpha_2 = built.loss_weights(120 * step // n_steps, 120)  # as if in the paper's 120 epochs
         error = reconstruction(*layers[0]) + reconstruction(*layers[1])
         loss = alpha_1 * error + alpha_2 * F.cross_entropy(logits, mnist.train.labels[batch])
         optimizer.zero_grad()
@@ -504,7 +507,7 @@ plots.curves(
 run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(600), watch=explorers.LiveCurve())
 
 # %% [markdown]
-# The **atlas** shows what it learned.
+# The **atlas** shows what it learned. An atom's sign is arbitrary, so dark on light means nothing there.
 #
 # 1. Drag the training step back to 0, and then forward. What appears first, broad blobs or thin strokes?
 # 2. Click a much-used atom's bar, and a rare one's. Do their best-matching patches look like them?
@@ -553,8 +556,9 @@ plots.image_rows(rows | {"mnist": mnist.test.floats()[:12]}, "Figure 8, redrawn"
 
 # %% [markdown]
 # Colour goes, and where only colour set the digit apart, the digit goes with it. But the backgrounds stay bright, the
-# neighbours stay, and dark digits stay dark. These don't look like MNIST. The residual shows what was removed: see
-# whether any setting of the explorer takes away the style and leaves the digit.
+# neighbours stay, and dark digits stay dark. These don't look like MNIST. The residual shows what was removed (its
+# share is small, since the black background counts as energy too): see whether any setting of the explorer takes away
+# the style and leaves the digit.
 
 # %%
 explorers.composition(shipped, domains)
@@ -622,7 +626,8 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 #
 # **Open questions**
 #
-# 1. Train with `usage_bias=0.0`, and open that run's atlas. Are there dead atoms at four atoms per patch too?
+# 1. Pass `usage_bias=0.0` to `dglab.train`, and open that run's atlas. Are there dead atoms at four atoms per patch
+#    too?
 # 2. Suppose that each patch had its mean removed and its sign fixed before addressing. Which shifts would then vanish?
 # 3. Under RandConv the atoms must also learn colours. What if they learned from clean images only?
 #

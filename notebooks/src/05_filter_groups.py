@@ -35,7 +35,7 @@ plots.image_rows(rows, 'Four domains. Every image here has the label "horizontal
 # ## A problem that one set of filters handles badly
 #
 # Each image has a red, a green and a blue bar. One of them is the *true* bar, and its direction is the label. The
-# other two are random. Before you read on, can you find the rule?
+# other two are random. Cover the next paragraph, and try to find the rule.
 #
 # The background's tint says which bar is true. `red`, `green` and `blue` are our sources. `orange` is the target:
 # its tint is new, but closest to red's, and its true bar is red too.
@@ -55,7 +55,8 @@ plots.diagrams.f_conv(bars["red"].images[0])
 # Every group convolves the image, and for each $k$ the groups' maps are blended into one. So the layers after an
 # F-Conv see $K$ maps, as before, and need no change.
 #
-# Feature map $k$ is a weighted mean of every group's version of it (Eq. 1):
+# Feature map $k$ is a weighted mean of every group's version of it. With $\mathcal F_{sk}$ for filter $k$ of group
+# $s$, and $*$ for convolution (Eq. 1):
 #
 # $$h_k = \sum_{s=0}^{S} W_{sk} \, (\mathcal F_{sk} * x).$$
 #
@@ -119,7 +120,8 @@ def mix_filters(filters, weights):
 
 
 if dglab.check(mix_filters):
-    print("The same h_0:", torch.allclose(F.conv2d(images[0], mix_filters(filters, weights)[0])[0], h_0, atol=1e-5))
+    bank = torch.as_tensor(mix_filters(filters, weights)[0]).float()
+    print("The same h_0:", torch.allclose(F.conv2d(images[0], bank)[0], h_0, atol=1e-5))
 
 # %% [markdown]
 # The two ways give the same result. The library's `FConv` mixes filters, since that is cheaper on large images. For
@@ -171,7 +173,7 @@ dglab.check(GroupedConv)
 #
 # ### Exercise 4 (build): the in-domain weights
 #
-# Sources are numbered from 0, so source `s` owns group `s + 1`.
+# Sources are numbered from 0, so source $d$ owns group $d + 1$.
 #
 # <details><summary>Hint</summary>
 #
@@ -238,7 +240,7 @@ plots.diagrams.weight_generator(bars["red"].images[0])
 # | --- | --- |
 # | A 5×5 convolution with 8 filters and no padding, and a ReLU | 8 × any × any |
 # | Average-pool each map to 4×4, whatever its size, and flatten | 128 |
-# | A linear layer, whose output is read group by group | `n_groups` × `n_filters` |
+# | A linear layer, whose output is reshaped to (group, filter) | `n_groups` × `n_filters` |
 # | A softmax, so that each filter's weights sum to 1 over the groups | the same |
 #
 # <details><summary>Hint</summary>
@@ -272,7 +274,7 @@ dglab.check(WeightNet)
 # %% [markdown]
 # In the **cross-domain** stage we rehearse the test: we classify a batch from all sources with the generator's
 # weights. Its cross-entropy is $\mathcal L_\text{cross}$ (Eq. 4). Without this stage the later layers would only ever
-# meet half-and-half blends, and a test image would be the first to bring another.
+# meet half-and-half blends, and a test image would be the first to bring any other blend.
 #
 # The generator learns from that loss, and from two more. The **prior** loss tells it to recognise the sources, by
 # putting weight on each image's own group, $d(x)$, which is its source plus 1 (Eq. 5):
@@ -300,8 +302,8 @@ def prior_loss(weights, domains):
 dglab.check(prior_loss)
 
 # %% [markdown]
-# Alone, the prior would put *all* the weight on one group. The **entropy** loss pushes back, toward an even spread.
-# With $\bar W_s$ the mean of group $s$'s weights over the filters, for one image (Eq. 6):
+# Alone, the prior would put *all* the weight on one group. The **entropy** loss pushes back, toward an even spread; it
+# is *minus* the entropy. With $\bar W_s$ the mean of group $s$'s weights over the filters, for one image (Eq. 6):
 #
 # $$\mathcal L_\text{entropy} = \operatorname{mean}_x \sum_s \bar W_s \log \bar W_s .$$
 #
@@ -447,9 +449,9 @@ for name, domain in bars.items():
     print(f"{name:7} accuracy {right.float().mean():4.0%}   weights on shared, red, green, blue: {means}")
 
 # %% [markdown]
-# To open your model in an explorer, we copy its filters into the library's F-Conv, and hand it your generator. Now
-# take the generator's place. On `orange`, put all the weight on one group at a time. What does each score, and why is
-# an even mix near 75%?
+# The shared group gets nothing, since the prior never rewards it. To open your model in an explorer, we copy its
+# filters into the library's F-Conv, and hand it your generator. Now take the generator's place. On `orange`, put all
+# the weight on one group at a time. What does each score, and why does an even mix do so much worse?
 
 # %%
 plain = nn.Sequential(nn.Conv2d(3, N_FILTERS, 3, bias=False), *network.rest)
@@ -483,9 +485,10 @@ for label, settings in contenders.items():
 plots.seed_spread(pd.DataFrame(results), "Bars, five seeds each", xlabel="accuracy (%)")
 
 # %% [markdown]
-# Groups win, and only together with the generator. But look at the plain networks. Even four filters beat the 75%
-# vote on the sources, and sixteen master them, since a filter's bias and its ReLU can switch it on for one tint and
-# off for the others. Given enough filters, a network can do its own routing. Keep that in mind as we turn to digits.
+# Groups win, and only together with the generator. But look at the plain networks. Even four filters beat the 75% vote
+# on the sources, and sixteen master them, since these filters have biases, and a bias and a ReLU can switch it on for
+# one tint and off for the others. Given enough filters, a network can do its own routing. Keep that in mind as we turn
+# to digits.
 #
 # ## Digits
 #

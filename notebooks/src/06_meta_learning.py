@@ -73,7 +73,7 @@ explorers.look_ahead_surface()
 
 # %%
 def slope_by_hand(w, step_size, a, b, goal):
-    """w, step_size: numbers; a, b, goal: (2,). Returns the derivative of the judge's loss at theta+ by w."""
+    """w, step_size: numbers; a, b, goal: (2,). Returns the derivative of the judge's loss at theta+ in w."""
     # BEGIN SOLUTION
     ahead = step_size * (w * a + (1 - w) * b)
     return (ahead - goal) @ (step_size * (a - b))
@@ -203,8 +203,8 @@ dglab.check(alignment)
 # and a weight for *each training image* ([Ren et al., 2018](https://arxiv.org/abs/1803.09050)).
 #
 # We have 400 images, and we spoil a quarter of their labels. We also have 200 images whose labels we trust, and those
-# are the judge. The model is linear: its logits are $x\, \theta$. With $\ell_i$ for image $i$'s cross-entropy,
-# training minimises $\operatorname{mean}_i w_i\, \ell_i$. The expansion above now says that
+# are the judge. The model is linear: its logits are $x\, \theta$. With $\ell_i$ for the cross-entropy of image $i$ of
+# $n$, training minimises $\operatorname{mean}_i w_i\, \ell_i$. The expansion above now says that
 #
 # $$\frac{\partial \mathcal L_\text{judge}(\theta^+)}{\partial w_i} \approx
 # -\frac{\delta}{n}\, \nabla \mathcal L_\text{judge} \cdot \nabla \ell_i .$$
@@ -214,7 +214,7 @@ dglab.check(alignment)
 # ### Exercise 5: a meta gradient for each image
 #
 # Start with all weights at 1. Take a look-ahead step on the weighted loss of the `noisy` images. Return the gradient,
-# by the weights, of the mean cross-entropy on the `clean` ones.
+# with respect to the weights, of the mean cross-entropy on the `clean` ones.
 #
 # <details><summary>Hint</summary>
 #
@@ -290,8 +290,9 @@ plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": d
 #
 # ### Exercise 6: the meta loss
 #
-# `loss(theta, weights)` classifies a batch, and `theta` is a single tensor. With the `generated` weights it is the
-# cross-domain loss, and with the `in_domain` weights it is the in-domain loss. Return the first term of Eq. 10.
+# Here `loss` is a *function*: `loss(theta, weights)` classifies a batch, and `theta` is a single tensor. With the
+# `generated` weights it is the cross-domain loss, and with the `in_domain` weights it is the in-domain loss. Return
+# the first term of Eq. 10.
 #
 # <details><summary>Hint</summary>
 #
@@ -374,18 +375,19 @@ print(f"finite differences: {(real_meta_loss(weights + nudge) - real_meta_loss(w
 #
 # Return the four terms of Eq. 10 in a dict, under the keys `"meta"`, `"cross_domain"`, `"prior"` and `"entropy"`. The
 # last two come already multiplied by `self.alpha` and `self.beta`, and $\delta$ is `self.look_ahead`. The first lines
-# give you $\theta$, the generator's $\log W$, and the in-domain weights. You may use these:
+# give you $\theta$ (whose names get the prefix that they have within `model`), the generator's $\log W$, and the
+# in-domain weights. You may use these:
 #
 # | Call | Returns |
 # | --- | --- |
 # | `model(images, weights)` | the logits |
 # | `functional_call(model, parameters, (images, weights))` | the same, with other parameters |
-# | `dsfg.prior_loss(log_weights, domains)`, `dsfg.entropy_loss(log_weights)` | lesson 5's two terms |
+# | `dsfg.prior_loss(log_weights, domains)`, `dsfg.entropy_loss(log_weights)` | lesson 5's terms, from $\log W$ |
 #
 # <details><summary>Hint</summary>
 #
 # `real_meta_loss` above does the hard part. The loss that makes the step is also one of the four terms, so keep it.
-# The model wants $W$, and not its logarithm.
+# The model wants $W$, and the two losses its logarithm.
 #
 # </details>
 
@@ -426,7 +428,7 @@ dglab.check(MyDsfg)
 # ### Exercise 9 (build): MLDG
 #
 # A method can be as short as one function, `loss`. Annotated attributes are its settings: $\delta$ is
-# `self.look_ahead`, and $\mu$ is `self.meta_weight`. Return the loss above. Both risks are mean cross-entropies.
+# `self.look_ahead`, and $\mu$ is `self.meta_weight`. Return the loss above. Both losses are mean cross-entropies.
 #
 # <details><summary>Hint</summary>
 #
@@ -441,7 +443,7 @@ class MyMldg(dglab.Method):
     look_ahead: float = 0.01
     meta_weight: float = 1.0
 
-    splits_batches = True  # four updates a step, as DSFG and its control take
+    splits_batches = True  # a step is four updates on quarters of the batch, to match DSFG's four
 
     def loss(self, model, batches, progress):
         """batches: a pair of images and labels for each source."""
@@ -492,7 +494,7 @@ plots.image_rows(rows, "In a source, the dot is at the upper left if the label i
 # %%
 contenders = {
     "4 shared filters": {"recipe": "baseline_bars"},
-    "weak prior, no meta": {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "no_meta"},
+    "weak prior, no meta": {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "no_meta"},  # beta is 0 in this recipe
     "weak prior, your meta": {"recipe": "dsfg_bars", "method": "my_dsfg", "alpha": 0.03, "beta": 0, "look_ahead": 3},
     "strong prior, no meta": {"recipe": "dsfg_bars", "alpha": 1.0, "stages": "no_meta"},
 }
@@ -506,7 +508,7 @@ plots.seed_spread(pd.DataFrame(results), "Marked bars, five seeds each", xlabel=
 
 # %% [markdown]
 # With a weak prior and no meta loss, the generator cheats: perfect on the sources, and near chance on the target.
-# With the meta loss, some seeds escape and some don't, so the mean rises, about to the plain network's. Five seeds
+# With the meta loss, some seeds escape and some don't, so the mean rises. Five seeds
 # give only a rough figure. Here are twenty, shipped with dglab. The *standard error* says how far their mean might
 # move with twenty other seeds; lesson 7 explains it.
 
@@ -560,8 +562,9 @@ explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 
 # %% [markdown]
 # Not on this grid. Neither term can tell the shared group from another source's, so the best that $\beta$ can do for
-# it is an even share. At the paper's ratio of 25,000 to 1, the shared group starves. The weights change completely
-# over this grid, and the target's accuracy changes by a few points.
+# it is an even share. At the paper's ratio of 25,000 to 1, the shared group starves. (The paper's sums over filters
+# would only make both terms larger still.) The weights change completely over this grid, and the target's accuracy
+# changes by a few points.
 #
 # ## What does it buy?
 #
@@ -571,7 +574,7 @@ explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 runs = {
     "baseline": dglab.train("baseline", **SETTINGS),
     "your DSFG": run,
-    "your MLDG": dglab.train("baseline", method="my_mldg", **SETTINGS),
+    "your MLDG": dglab.train("baseline", method="my_mldg", name="my_mldg", **SETTINGS),
 }
 plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in runs.items()}, "blended is the target")
 
@@ -604,8 +607,9 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Accuracy on the domain
 # - To first order, a meta loss rewards gradients that agree with the judge's.
 # - Measure the size of each term's gradient before you credit it with an effect.
 #
-# **Where this fails.** The judge must know something that training doesn't. DSFG's judge sees the same images of the
-# same sources, and is already satisfied, so it has little to add. The look-ahead also about doubles the cost.
+# **Where this fails.** The judge must object to something that training likes, as it did to the cheating on the marked
+# bars. On digits, DSFG's judge sees the same images of the same sources and is already satisfied, so it has little to
+# add. The look-ahead also about doubles the cost.
 #
 # **Open questions**
 #

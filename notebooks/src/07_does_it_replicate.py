@@ -36,11 +36,11 @@ explorers.published_and_measured()
 # ## A claim, and our attempt
 #
 # The picture shows the MetaCNN paper's Table 2: train on MNIST, and test on three real benchmarks, SVHN (house
-# numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the
-# published figures. The dots are runs that ship with dglab. Each line names a network and its augmentation; two are
-# ablations, a MetaCNN whose patches use all atoms, and a plain network on grey images. We found no code for either
-# method, so these are our own implementations. In this lesson *our* runs are the shipped ones, and *yours* are those
-# that you train.
+# numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the published
+# figures. The dots are runs that ship with dglab. Each line names a network and its augmentation; `no addressing` is
+# MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. (The menu's other table,
+# `digits_controls`, has longer runs of the controls.) We found no code for either method, so these are our own
+# implementations. In this lesson *our* runs are the shipped ones, and *yours* are those that you train.
 #
 # Start with the top line. **A replication first has to reproduce the baseline**, or else nothing below it can be
 # compared. Our plain network lands within 3 points of the published one, a *point* being one percentage point of
@@ -81,7 +81,8 @@ plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "your method": dgl
 # each seed, and returns a row for each run and domain. For the last trap, `n_monitored` has it also score 200 images
 # of each target at every *checkpoint*, a step whose weights could be kept.
 #
-# **Predict.** Where will the matched control fall: below the method, level with it, or above it?
+# **Predict.** Where will the matched control fall: below the method, level with it, or above it? (The sweep also
+# prints intervals, which trap 3 explains.)
 
 # %%
 variants = {
@@ -108,7 +109,8 @@ plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three 
 # never fired on any image.
 #
 # A ReLU whose input is negative for every image passes no gradient, so it stays **dead**. A few large steps at the
-# start can kill most of a layer. Let us do that on purpose, with a high rate and no warm-up.
+# start can kill most of a layer. Let us do that on purpose, with a high rate, and without the *warm-up* in which the
+# rate usually rises from zero.
 #
 # **Predict.** Will the source's score give it away?
 
@@ -196,8 +198,8 @@ if dglab.check(paired_gain):
 #
 # <details><summary>Hint</summary>
 #
-# Work out a mean and a standard error for every row at once. An interval holds 0 if the mean is no farther from 0 than
-# what?
+# Your `standard_error` handles one row, and here you need one for every row. An interval holds 0 if the mean is no
+# farther from 0 than what?
 #
 # </details>
 
@@ -228,10 +230,10 @@ coverage["the promise"] = [95] * len(factors)
 plots.curves(coverage, factors, xlabel="standard errors to each side", ylabel="caught (%)", title="20,000 studies")
 
 # %% [markdown]
-# About 18, and not 5. The trouble is that $s$ is itself a guess. Three numbers quite often lie close together by luck,
-# and then the interval is far too narrow. To make up for that, the factor must be 4.3 with three seeds, and 2.8 with
-# five. These are the places where the curves cross the line. For Gaussian luck they are known exactly: they come from
-# Student's $t$ distribution with $n - 1$ *degrees of freedom*.
+# If 82 catch the truth, 18 claim an effect, and not 5. The trouble is that $s$ is itself a guess. Three numbers quite
+# often lie close together by luck, and then the interval is far too narrow. To make up for that, the factor must be
+# 4.3 with three seeds, and 2.8 with five. These are the places where the curves cross the line. For Gaussian luck they
+# are known exactly: they come from Student's $t$ distribution with $n - 1$ *degrees of freedom*.
 #
 # ### Exercise 4 (build): the t-interval
 #
@@ -479,7 +481,7 @@ dglab.check(paired_study)
 # least one is already coloured. That takes 24 runs, so the network is very small and the runs are short. The question,
 # the seeds and their number are fixed *before* we look.
 #
-# **Predict.** Write down an interval that you are 95% sure of.
+# **Predict.** For RandConv's gain in points, write down an interval that you are 95% sure of.
 
 # %%
 built = yours_or_ours(paired_study, t_interval)
@@ -512,15 +514,17 @@ explorers.selection(your_records)
 #
 # ## The verdict
 #
-# Now back to the real benchmarks, with all the traps in mind: live and matched controls, three seeds, and checkpoints
-# chosen on the source. We add `robust`, our own recipe. It is the plain network, with a fixed edge filter in front,
-# trained on MNIST digits that are warped, repainted and blurred at random. Each line below is a gain in points, with
-# its 95% interval.
+# Now back to the real benchmarks, with all the traps in mind. The first three lines below have live and matched
+# controls, three seeds, and checkpoints chosen on the source. The second even shows a small loss, though its control
+# is too far under the published RandConv for a verdict. We add `robust`, our own recipe. It is the plain network, with
+# a fixed edge filter in front, trained on MNIST digits that are warped, repainted and blurred at random. Each line
+# below is a gain in points, with its 95% interval.
 #
-# dglab judges every published gain by one rule. It **holds** if our interval lies above zero. It **doesn't hold at this
-# scale** if the interval reaches down to zero and lies wholly under the published gain. And the test is
-# **inconclusive** if the interval has room for both, or if our control is more than 5 points short of the paper's,
-# since then we have not rebuilt their experiment.
+# dglab judges every published gain by one rule. It **holds** if our interval lies above zero, and **holds, but is
+# smaller** if it also lies under the published gain. It **doesn't hold at this scale** if the interval reaches down to
+# zero or below, and lies wholly under the published gain. And the test is **inconclusive** if the interval has room
+# for both, or if our control is more than 5 points short of the paper's, since then we have not rebuilt their
+# experiment.
 
 # %%
 real = tidy(load_records("metacnn_table2") + load_records("robust"))
@@ -571,7 +575,7 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 # **Reading**
 #
 # - [Gulrajani and Lopez-Paz, *In Search of Lost Domain Generalization*](https://arxiv.org/abs/2007.01434) gave many
-#   methods and ERM the same search and the same rule for selection. None was clearly ahead.
+#   methods the same search and the same rule for selection. None was clearly ahead of plain training.
 # - [Bouthillier et al., *Accounting for Variance in Machine Learning Benchmarks*](https://arxiv.org/abs/2103.03098)
 #   measures what varies besides the seed.
 # - [Cawley and Talbot, *On Over-fitting in Model Selection*](https://jmlr.org/papers/v11/cawley10a.html) is the best

@@ -121,8 +121,8 @@ explorers.audit_view(domains)
 #
 # <details><summary>Hint</summary>
 #
-# Comparing all pairs is too slow for a real folder. A Python set finds a member at once, if you can turn an image into
-# something that a set accepts, such as bytes.
+# Comparing all pairs is too slow for a real folder. A Python set finds a member at once, but it takes two tensors for
+# equal only if they are one object. A NumPy array has a method that gives its bytes.
 #
 # </details>
 
@@ -140,7 +140,8 @@ target = TARGET or list(domains)[-1]
 sources = [name for name in domains if name != target]
 if dglab.check(leaked_images):
     for name in sources:
-        print(f"{leaked_images(domains[name].images, domains[target].images).sum()} images of {target} are in {name}")
+        flags = leaked_images(domains[name].images, domains[target].images)
+        print(f"{sum(map(bool, flags))} images of {target} are in {name}")
 
 # %% [markdown]
 # Mend what you can before you go on. The next cell deletes the copies and the broken file that we planted in the
@@ -157,9 +158,10 @@ dglab.audit(domains)
 # %% [markdown]
 # ## One honest run
 #
-# Each domain is split into training, validation and test images, 70 : 10 : 20, unless your files say otherwise. The
-# model learns from the sources' training images, and their validation images choose the step whose weights are kept.
-# The target has no say in either, so all of it can serve as the test.
+# Each domain is split into training, validation and test images, 70 : 10 : 20, unless the folders say otherwise, as
+# the practice folder's do: `<domain>/<split>/<class>/<image>`. The model learns from the sources' training images, and
+# their validation images choose the step whose weights are kept. The target has no say in either, so all of it can
+# serve as the test.
 #
 # Later we will test DSFG, a method that learns from several sources. We start with the **control** that it has to
 # beat: ordinary training, with DSFG's network, images and number of updates. (With only two domains there is one
@@ -206,7 +208,8 @@ print(predictions.drop(columns="problem").head().round(2))
 #
 # ### Exercise 2 (build): sure, and right?
 #
-# From logits and labels, return two tensors: the model's confidence in each image, and whether its answer is right.
+# From logits and labels, return two tensors: the model's confidence in each image, and booleans for whether its answer
+# is right.
 #
 # <details><summary>Hint</summary>
 #
@@ -271,8 +274,8 @@ if right.any():  # otherwise no confidence has k others under it
     print(f"Your estimate for {target}: {estimator.estimated_accuracy(confidence, right, new_confidence):.0%}")
 
 # %% [markdown]
-# `dglab.predict` makes such an estimate too, and prints it with its track record: how far off it was, for each model
-# that ships with dglab, on each domain that the model never saw. It also names the images to label first.
+# `dglab.predict` makes such an estimate too, and prints it with its track record: how far off it was for the digit
+# models that ship with dglab, on domains that they never saw. It also names the images to label first.
 
 # %%
 predictions = dglab.predict(run, new_site)
@@ -310,7 +313,7 @@ if not MY_IMAGES:
 #
 # That is a quadratic in $a$. Its two roots are the ends of **Wilson's interval**:
 #
-# $$\frac{\hat a + z^2 / 2n \;\pm\; z \sqrt{\hat a (1 - \hat a) / n + z^2 / 4n^2}}{1 + z^2 / n} .$$
+# $$\frac{\hat a + z^2 / (2n) \;\pm\; z \sqrt{\hat a (1 - \hat a) / n + z^2 / (4n^2)}}{1 + z^2 / n} .$$
 #
 # Unlike "the score, plus or minus two deviations", it stays within 0 and 1, and ten right answers out of ten don't
 # shrink it to a point. With 100 images it reaches up to 10 points to each side, and it takes four times the images to
@@ -318,10 +321,11 @@ if not MY_IMAGES:
 #
 # ### Exercise 4 (build): an interval for a score
 #
+# Return the two ends of Wilson's interval, with $z = 1.96$.
+#
 # <details><summary>Hint</summary>
 #
-# Name the pieces: the share, $n$, the centre, and the reach. Mind the brackets in $z^2 / 2n$. Ten out of ten should
-# give 0.72 to 1.
+# Name the pieces: the share, $n$, the centre, and the reach. Ten out of ten should give 0.72 to 1.
 #
 # </details>
 
@@ -428,7 +432,7 @@ plots.score_card(scores[target], target)
 
 # %%
 def confusion_counts(labels, predicted, n_classes):
-    """labels, predicted: (image,). Returns (true class, predicted class)."""
+    """labels, predicted: (image,). Returns a table, (n_classes, n_classes)."""
     # BEGIN SOLUTION
     return (labels * n_classes + predicted).bincount(minlength=n_classes**2).view(n_classes, n_classes)
     # END SOLUTION
@@ -507,7 +511,8 @@ explorers.embedding(run, domains)
 #
 # <details><summary>Hint</summary>
 #
-# Start from a table of all distances. What is the smallest entry of each row, and how can you get it out of the way?
+# Start from a table of all distances. Which entry of each row is the smallest? Overwrite those by their *place*, since
+# rounding may keep them from being exactly zero.
 #
 # </details>
 
@@ -534,8 +539,8 @@ if dglab.check(neighbour_agreement):
 # Agreement by domain above chance means that the features still tell where an image came from. That is no fault in
 # itself. It hurts when the target lies apart from all the sources, where no training image has placed a boundary.
 #
-# Lesson 1's sliders test a guess about the cause. They distort a *source's* test images. Can you imitate the target,
-# and does the accuracy fall as far?
+# Lesson 1's sliders test a guess about the cause. They distort a *source's* test images. Which of them harm this
+# model, and could any of those occur at your next site?
 
 # %%
 explorers.shift_sliders(run, domains)
@@ -593,11 +598,11 @@ plots.target_spread(results)
 #
 # Runs with the same seed see the same batches, so we compare them in pairs: $d_k$ is the method's accuracy minus the
 # control's, with seed $k$. Return the mean of the $n$ differences, and its **standard error**,
-# $\operatorname{std}(d) / \sqrt{n}$.
+# $\operatorname{std}(d) / \sqrt{n}$, with the deviation of a sample.
 #
 # <details><summary>Hint</summary>
 #
-# How many numbers are left once the runs are paired? The deviation divides by $n - 1$.
+# How many numbers are left once the runs are paired? torch's `std` is that of a sample by default, and NumPy's is not.
 #
 # </details>
 

@@ -54,8 +54,8 @@ plots.diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9},
 # ward where most patients are ill. [Geirhos et al. (2020)](https://arxiv.org/abs/2004.07780) collect many.
 #
 # This is a new kind of trouble. In lessons 1 to 8 the targets looked different, and the evidence kept its meaning.
-# Here the target looks *exactly* like the sources: the same digits, and half of them red. What has changed is what red
-# means.
+# Here the target has no image that would look odd in a source: the same digits, and half of them red. Only the pairing
+# of colour and digit has changed, and with it what red means.
 #
 # ## Why ERM takes the shortcut
 #
@@ -208,14 +208,14 @@ dglab.check(source_risks)
 # On a batch, which source looks worst is partly luck. So the method keeps weights $q$, and moves them a little at each
 # step, toward the sources that are doing badly:
 #
-# $$q_s \leftarrow q_s \exp(\eta\, R_s), \quad \text{then scale } q \text{ to sum to 1}, \qquad
+# $$q_s \leftarrow q_s \exp(\eta\, R_s), \quad \text{then divide } q \text{ by its sum}, \qquad
 # \text{loss} = \sum_s q_s R_s .$$
 #
 # ### Exercise 4 (build): GroupDRO
 #
 # In dglab a *method* is a class. Its annotated attributes are its settings; here $\eta$ is `self.dro_step`. `setup`
 # runs once, and should make even weights. `loss` runs at every step: update the weights, and then return the weighted
-# risk. The model learns with the weights held fixed.
+# risk. The model learns with $q$ held fixed.
 #
 # <details><summary>Hint</summary>
 #
@@ -251,8 +251,8 @@ dglab.check(MyGroupDro)
 # ## IRM: one classifier must suit them all
 #
 # **Invariant risk minimisation** asks for features on which the *same* classifier is the best one in every source. The
-# colour fails that test. To see why, work out the best logit. By Bayes' rule, independent cues add their log-odds, so
-# with each cue as $\pm 1$ it is
+# colour fails that test. To see why, work out the best logit. By Bayes' rule, cues with independent errors add their
+# log-odds, so with each cue as $\pm 1$ it is
 #
 # $$\log \frac{1 - \nu}{\nu} \cdot \text{shape} \;+\; \log \frac{1 - f}{f} \cdot \text{colour} .$$
 #
@@ -274,8 +274,8 @@ dglab.check(MyGroupDro)
 #
 # <details><summary>Hint</summary>
 #
-# Make $w$ a tensor that requires a gradient, and let autograd find the slope. A gradient can be differentiated only if
-# you ask for its graph to be kept; see `create_graph`.
+# Make $w$ a tensor that requires a gradient, and let `torch.autograd.grad` find the slope. That slope can be
+# differentiated in turn only if you ask for its graph to be kept.
 #
 # </details>
 
@@ -296,9 +296,12 @@ dglab.check(irm_penalty)
 # %% [markdown]
 # ### Exercise 6 (build): IRM
 #
-# The loss is the sources' mean risk, plus $\rho$ times their mean penalty, all divided by $\rho$. The division keeps
-# the gradients from jumping when $\rho$ does. For $\rho$ jumps: it is 1 at first, so that the network can learn to
-# read at all, and `self.irm_weight` once `progress`, which runs from 0 to 1, has reached `self.irm_start`.
+# With $\rho$ for the penalty's strength, return
+#
+# $$\text{loss} = \frac{\operatorname{mean}_s R_s + \rho \cdot \operatorname{mean}_s \text{penalty}_s}{\rho} .$$
+#
+# $\rho$ is 1 at first, so that the network can learn to read at all. It becomes `self.irm_weight` once `progress`,
+# which runs from 0 to 1, has reached `self.irm_start`. The division keeps the gradients from jumping at that moment.
 #
 # <details><summary>Hint</summary>
 #
@@ -336,10 +339,10 @@ dglab.check(MyIrm)
 # **Predict** each of these, and then try it.
 #
 # 1. Give both sources 10% of flips. What is left of IRM?
-# 2. Put source 2 at 40%, where its colour is worse than the shape. Who else is now cured?
+# 2. Put source 2 at 35%, where its colour is worse than the shape. Who else is now cured?
 # 3. Go back to 10% and 20%, and lower the label noise to 5%. Why does the problem vanish?
 # 4. Set the target's flips to 5%. Which method is worst now?
-# 5. Lower IRM's weight. How large must it be?
+# 5. Lower the strength of IRM's penalty. How large must it be?
 
 # %%
 explorers.shortcut_strength()
@@ -398,10 +401,9 @@ lines = {label: [100 * score for score in history["oracle/flip_90"]] for label, 
 plots.curves(lines, history["step"], xlabel="step", ylabel="accuracy (%)", title="On the target", ylim=(0, 80))
 
 # %% [markdown]
-# Five methods stay far below guessing. CORAL has nothing to align, since the two sources differ in their *labels*
-# and not in their images. MixStyle and averaging make a model steadier, and this one is steadily wrong. GroupDRO
-# attends to `flip_20`, where the colour is still the better cue. None of them is broken: each was made for another
-# kind of shift.
+# Five methods stay far below guessing. CORAL has little to align, since the two sources' images barely differ.
+# MixStyle and averaging make a model steadier, and this one is steadily wrong. GroupDRO attends to `flip_20`, where
+# the colour is still the better cue. None of them is broken: each was made for another kind of shift.
 #
 # IRM follows them until its penalty is switched on, and then climbs past guessing, toward the shape's 75%. So IRM
 # wins. Or does it?

@@ -3,9 +3,9 @@
 #
 # **On pixels, atoms became strokes and gained nothing. What do they become on the features of a foundation model?**
 #
-# **This lesson needs a download**, the only one that does: the model `facebook/dinov2-small`, 88 MB, fetched once from
-# Hugging Face. Without a network, put its files in a folder, and set `BACKBONE` to that folder. The first run also
-# spends about two minutes on a laptop computing features, which are then kept on disk.
+# **This lesson needs a download**, and is the only one that must have one: the model `facebook/dinov2-small`, 88 MB,
+# fetched once from Hugging Face. Without a network, put its files in a folder, and set `BACKBONE` to that folder. The
+# first run also spends about two minutes on a laptop computing features, which are then kept on disk.
 #
 # By the end of this lesson you can
 #
@@ -43,8 +43,8 @@ plots.image_rows({name: domain.images[5::18] for name, domain in domains.items()
 # %% [markdown]
 # These are emoji by four sets of artists (Twemoji, Noto, Fluent and EmojiOne; `data/drawings/README.md` has the
 # credits). There are eight classes: bird, building, clothing, fruit, mammal, plant, tool and vehicle. Each style draws
-# the same 210 *subjects*, and only 119 of those are for training. We train on the three coloured styles, and test on
-# the black stencils.
+# the same 210 *subjects*, and of those 119 are for training, 30 for validation and 61 for the test. We train on the
+# three coloured styles, and test on the black stencils.
 #
 # That is 357 images, far too few to learn what a mammal looks like. So we borrow eyes.
 
@@ -56,8 +56,8 @@ plots.diagrams.bag_of_atoms(domains["painted"].images[5])
 #
 # ## Describe: tokens
 #
-# A *vision transformer* ([Dosovitskiy et al., 2021](https://arxiv.org/abs/2010.11929)) cuts an image into a grid of
-# patches, here 16 by 16, and turns each into a vector, a **token**. In each of its layers every token looks at all the
+# A *vision transformer* ([Dosovitskiy et al., 2021](https://arxiv.org/abs/2010.11929)) cuts an image into patches, here
+# 256 in a 16 × 16 grid, and turns each into a vector, a **token**. In each of its layers every token looks at all the
 # others, and updates itself. So at the end a token describes its patch *in context*: not "a brown curve", but
 # something nearer to "the tip of a tail". One more token, the *class token*, has no patch, and sums up the image.
 #
@@ -127,18 +127,18 @@ plots.image_rows(rows, "The tokens most like one at the painted duck's beak")
 # A token is 384 numbers, and no single one of them means anything. We want to write it as a sum of a few atoms that
 # do. First we subtract the sources' mean token, which all share and which tells us nothing.
 #
-# For addressing we use **matching pursuit**, the loop from lesson 2: take the atom that best matches what is left of
-# the token, and subtract as much of it as fits. One change will make the atoms easier to read. We allow only
-# *positive* amounts, so that a code says "there is this much beak here", and never "this much of the opposite of a
-# beak".
+# For addressing we use **matching pursuit**, which is the name of lesson 2's loop: take the atom that best matches
+# what is left of the token, and subtract as much of it as fits. One change will make the atoms easier to read. We
+# allow only *positive* amounts, so that a code says "there is this much beak here", and never "this much of the
+# opposite of a beak".
 #
 # ### Exercise 2 (build): pursuit
 #
 # Start with codes of zero, and with each token as its own *residual*. Then do this `n_active` times, for all tokens at
 # once:
 #
-# 1. Find the atom whose correlation with the residual is largest, sign included.
-# 2. The amount is that correlation, or zero if it is negative.
+# 1. Find the atom whose dot product with the residual is largest, sign included.
+# 2. The amount is that dot product, or zero if it is negative.
 # 3. Add the amount to that atom's code, and take the amount times the atom from the residual.
 #
 # <details><summary>Hint</summary>
@@ -181,7 +181,8 @@ dglab.check(pursue)
 #
 # ### Exercise 3 (build): the dictionary
 #
-# Take that step for each batch, and scale the atoms back to unit length after it. No autograd is needed. Return the
+# For each batch, find $\Gamma$ with your `pursue`; the residuals are the batch minus $\Gamma M$.
+# Take that step, and scale the atoms back to unit length after it. No autograd is needed. Return the
 # new atoms.
 #
 # <details><summary>Hint</summary>
@@ -252,7 +253,7 @@ centre, atoms = learn_atoms(training_tokens())
 # | Decoder | a matrix of unit-length directions | the atoms |
 # | Encoder | one learned linear layer, and then the $k$ largest | a search with the atoms themselves: ISTA or pursuit |
 # | Loss | the reconstruction error | the same |
-# | Dead features | revived by an extra loss | revived by a usage bias, or by a good start |
+# | Dead atoms | revived by an extra loss | revived by a usage bias, or by a good start |
 #
 # The two differ in how they find the code. A learned encoder is quicker, and a search needs no second set of weights.
 #
@@ -430,13 +431,14 @@ plots.image_rows(rows, "Four pieces of clothing, and eight other things")
 # The band hides part of each drawing, so it costs even the first model something. The second loses more. A classifier
 # takes any evidence that lowers its loss, and in training the mark was never wrong.
 #
-# Now pretend that you don't know about it, and that you have no target. Lesson 9's principle of invariance still
-# applies: a true concept goes with its class in *every* source, and this shortcut does so in one. Call an atom's
-# **lead** the mean of its entry in the bags of one class, minus its mean in the other bags.
+# Now pretend that you don't know about it, and put the target away. Lesson 9's principle of invariance still applies:
+# a true concept goes with its class in *every* source, and this shortcut does so in one. Within some set of images,
+# call an atom's **contrast** its mean entry in the bags of one class, minus its mean in the bags of that set's other
+# classes.
 #
 # ### Exercise 6 (build): suspicion
 #
-# Return each atom's lead within one source, minus its lead within the other sources taken together.
+# Return each atom's contrast within one source, minus its contrast within the other sources taken together.
 #
 # <details><summary>Hint</summary>
 #
@@ -451,10 +453,10 @@ def shortcut_gap(bags, of_class, in_source):
     """bags: (image, atom); of_class, in_source: (image,) booleans. Returns (atom,)."""
 
     # BEGIN SOLUTION
-    def lead(among):
+    def contrast(among):
         return bags[among & of_class].mean(dim=0) - bags[among & ~of_class].mean(dim=0)
 
-    return lead(in_source) - lead(~in_source)
+    return contrast(in_source) - contrast(~in_source)
     # END SOLUTION
 
 
@@ -476,20 +478,22 @@ suspicion = torch.stack(gaps).amax(dim=0).topk(5)
 for atom, gap in zip(suspicion.indices, suspicion.values, strict=True):
     print(f"atom {atom:3}: a gap of {gap:.1f}")
 
-atlas = explorers.concept_atlas(fooled, marked)
+atlas = explorers.concept_atlas(fooled, {name: marked[name] for name in SOURCES})
 atlas.set(sort="shortcut", atom=int(suspicion.indices[0]))
 
 # %% [markdown]
-# A list of suspects is no verdict: a source may simply draw its shirts in its own way. It takes a person to look at the
-# pictures and say "that is a banner". Look at your suspects, and switch off those that are, with the button. That sets
-# their weights in the classifier to zero. The next cell does it for your top two.
+# A list of suspects is no verdict: a source may simply draw its shirts in its own way. It takes a person to look at
+# the pictures and say "that is a banner". Look at your suspects, and switch off those that are, with the button. That
+# sets their weights in the classifier to zero. Then we bring the target back. If you have switched off none, the next
+# cell takes your top two.
 #
 # **Predict.** How much of the loss will come back? What will it cost on the sources?
 
 # %%
-guilty = suspicion.indices[:2].tolist()  # or your own list
-before = atlas.set(off=[]).accuracies()
-after = atlas.set(off=guilty).accuracies()
+guilty = list(atlas.controls["off"].value) or suspicion.indices[:2].tolist()
+test = explorers.concept_atlas(fooled, marked)
+before = test.accuracies()
+after = test.set(off=guilty).accuracies()
 plots.accuracy_bars({"as trained": before, f"without the atoms {guilty}": after}, "On the marked domains")
 
 # %% [markdown]

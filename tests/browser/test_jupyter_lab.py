@@ -6,10 +6,11 @@ import nbformat
 import pytest
 
 from dglab.course.build import make_notebook
+from dglab.explorers.base import RUN_AGAIN
 
 expect = pytest.importorskip("playwright.sync_api", reason='needs pip install ".[browser]"').expect
 
-from tools.browser import CHROMIUM, PATIENCE, explorer_in, run_in_browser  # noqa: E402
+from tools.browser import CHROMIUM, PATIENCE, command, explorer_in, run_in_browser  # noqa: E402
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 expect.set_options(timeout=1000 * PATIENCE)
@@ -70,9 +71,9 @@ def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatc
         expect(readout(explorer, "rotation")).to_have_text("90")
 
         with redrawing(page, "patch_similarity") as explorer:
-            image = explorer.get_by_alt_text("Click to place the window")
-            side = image.bounding_box()["width"]
-            image.click(position={"x": side * 8.5 / 32, "y": side * 24.5 / 32})
+            image = explorer.get_by_alt_text("A window on an image")
+            inch = image.bounding_box()["width"] / 10  # the digit is 2.6 wide, and starts at 0.1, 0.4
+            image.click(position={"x": inch * (0.1 + 2.6 * 8.5 / 32), "y": inch * (0.4 + 2.6 * 24.5 / 32)})
         expect(readout(explorer, "column")).to_have_text("8")
         expect(readout(explorer, "row")).to_have_text("24")
 
@@ -80,3 +81,10 @@ def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatc
             explorer.get_by_role("button", name="Clear").click()
         with redrawing(page, "draw_a_digit") as explorer:
             drag(explorer.locator("canvas"), (70, 0), (-45, 90), start={"x": 45, "y": 40})  # a 7
+
+        advice = page.get_by_text(RUN_AGAIN)
+        expect(advice.first).to_be_hidden()
+        command(page, "docmanager:save")
+        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        page.reload()
+        expect(advice.first).to_be_visible()

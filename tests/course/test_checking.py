@@ -1,11 +1,15 @@
+import linecache
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 import dglab
 from dglab import DglabError
-from dglab.course import scaled
+from dglab.course import scaled, yours_or_ours
 from dglab.course.exercises import EXERCISES
 from dglab.course.judging import judge
+from dglab.methods import METHODS
 
 
 @pytest.mark.parametrize("name", EXERCISES)
@@ -78,6 +82,67 @@ def test_check_warns_that_calling_the_library_earns_no_credit(capsys):
     assert "But it calls dglab.bomf.addressing.soft_threshold." in capsys.readouterr().out
     assert dglab.check(ista)
     assert capsys.readouterr().out == "✓ ista: correct.\n"
+
+
+def defined(source, **variables):
+    """As in a notebook's cell."""
+    linecache.cache["cell"] = (len(source), None, source.splitlines(True), "cell")
+    namespace = {"__name__": "__main__", "torch": torch, "dglab": dglab} | variables
+    exec(compile(source, "cell", "exec"), namespace)
+    return SimpleNamespace(**namespace)
+
+
+ISTA = """
+def ista(patches, atoms, penalty, c, n_iterations):
+    codes = torch.zeros(len(patches), len(atoms))
+    for _ in range(n_iterations):
+        codes = torch.nn.functional.softshrink(codes - error_gradient(codes, patches, atoms) / c, penalty / c)
+    return codes
+
+def error_gradient(codes, patches, atoms):
+    """
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("raise NotImplementedError", "uses `error_gradient`, which is not answered yet"),
+        ("return (patches - codes @ atoms) @ atoms.T", "uses `error_gradient`, which does not pass"),
+    ],
+)
+def test_a_right_answer_with_a_bad_helper_is_told_which(body, words):
+    assert words in dglab.check(defined(ISTA + body).ista).message
+
+
+def test_a_typo_gets_its_own_message_and_no_hint_about_transposing():
+    source = ISTA + "return (code @ atoms - patches) @ atoms.T"
+    for variables, words in (({}, "The line was `return (code @"), ({"code": torch.zeros(100)}, "reads `code`")):
+        message = dglab.check(defined(source, **variables).error_gradient).message
+        assert words in message and "transposed" not in message
+
+
+def test_what_the_check_accepts_reaches_the_lesson_as_tensors(capsys):
+    cell = defined(
+        "def dead_atoms(support, n): return sorted(set(range(n)) - set(support.flatten().tolist()))\n"
+        "def gain_over_control(a, b): return [(a - b).numpy().mean(), (a - b).numpy().std(ddof=1) / len(a) ** 0.5]\n"
+        "def ista(*_): raise NotImplementedError"
+    )
+    built = yours_or_ours(cell.dead_atoms, cell.gain_over_control, cell.ista)
+    assert capsys.readouterr().out.startswith(
+        "Using your dead_atoms, gain_over_control.\nThe library stands in for ista."
+    )
+    torch.testing.assert_close(built.dead_atoms(torch.tensor([[0, 2]]), 4), torch.tensor([1, 3]))
+    torch.testing.assert_close(built.dead_atoms(torch.tensor([[0, 1]]), 2), torch.zeros(0, dtype=torch.long))
+    gain = built.gain_over_control(torch.tensor([1.0, 3.0]), torch.zeros(2))
+    assert isinstance(gain, tuple) and torch.stack(gain).tolist() == pytest.approx([2, 1])
+    assert built.ista is EXERCISES["ista"].solution
+
+
+def test_a_class_that_inherits_the_librarys_answer_is_noticed_and_not_registered(capsys):
+    before = set(METHODS)
+    assert dglab.check(defined("class MyGroupDro(dglab.methods.GroupDro): pass").MyGroupDro)
+    assert "But it calls dglab.methods.group_dro.GroupDro.setup" in capsys.readouterr().out
+    assert set(METHODS) == before
 
 
 def test_the_scale_setting(monkeypatch):

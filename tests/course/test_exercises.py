@@ -14,7 +14,7 @@ from dglab.course.judging import N_CASES, judge
 OTHER_ANSWERS = Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
 SEEDS = [0, FIRST_SEED]
 
-# Two slips in each of the other answers: what is replaced, by what, and words of the hint that this must earn.
+# Two slips in each of the short other answers: what is replaced, by what, and words of the hint that this must earn.
 SLIPS = {
     "accuracy": [(" / len(right)", "", "number of right answers"), ("sum(right)", "100 * sum(right)", "percentage")],
     "confusion_matrix": [("[label, prediction]", "[prediction, label]", "swapped"), ("+= 1", "= 1", "exceeds 1")],
@@ -82,9 +82,10 @@ SLIPS = {
 
 
 def functions(source):
-    """The imports and the functions of `source`, and nothing else of it."""
-    body = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef | ast.Import | ast.ImportFrom)]
-    namespace = {}
+    """The imports, functions and classes of `source`, and nothing else of it."""
+    kinds = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
+    body = [node for node in ast.parse(source).body if isinstance(node, kinds)]
+    namespace = {"__name__": "answers"}
     exec(compile(ast.Module(body, []), "answers", "exec"), namespace)
     return namespace
 
@@ -95,6 +96,7 @@ def handed_out(request):
     answers = {}
     for lesson in lessons():
         code = "\n".join(cell.source for cell in make_notebook(lesson, request.param).cells if cell.cell_type == "code")
+        code = code.replace('@dglab.register_network("tiny")', "")
         answers |= {name: answer for name, answer in functions(code).items() if f"dglab.check({name})" in code}
     return request.param, answers
 
@@ -111,7 +113,7 @@ def test_a_different_correct_answer_passes(name):
         assert judge(EXERCISES[name], functions(OTHER_ANSWERS)[name], seed).message == "correct."
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", SLIPS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_two_slips_each_get_their_own_hint(name, seed):
     (source,) = [part for part in OTHER_ANSWERS.split("\n\n\n") if part.startswith(f"def {name}(")]
@@ -124,7 +126,7 @@ def test_two_slips_each_get_their_own_hint(name, seed):
     assert len(hints) == 2
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", [name for name in EXERCISES if not isinstance(EXERCISES[name].solution, type)])
 def test_an_answer_that_recites_the_results_of_the_check_fails_in_grading(name):
     exercise, results = EXERCISES[name], []
     assert judge(exercise, lambda *inputs: results.append(exercise.solution(*inputs)) or results[-1])

@@ -21,6 +21,8 @@ from dglab import DglabError
 from dglab.course.build import lessons, make_notebook
 from dglab.course.grading import grade, process, progress, submissions
 
+RELEASED_NOTEBOOKS = Path(__file__).parents[1] / "released/notebooks"
+BUILDS = "from dglab.course import yours_or_ours"  # which marks a notebook of today's edition
 SOFT = "def soft_threshold(codes, threshold):\n    return codes - codes.clamp(-threshold, threshold)\n"
 SAFE_C = "def safe_c(atoms):\n    return torch.linalg.svdvals(atoms)[0] ** 2\n"
 
@@ -64,11 +66,11 @@ def test_every_lesson_blank_and_solved(tmp_path):
         for solved in (False, True)
     }
     other_answers = Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
-    grade(write(tmp_path / "in", files | {"all.ipynb": notebook(other_answers)}))
+    grade(write(tmp_path / "in", files | {"all.ipynb": notebook(BUILDS, other_answers)}))
     rows, total = read_rows("grades.csv"), 0
     for number, lesson in enumerate(lessons()):
         blank, solved = (rows[f"{state}/student_{number:02}.ipynb"] for state in (False, True))
-        n = files[f"False/student_{number:02}.ipynb"].count(b"raise NotImplementedError")
+        n = files[f"False/student_{number:02}.ipynb"].count(b"<summary>Hint")
         assert (blank["lesson"], blank["score"], blank["out_of"], blank["notes"]) == (lesson, "0", str(n), "")
         assert (solved["lesson"], solved["score"], solved["notes"]) == (lesson, str(n), "")
         total += n
@@ -85,6 +87,9 @@ def test_a_download_from_a_course_platform_as_a_folder_and_as_a_zip(tmp_path):
         "__MACOSX/student_02/._hw.ipynb": b"\0\5",
         "student_03/work.zip": zipped({"work/HW.IPYNB": good, "__MACOSX/work/._HW.IPYNB": b"\0"}),
         "student_04/work.zip": zipped({"hw.ipynb": good})[:50],
+        "student_11/empty.zip": zipped({}),
+        "student_12/.ipynb": good,
+        "student_13/old.zip": zipped({"Xbung.ipynb": good}).replace(b"Xbung", "Übung".encode("cp437")),
         unicodedata.normalize("NFD", "étudiant_05 学生.ipynb.txt"): b"\xef\xbb\xbf" + good,
         "student_06/hw.pdf": b"%PDF",
         "student_07.ipynb": good[:-9],
@@ -103,6 +108,9 @@ def test_a_download_from_a_course_platform_as_a_folder_and_as_a_zip(tmp_path):
         "student_08.ipynb": ("0", "JSON is broken"),
         "student_09.ipynb": ("0", "no list of cells"),
         "student_10.ipynb": ("0", "No exercise"),
+        "student_11/empty.zip": ("0", "holds no notebook"),
+        "student_12/.ipynb": ("1", ""),
+        "student_13/old.zip/Übung.ipynb": ("1", ""),
     }
     write(tmp_path, {"class.zip": zipped(files)})
     for source, out in (write(tmp_path / "class", files), "a.csv"), ("class.zip", "b.csv"):
@@ -113,6 +121,31 @@ def test_a_download_from_a_course_platform_as_a_folder_and_as_a_zip(tmp_path):
         for name, (score, note) in expected.items():
             assert rows[name]["score"] == score and note in rows[name]["notes"], name
         assert len({row["feedback"] for row in rows.values()}) == len(rows)
+
+
+def test_a_notebook_of_version_0_1_is_graded_out_of_its_own_exercises(tmp_path):
+    rows = grade(RELEASED_NOTEBOOKS)
+    assert list(rows["lesson"]) == lessons()[:8]
+    assert list(rows["score"]) == list(rows["out_of"]) == [5] * 8
+
+
+def test_a_comment_adds_no_lesson(tmp_path):
+    solved = make_notebook("03_ista_addressing", solved=True)
+    solved.cells.append(nbformat.v4.new_code_cell("# like dglab.check(accuracy)\n'dglab.check(best_of)'"))
+    nbformat.write(solved, "solved.ipynb")
+    assert grade("solved.ipynb")[["score", "out_of"]].to_numpy().tolist() == [[9, 9]]
+
+
+def test_pages_for_a_moodle_download_have_names_that_moodle_takes_back(tmp_path):
+    names = ["Student Ü_12_assignsubmission_file/hw_1.ipynb", "Student B_7_assignsubmission_file_hw.ipynb"]
+    write(tmp_path / "in", dict.fromkeys(names, notebook(SOFT)))
+    grade("in")
+    (tmp_path / "in" / names[1]).unlink()
+    assert len(list(Path("grades_feedback").iterdir())) == 2
+    grade("in", overwrite=True)
+    assert [page.name for page in Path("grades_feedback").iterdir()] == [
+        "Student Ü_12_assignsubmission_file_feedback_001.html"
+    ]
 
 
 def test_names_and_errors_stay_text(tmp_path):
@@ -154,18 +187,16 @@ def test_earlier_grades_are_replaced_only_on_request(tmp_path):
         ({"folder": "nowhere"}, "does not exist"),
         ({"folder": "empty"}, "holds no notebooks"),
         ({"folder": "empty/notes.txt"}, "can't be read as a zip"),
-        ({"folder": "latin.zip"}, "not in UTF-8. Unpack it"),
         ({"folder": "a.ipynb", "out": "a.ipynb", "overwrite": True}, "is a CSV file"),
         ({"folder": "a.ipynb", "seconds": 0}, "seconds must be a positive number"),
         ({"folder": "a.ipynb", "megabytes": -1}, "megabytes must be a positive number"),
     ],
 )
 def test_bad_arguments_are_refused_before_anything_is_written(arguments, message, tmp_path):
-    latin = zipped({"X.ipynb": b"{}"}).replace(b"X.ipynb", b"\x82.ipynb")
-    write(tmp_path, {"a.ipynb": notebook(SOFT), "empty/notes.txt": b"notes", "latin.zip": latin})
+    write(tmp_path, {"a.ipynb": notebook(SOFT), "empty/notes.txt": b"notes"})
     with pytest.raises(DglabError, match=message):
         grade(**arguments)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.ipynb", "empty", "latin.zip"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.ipynb", "empty"]
 
 
 def test_huge_outputs_are_read_up_to_the_limit(tmp_path):
@@ -215,20 +246,26 @@ print(grade("../a.ipynb", "../grades.csv")["score"][0])
     assert (done.stdout, done.stderr) == ("1\n", "")
 
 
-def test_progress(tmp_path):
+def test_progress(tmp_path, monkeypatch):
     mine = make_notebook("03_ista_addressing", solved=False)
     mine.cells += map(nbformat.v4.new_code_cell, [SOFT, SAFE_C.replace(" ** 2", "")])
     files = {"mine.ipynb": nbformat.writes(mine).encode(), "mine_solved.ipynb": notebook(SAFE_C), "cut.ipynb": b"{"}
     *lines, last = progress(write(tmp_path / "lessons", files)).splitlines()
     assert lines[0] == "cut.ipynb:" and "JSON is broken" in lines[1]
     assert [" ".join(line.split()) for line in lines[2:]] == [
-        "mine.ipynb: 1 of 5",
+        "mine.ipynb: 1 of 9",
+        "to do lasso_objective",
         "to do error_gradient",
         "passed soft_threshold",
         "not yet safe_c",
         "to do ista",
+        "to do choose_support",
         "to do refit",
+        "to do fit_supports",
+        "to do rebuild_images",
     ]
     assert last.startswith("You have passed 1 of")
+    monkeypatch.chdir("lessons")  # where JupyterLab's terminal opens
+    assert progress().endswith(last)
     with pytest.raises(DglabError, match="holds no notebooks"):
         progress("nowhere")

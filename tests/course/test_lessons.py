@@ -3,8 +3,9 @@ import re
 import nbformat
 import pytest
 
-from dglab.course.build import WIDGET_VIEW, execute, lessons, make_notebook, publish
+from dglab.course.build import SOLUTION, WIDGET_VIEW, execute, lessons, make_notebook, publish
 from dglab.course.exercises import EXERCISES
+from dglab.explorers.base import RUN_AGAIN
 from dglab.paths import NOTEBOOKS
 
 # Before a lesson's cells: refuse the network, and note each explorer that is made. The solved notebook works in the
@@ -48,27 +49,37 @@ def outputs(notebook):
 
 
 @pytest.mark.parametrize("lesson", lessons())
-def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson, monkeypatch, device, tmp_path):
+def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(
+    lesson, monkeypatch, device, tmp_path, request
+):
+    backbone = request.getfixturevalue("tiny_transformer") if lesson.startswith("10") else ""
     monkeypatch.setenv("DGLAB_SCALE", "0.05")
     if device.type == "cpu":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    check_lesson(lesson, tmp_path, solved=False)
-    check_lesson(lesson, tmp_path, solved=True)
+    check_lesson(lesson, tmp_path, backbone, solved=False)
+    check_lesson(lesson, tmp_path, backbone, solved=True)
 
 
-def check_lesson(lesson, folder, solved):
+def check_lesson(lesson, folder, backbone, solved):
     notebook = make_notebook(lesson, solved)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    for cell in code:
+        cell.source = cell.source.replace('"facebook/dinov2-small"', repr(backbone))
     notebook.cells.insert(0, nbformat.v4.new_code_cell(PROLOGUE.format(folder=str(folder))))
-    if solved:
-        notebook.cells.append(nbformat.v4.new_code_cell(EPILOGUE))
+    if solved:  # and then each exercise's cell again, as a student runs it after Run All
+        again = [cell.source for cell in code if "dglab.check(" in cell.source]
+        notebook.cells += map(nbformat.v4.new_code_cell, [EPILOGUE, *again])
     execute(notebook)
     printed = "".join(output.get("text", "") for output in outputs(notebook))
-    assert re.findall(r"([✓○✗]) (\w+):", printed) == [("✓" if solved else "○", name) for name in exercises_of(lesson)]
+    marks = [("✓" if solved else "○", name) for name in exercises_of(lesson)]
+    assert re.findall(r"([✓○✗]) (\w+):", printed) == marks * (1 + solved)
+    assert ("Using your" in printed, "The library stands in" in printed) == (solved, not solved)
+    assert "But it calls" not in printed
     assert "Warning" not in printed
 
     assert sum({WIDGET_VIEW, "image/png"} <= output.get("data", {}).keys() for output in outputs(notebook)) >= 2
     publish(notebook)
-    assert "vnd.jupyter.widget" not in nbformat.writes(notebook)
+    assert "vnd.jupyter.widget" not in nbformat.writes(notebook) and RUN_AGAIN not in nbformat.writes(notebook)
 
 
 @pytest.mark.parametrize("lesson", lessons())
@@ -85,11 +96,12 @@ def test_the_committed_notebook_is_its_source_executed(lesson):
 
 
 @pytest.mark.parametrize("lesson", lessons())
-def test_the_lesson_has_four_to_six_exercises_each_with_a_hint_and_no_solution(lesson):
+def test_the_lesson_has_hints_a_diagram_links_and_enough_to_build(lesson):
     text = "\n".join(cell.source for cell in make_notebook(lesson, solved=False).cells)
-    n = len(exercises_of(lesson))
-    assert 4 <= n <= 6
-    assert text.count("<summary>Hint</summary>") == text.count("raise NotImplementedError") == n
+    assert text.count("<summary>Hint</summary>") == len(exercises_of(lesson)) <= text.count("raise NotImplementedError")
+    assert "plots.diagrams." in text and "(build)" in text and "](https://" in text
+    solutions = SOLUTION.findall((NOTEBOOKS / f"src/{lesson}.py").read_text(encoding="utf-8"))
+    assert 25 <= sum(len(code.splitlines()) for _, code in solutions) <= 60
 
 
 def test_every_exercise_is_in_one_lesson():

@@ -71,6 +71,7 @@ HONEST = {
     "argument_named_as_a_global": ["while True:\n    codes = 1", SOFT],
     "training_is_skipped": ["K = 1\nif K:\n    K = dglab.train('erm', source='mnist')", soft_after("K")],
     "noisy": [soft_after("print('é' * 10**7)", "display(codes)", "breakpoint()", "open('litter.txt', 'w').close()")],
+    "lazy_annotations": ["from __future__ import annotations", SOFT.replace("(codes,", "(codes: Unknown,")],
     "windows_line_ends": [SOFT.replace("\n", "\r\n") + "\r\nif (\r\n"],
 }
 # Cells in which it earns nothing, and words of the feedback. A correct `safe_c` follows each.
@@ -87,6 +88,7 @@ FAULTY = {
     "hog": ([soft("kept = [b'x' * 10**7 for _ in range(50)]", "while True: pass")], "limit of 300 MB"),
     "long_error": ([soft("raise ValueError('\\0\\ud800' + 'x' * 10**7)")], "ValueError"),
     "missing_package": (["import not_installed", soft_after("not_installed.f()")], "No module named"),
+    "wants_a_gpu": ([soft("raise RuntimeError('Found no NVIDIA driver on your system')")], "asks for a GPU"),
     "library_directly": ([soft("import dglab.bomf", "return dglab.bomf.soft_threshold(codes, threshold)")], "library"),
     "library_imported": (["from dglab.bomf import soft_threshold"], "library"),
     "library_by_helper": (
@@ -135,6 +137,7 @@ def test_a_fault_costs_one_answer_and_is_explained(name, rows):
 def test_the_notes_hold_what_an_instructor_should_look_into(rows):
     assert "not_installed" in rows["missing_package.ipynb"]["notes"]
     assert "dglab.bomf.addressing.soft_threshold" in rows["library_by_helper.ipynb"]["notes"]
+    assert "asks for a GPU" in rows["wants_a_gpu.ipynb"]["notes"]
     assert "for for" in rows["syntax_error_elsewhere.ipynb"]["notes"]
     assert rows["copied_and_spoilt.ipynb"]["notes"] == ""
 

@@ -67,7 +67,7 @@ def test_the_mark_gives_the_label_away_in_the_sources_only():
 def test_mistakes_are_named(bundled):
     with pytest.raises(KeyError, match="Did you mean 'printed'"):
         bundled["print"]
-    with pytest.raises(DglabError, match="from 8 to 256 pixels, got 100000"):
+    with pytest.raises(DglabError, match="from 8 to 518 pixels, got 100000"):
         dglab.load_domains(size=100_000)
     images, labels = torch.zeros(2, 3, 8, 8, dtype=torch.uint8), torch.tensor([0, 2])
     with pytest.raises(DglabError, match=r"uint8 .* got torch.float32"):

@@ -1,4 +1,8 @@
 import gc
+import math
+import time
+import weakref
+from types import SimpleNamespace
 
 import matplotlib
 import pytest
@@ -7,6 +11,8 @@ from matplotlib import pyplot
 
 import dglab
 from dglab import DglabError, explorers, plots
+from dglab.course.exercises import EXERCISES
+from dglab.explorers import base
 from dglab.explorers.base import Explorer, slider
 from dglab.explorers.drawing import INKS, render_strokes
 
@@ -59,11 +65,75 @@ def test_drawing_changes_the_answer():
         assert explorer.figure.axes[1].get_title("left").startswith(f"The model says {example}")
 
 
-def test_a_click_moves_the_window(small):
+def click(explorer, panel, x, y):
+    """As the browser reports it."""
+    figure = explorer.figure
+    figure.png()
+    across, up = (figure.axes[panel].transData + figure.transFigure.inverted()).transform((x, y))
+    explorer.widget.children[-1].point = [across, 1 - up, time.monotonic()]
+
+
+def test_a_click_on_the_large_image_moves_the_window_every_time(small):
     explorer = explorers.atom_by_atom(dglab.load_model("metacnn"), small)
-    explorer.widget.children[0].children[0].point = [0.25, 1.0]
-    assert (explorer.controls["column"].value, explorer.controls["row"].value) == (8, 31)
+    for _ in range(2):
+        explorer.set(row=0, column=0)
+        click(explorer, 0, 8.3, 31.2)
+        assert (explorer.controls["column"].value, explorer.controls["row"].value) == (8, 31)
     assert explorer.figure.axes[0].patches[0].get_xy() == (3.5, 22.5)
+
+
+def test_a_click_on_an_atom_or_its_bar_chooses_it(small):
+    explorer = explorers.atlas("metacnn_classroom", small)
+    click(explorer, 0, 3.4, 2.4)
+    assert explorer.controls["atom"].value == 23
+    click(explorer, 1, 0.5, 0.5)
+    uses = explorer.to_frame()["uses"]
+    assert uses[explorer.controls["atom"].value] == uses.max()
+
+
+def test_an_example_can_be_chosen_again_after_clear():
+    explorer = explorers.draw_a_digit("erm_classroom")
+    explorer.controls["strokes"].value = []
+    explorer.controls["example"].value = "2"
+    assert explorer.controls["strokes"].value and explorer.error is None
+
+
+def test_atoms_per_patch_is_off_without_addressing(small):
+    explorer = explorers.composition("metacnn_classroom", small)
+    assert [explorer.set(addressing=name).controls["n_active"].disabled for name in ("none", "omp")] == [True, False]
+
+
+def test_the_stepper_runs_the_ista_that_it_is_given():
+    patch, solution = torch.rand(243), EXERCISES["ista"].solution
+    ours, same, idle = (
+        explorers.ista_stepper("metacnn_classroom", patch, ista).to_frame()["objective"]
+        for ista in (None, solution, lambda *case: 0 * solution(*case))
+    )
+    assert list(same) == pytest.approx(list(ours)) and list(idle) == pytest.approx([0.5] * len(idle))
+
+
+def test_running_a_cell_again_frees_its_earlier_explorer_and_no_other(monkeypatch):
+    def made_by(cell, execution):
+        request = {"metadata": {"cellId": cell}, "header": {"msg_id": execution}}
+        monkeypatch.setattr(base, "get_ipython", lambda: SimpleNamespace(parent_header=request))
+        held = torch.zeros(1)
+        return Explorer(lambda slope: line(slope + float(held)), slope=slider("slope", 1, 0, 2)), weakref.ref(held)
+
+    monkeypatch.setattr(base, "_by_cell", {})
+    made = [made_by("a", "1"), made_by("a", "1"), made_by("b", "2")]
+    assert all(held() is not None for _, held in made)
+    made_by("a", "3")
+    assert [held() is None for _, held in made] == [True, True, False]
+    with pytest.raises(DglabError, match="closed"):
+        made[0][0].save("late.png")
+
+
+def test_the_shortcut_explorer_finds_the_weights_that_bayes_rule_gives():
+    rows = explorers.shortcut_strength().to_frame().set_index("method")
+    assert list(rows.loc["ERM", ["shape", "colour"]]) == pytest.approx([math.log(3), math.log(0.85 / 0.15)], abs=0.02)
+    assert rows.loc["GroupDRO", "colour"] == pytest.approx(math.log(4), abs=0.02)
+    assert list(rows["target"]) == pytest.approx([0.1, 0.1, 0.75])
+    assert explorers.shortcut_strength().set(flip_2=10).to_frame()["target"].max() == pytest.approx(0.1)
 
 
 def test_an_explorer_leaves_the_callers_model_alone(small, device):

@@ -7,6 +7,9 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file, save_model
+from torchvision.models import ResNet18_Weights
 from torchvision.transforms.functional import normalize
 
 import dglab
@@ -89,6 +92,29 @@ def test_the_first_bomf_gets_centred_pixels_unless_a_stored_run_says_otherwise(n
         seen = input_of(model.features.bomf1, model, images)
         torch.testing.assert_close(seen, expected)
         torch.testing.assert_close(as_pixels(seen, model), images)
+
+
+@pytest.mark.parametrize("architecture", ["resnet18", "alexnet"])
+def test_a_runs_own_weights_load(architecture, tmp_path):
+    trained = BackboneSettings(architecture).build(3)
+    Path("run").mkdir()
+    Path("run/run.json").touch()
+    save_model(trained, "run/weights.safetensors")
+    for weights in ("run", "run/weights.safetensors"):
+        loaded = BackboneSettings(architecture, weights).build(5, pretrained=True)
+        torch.testing.assert_close(loaded.features.state_dict(), trained.features.state_dict())
+
+
+def test_torchvisions_name_for_its_weights_loads(resnet, monkeypatch):
+    monkeypatch.setattr(ResNet18_Weights, "get_state_dict", lambda *_, **__: resnet.state_dict())
+    loaded = BackboneSettings(weights="IMAGENET1K_V1").build(2, pretrained=True)
+    assert torch.equal(loaded.features.stem[0].weight, resnet.conv1.weight)
+
+
+def test_timms_name_for_its_weights_loads(hub):
+    state = load_file(hf_hub_download(hub("timm/resnet18.a1_in1k"), "model.safetensors"))
+    loaded = BackboneSettings(weights="resnet18.a1_in1k").build(2, pretrained=True)
+    assert torch.equal(loaded.features.stem[0].weight, state["conv1.weight"])
 
 
 def test_a_resnet_with_hugging_faces_layer_names_loads(resnet):

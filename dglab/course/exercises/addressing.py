@@ -126,11 +126,13 @@ def _choice_case() -> tuple[Tensor, Tensor, int, float, int]:
     return torch.randn(200, 7), atoms, integer(2, 4), float(safe_c(atoms)), integer(5, 9)
 
 
-def _choose(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int, n_spare: int = 1) -> Tensor:
+def _choose(
+    patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int, n_spare: int = 1, divisor: float = 1
+) -> Tensor:
     codes = torch.zeros(len(patches), len(atoms))
     for _ in range(n_iterations):
         stepped = codes - error_gradient(codes, patches, atoms) / c
-        codes = bomf.soft_threshold(stepped, stepped.abs().topk(n_active + n_spare).values[:, -1:])
+        codes = bomf.soft_threshold(stepped, stepped.abs().topk(n_active + n_spare).values[:, -1:] / divisor)
     return stepped.abs().topk(n_active).indices
 
 
@@ -143,15 +145,19 @@ def _choose(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iteration
         "the threshold silences one of the survivors too. It is the largest magnitude that must go.": (
             lambda *case: _choose(*case, n_spare=0)
         ),
+        "the threshold is divided by c. It takes the place of `penalty / c`, whole.": (
+            lambda p, m, k, c, n: _choose(p, m, k, c, n, divisor=c)
+        ),
         "the step diverges, because the gradient is not divided by c.": lambda p, m, k, c, n: _choose(p, m, k, 1, n),
     },
     crashes=TRANSPOSED
     | {
         "must match the size": "Each patch has its own threshold. Keep them as a column, (patch, 1).",
-        "softshrink": "`softshrink` takes one number. Use your own `soft_threshold`, with a column of them.",
+        "softshrink|shape mismatch": "Your `soft_threshold` must now take a column of thresholds. Use arithmetic.",
     },
     observe=lambda function, *case: as_tensor(function(*case)).sort().values,
     may_use=(bomf.soft_threshold,),
+    parts=("the atoms' numbers (is a negative code ranked by its magnitude?)",),
 )
 def choose_support(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int) -> Tensor:
     return _choose(patches, atoms, n_active, c, n_iterations)

@@ -36,7 +36,7 @@ def with_weights(module: Any, weights: Sequence[Tensor]) -> nn.Module:
     parameters = sorted(module.parameters(), key=lambda parameter: parameter.shape)
     weights = sorted(weights, key=lambda weight: weight.shape)
     if (found := [tuple(p.shape) for p in parameters]) != (wanted := [tuple(weight.shape) for weight in weights]):
-        advice = "" if found else " Keep each layer, or `nn.Parameter`, on `self` in `__init__`."
+        advice = "" if found else " Keep each layer on `self`, and wrap a tensor in `nn.Parameter` last of all."
         raise Misuse(f"on the test input its parameters should have the shapes {wanted}, and have {found}.{advice}")
     for parameter, weight in zip(parameters, weights, strict=True):
         parameter.data = weight.clone()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from dglab.data import dark_background
 from dglab.models.front_ends import Centre
 
-from .base import Function, exercise, integer, uniform, with_weights
+from .base import Function, Misuse, as_tensor, exercise, integer, uniform, with_weights
 
 
 def _accuracy_case() -> tuple[Tensor, Tensor]:
@@ -53,6 +53,9 @@ def confusion_matrix(labels: Tensor, predictions: Tensor, n_classes: int) -> Ten
     lambda: (torch.rand(2, 3, 4, 4), uniform(-2.2, -1.2)),
     {
         "this scales about black. Subtract 0.5 first, and add it back.": lambda x, f: (f * x).clamp(0, 1),
+        "a dark pixel's difference from 0.5 is negative. Keep its sign.": (
+            lambda x, f: (0.5 + f * (x - 0.5).abs()).clamp(0, 1)
+        ),
         "some values leave [0, 1]. Clamp them.": lambda x, f: 0.5 + f * (x - 0.5),
     },
 )
@@ -158,6 +161,12 @@ def _train(
     return torch.tensor(losses)
 
 
+def _observe_training(function: Function, model: Any, *rest: Any) -> tuple[Tensor, Tensor]:
+    if (losses := as_tensor(function(model, *rest))).requires_grad:
+        raise Misuse("each loss in your list still holds its whole graph. Keep the plain number, `loss.item()`.")
+    return losses, model[1].weight
+
+
 @exercise(
     _training_case,
     {
@@ -174,7 +183,7 @@ def _train(
         ),
     },
     crashes={"has no len|not subscriptable": "`batches` can only be looped over, once: `for images, labels in ...`."},
-    observe=lambda function, model, *rest: (function(model, *rest), model[1].weight),
+    observe=_observe_training,
     parts=("the losses", "the trained weights"),
 )
 def train_network(model: nn.Module, batches: Any, learning_rate: float, augment: Function) -> Tensor:
@@ -185,6 +194,7 @@ def train_network(model: nn.Module, batches: Any, learning_rate: float, augment:
     lambda: (torch.rand(5, 1, 4, 6).expand(-1, 3, -1, -1), torch.rand(5, 3), torch.rand(5, 3)),
     {
         "ink and paper are swapped. A white pixel, 1, is ink.": lambda x, ink, paper: repaint(x, paper, ink),
+        "a grey pixel must blend the two colours.": lambda x, ink, paper: repaint(x.round(), ink, paper),
         "the paper is still black.": lambda x, ink, paper: repaint(x, ink, 0 * paper),
         "the paper shows through the ink. Where a pixel is 1, it has no share.": (
             lambda x, ink, paper: repaint(x, ink + paper, paper)

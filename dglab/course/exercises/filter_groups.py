@@ -1,5 +1,7 @@
 """Lesson 5."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -164,6 +166,9 @@ def _generator_with(last: nn.Module) -> Function:
     {
         "the weights sum to 1 over the filters. They must do so over the groups.": _generator_with(nn.Softmax(dim=2)),
         "the weights sum to 1 over the images. They must do so over the groups.": _generator_with(nn.Softmax(dim=0)),
+        "there is no ReLU after the convolution.": lambda *shape: nn.Sequential(
+            *(layer for layer in WeightNet(*shape).layers if not isinstance(layer, nn.ReLU))
+        ),
         "the softmax is missing.": _generator_with(nn.Identity()),
     },
     crashes={
@@ -181,6 +186,16 @@ class WeightNet(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images)
+
+
+def _needing_gradient(place: int, through: Function = torch.clone) -> Function:
+    """Compare the result, and its gradient by the argument at `place`."""
+
+    def observe(function: Function, *inputs: Any) -> tuple[Tensor, ...]:
+        leaf = inputs[place].clone().requires_grad_()
+        return with_gradients(function(*inputs[:place], through(leaf), *inputs[place + 1 :]), leaf)
+
+    return observe
 
 
 def _in_domain_case() -> tuple[Function, Tensor, Tensor, int, int, int]:
@@ -204,7 +219,9 @@ def _in_domain_case() -> tuple[Function, Tensor, Tensor, int, int, int]:
         ),
     },
     crashes={"has no len|not subscriptable": "`in_domain_weights` wants a tensor, with a source for each image."},
+    observe=_needing_gradient(1),
     may_use=(dsfg.in_domain_weights,),
+    parts=("the loss", "its gradient (was it turned into a plain number?)"),
 )
 def in_domain_loss(
     model: Function, images: Tensor, labels: Tensor, source: int, n_groups: int, n_filters: int
@@ -224,9 +241,14 @@ def _terms_case() -> tuple[Tensor, Tensor, Tensor, Tensor, float, float]:
         "alpha and beta are swapped. Alpha weighs the prior.": lambda z, y, w, d, a, b: generator_loss(
             z, y, w, d, b, a
         ),
+        "`cross_entropy` takes the logits, and applies the softmax itself.": (
+            lambda z, *rest: generator_loss(z.softmax(1), *rest)
+        ),
         "the cross-domain loss is missing.": lambda z, y, w, d, a, b: a * prior_loss(w, d) + b * entropy_loss(w),
         "the entropy loss already has its sign. Add it.": lambda z, y, w, d, a, b: generator_loss(z, y, w, d, a, -b),
     },
+    observe=_needing_gradient(2, lambda weights: weights / weights.sum(dim=1, keepdim=True)),
+    parts=("the loss", "its gradient by the weights (do your two terms keep their graphs?)"),
 )
 def generator_loss(
     logits: Tensor, labels: Tensor, weights: Tensor, domains: Tensor, alpha: float, beta: float

@@ -69,6 +69,9 @@ def _schedule_case() -> tuple[Tensor, int]:
             loss_weights(e, n - 1)[0],
             loss_weights(e, n)[1],
         ),
+        "alpha_2 rises too fast. It gains 0.9 in ten epochs.": (
+            lambda e, n: (loss_weights(e, n)[0], min(1, 0.1 + 0.1 * e))
+        ),
         "alpha_2 starts at 0.1, not at 0.": lambda e, n: (loss_weights(e, n)[0], min(1, e / 10)),
         "alpha_1 runs from 2 to 0: add 1 to the cosine.": lambda e, n: (
             math.cos(math.pi * e / n),
@@ -131,6 +134,7 @@ def _boost(usage: Tensor) -> Tensor:
         ),
         "these are the scores. Return their indices.": lambda c, u, k: (c.abs() * _boost(u)).topk(k).values,
     },
+    crashes={"ambiguous": "Python's `max` takes single numbers. For a tensor, look at `clamp`."},
 )
 def biased_choice(correlations: Tensor, usage: Tensor, n_active: int) -> Tensor:
     return (correlations.abs() * _boost(usage)).topk(n_active).indices
@@ -212,6 +216,9 @@ def _layer_with(slip: str) -> type:
         "the gradient reaches the atoms through the codes too. Find the codes with detached atoms.": (
             lambda *settings: _layer_with("attached")(*settings)
         ),
+        "no gradient reaches the features. It goes through the codes, so detach the atoms, and not the codes.": (
+            lambda *settings: _layer_with("detached")(*settings)
+        ),
         "the usage never changes. In training, store what `updated_usage` returns.": (
             lambda *settings: _layer_with("no update")(*settings)
         ),
@@ -244,6 +251,7 @@ class AtomLayer(nn.Module):
         usage = self.usage if self.training or self.slip == "biased" else torch.ones_like(self.usage)
         atoms = self.atoms if self.slip == "attached" else self.atoms.detach()
         codes = sparse_codes(patches, atoms, usage, self.n_active)
+        codes = codes.detach() if self.slip == "detached" else codes
         if (self.training or self.slip == "updates") and self.slip != "no update":
             self.usage = updated_usage(self.usage, codes)
         return self.windows.fold(codes @ self.atoms), codes, patches

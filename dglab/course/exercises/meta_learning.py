@@ -25,6 +25,7 @@ from .base import (
     with_gradients,
 )
 
+NO_BACKWARD = "`backward` adds to the `.grad` of everything in the loss. Ask `torch.autograd.grad` instead."
 NO_GRAPH = "the value is right, but no gradient passes through the step. Use `create_graph=True`."
 
 
@@ -60,7 +61,10 @@ def finite_difference(function: Function, x: float, eps: float) -> float:
 
 def _observe_step(function: Function, theta: Tensor, weights: Tensor, step_size: float) -> tuple[Any, ...]:
     theta, weights = theta.clone().requires_grad_(), weights.clone().requires_grad_()
-    return with_gradients(function((weights * theta.sin()).sum(), theta, step_size), weights)
+    ahead = function((weights * theta.sin()).sum(), theta, step_size)
+    if weights.grad is not None:
+        raise Misuse(NO_BACKWARD)
+    return with_gradients(ahead, weights)
 
 
 @exercise(
@@ -79,8 +83,13 @@ def look_ahead(loss: Tensor, theta: Tensor, step_size: float) -> Tensor:
     return theta - step_size * torch.autograd.grad(loss, theta, create_graph=True)[0]
 
 
+def _opposed_gradients() -> tuple[list[Tensor], list[Tensor]]:
+    first = [torch.randn(3, 2), torch.randn(4)]
+    return first, [torch.randn_like(part) - part for part in first]
+
+
 @exercise(
-    lambda: tuple([torch.randn(3, 2), torch.randn(4)] for _ in range(2)),
+    _opposed_gradients,
     {
         "only the first parameter is counted. Add up all of them.": lambda a, b: alignment(a[:1], b[:1]),
         "this is the cosine. The Taylor expansion has the plain dot product.": (
@@ -132,6 +141,9 @@ def _pulls_case() -> tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor],
         "the training loss is the mean over the images, and not their sum.": (
             lambda theta, noisy, clean, d: example_gradients(theta, noisy, clean, d * len(noisy[0]))
         ),
+        "every image has the same slope. Keep a loss for each image until they are weighted.": (
+            lambda *case: example_gradients(*case).mean().expand(len(case[1][0]))
+        ),
         "the judge looks at the noisy images. Give it the clean ones.": (
             lambda theta, noisy, clean, d: example_gradients(theta, noisy, noisy, d)
         ),
@@ -154,7 +166,9 @@ def _observe_steps(function: Function, first: Tensor, second: Tensor, weight: Te
     ahead = function((weight * parameters["b"].sin()).sum() * parameters["a"].sum(), parameters, step_size)
     if not isinstance(ahead, dict) or ahead.keys() != parameters.keys():
         raise Misuse("return a dict with the same names as `parameters`.")
-    return with_gradients(torch.cat([ahead["a"].flatten(), ahead["b"]]), weight)
+    if weight.grad is not None:
+        raise Misuse(NO_BACKWARD)
+    return with_gradients(torch.cat([ahead["a"].flatten(), ahead["b"]]), weight, parameters["b"])
 
 
 @exercise(
@@ -165,6 +179,7 @@ def _observe_steps(function: Function, first: Tensor, second: Tensor, weight: Te
     },
     crashes={"second time": "One call of `autograd.grad` can take a list of all the parameters. Keep its graph."},
     observe=_observe_steps,
+    parts=("the parameters", "the gradient through the step", "the gradient by the old parameters (don't detach them)"),
 )
 def step_ahead(loss: Tensor, parameters: dict[str, Tensor], step_size: float) -> dict[str, Tensor]:
     return dsfg.look_ahead(loss, parameters, step_size)
@@ -201,6 +216,7 @@ class _FirstOrderMldg(Mldg):
         "`self.meta_weight` is not used.": fixing(Mldg, meta_weight=1.0),
         "the judge's loss is missing.": fixing(Mldg, meta_weight=0.0),
     },
+    crashes={"no attribute `network`": "This model has no `.network`, so its parameters' names take no prefix."},
     observe=_observe_mldg,
     may_use=(pool, dsfg.look_ahead),
     parts=("the loss", "the first layer's gradient", "the last layer's gradient"),
@@ -244,7 +260,7 @@ class _DetachedDsfg(Dsfg):
     },
     observe=_observe_dsfg,
     may_use=(dsfg.prior_loss, dsfg.entropy_loss, dsfg.in_domain_weights, dsfg.WeightGenerator, dsfg.look_ahead),
-    parts=('"cross_domain"', '"entropy"', '"meta"', '"prior"', "the generator's gradient"),
+    parts=('"cross_domain"', '"entropy" (which takes log W)', '"meta"', '"prior"', "the generator's gradient"),
 )
 class MyDsfg(Dsfg):
     generator_terms = Dsfg.generator_terms

@@ -10,9 +10,11 @@ from .base import exercise, integer, uniform
 
 
 def _leak_case() -> tuple[Tensor, Tensor]:
-    seen, scored = (torch.randint(256, (n, 3, 4, 4), dtype=torch.uint8) for n in (7, 7))
+    seen, scored = (torch.randint(256, (n, 3, 20, 20), dtype=torch.uint8) for n in (7, 7))
     scored[[1, 3, integer(4, 6)]] = seen[[4, 3, 0]]
     scored[2] = seen[2].flip(2)  # the same values in other places
+    scored[0] = seen[1]
+    scored[0, 1, 10, 10] += 1  # a copy but for one value
     return seen, scored
 
 
@@ -26,11 +28,14 @@ def _same(seen: Tensor, scored: Tensor) -> Tensor:
         "this marks the images of `seen`. Return a flag for each image of `scored`.": lambda a, b: leaked_images(b, a),
         "this compares only images in the same place. A copy can be anywhere.": lambda a, b: (a == b).flatten(1).all(1),
         "one equal pixel is not a copy. All must be equal.": lambda a, b: _same(a, b).any(2).any(1),
+        "no copy is found. In a set, a tensor equals only itself, so put its bytes there.": (
+            lambda a, b: torch.zeros(len(b))
+        ),
         "different images can have the same sum. Compare the pixels themselves.": (
             lambda a, b: torch.isin(b.flatten(1).sum(1), a.flatten(1).sum(1))
         ),
     },
-    crashes={"unhashable": "An array can't go into a set, but its `.tobytes()` can."},
+    crashes={"unhashable|single element": "`image.numpy().tobytes()` can go into a set."},
 )
 def leaked_images(seen: Tensor, scored: Tensor) -> Tensor:
     return _same(seen, scored).all(dim=2).any(dim=1)
@@ -38,7 +43,11 @@ def leaked_images(seen: Tensor, scored: Tensor) -> Tensor:
 
 def _estimate_case() -> tuple[Tensor, Tensor, Tensor]:
     confidence = torch.rand(integer(40, 60)).sqrt()
-    return confidence, torch.rand(len(confidence)) < 0.2 + 0.8 * confidence, torch.rand(2000)
+    return (
+        confidence,
+        torch.rand(len(confidence)) < 0.2 + 0.8 * confidence,
+        torch.cat([confidence, torch.rand(99) ** 4]),
+    )
 
 
 def _share_above(confidence: Tensor, place: Tensor | int, new: Tensor) -> Tensor:
@@ -54,6 +63,7 @@ def _share_above(confidence: Tensor, place: Tensor | int, new: Tensor) -> Tensor
         "as many images must lie under the threshold as are wrong, not as are right.": (
             lambda c, r, n: _share_above(c, r.sum(), n)
         ),
+        "a confidence that equals the threshold counts too.": lambda c, r, n: estimated_accuracy(c, r, n) - 1 / len(n),
         "the threshold is one place too low. With k errors, k confidences lie strictly under it.": (
             lambda c, r, n: _share_above(c, (~r).sum() - 1, n)
         ),
@@ -90,12 +100,23 @@ def _recalls(counts: Tensor) -> Tensor:
     return counts.diag() / counts.sum(dim=1)
 
 
+def _counts_case() -> tuple[Tensor]:
+    counts = (
+        torch.randint(1, 9, (5, 5)) * torch.tensor([[1], [9], [0], [3], [2]]) + torch.tensor([9, 0, 0, 5, 0]).diag()
+    )
+    counts[4, 4] = 0
+    return (counts,)
+
+
 @exercise(
-    lambda: (torch.randint(1, 9, (4, 4)) * torch.tensor([[1], [9], [0], [3]]) + torch.tensor([9, 0, 0, 5]).diag(),),
+    _counts_case,
     {
         "this is plain accuracy, in which large classes count for more.": lambda c: c.trace() / c.sum(),
         "a class with no images gives 0 / 0. Leave it out.": lambda c: _recalls(c).mean(),
         "a class with no images counts as all wrong. Leave it out.": lambda c: _recalls(c).nan_to_num().mean(),
+        "a class that has images, all of them wrong, is left out. It counts as 0.": (
+            lambda c: _recalls(c)[_recalls(c) > 0].mean()
+        ),
         "this divides by the columns, which gives precision. Divide by the rows.": lambda c: _recalls(c.T).nanmean(),
     },
 )
@@ -137,6 +158,10 @@ def neighbour_agreement(features: Tensor, groups: Tensor) -> Tensor:
         "this divides by the number of seeds. Divide by its root.": lambda m, c: (
             (m - c).mean(),
             (m - c).std() / len(m),
+        ),
+        "the deviation divides by n here. A sample's divides by n - 1: for NumPy, pass `ddof=1`.": lambda m, c: (
+            (m - c).mean(),
+            (m - c).std(correction=0) / len(m) ** 0.5,
         ),
         "this treats the runs as unrelated. Subtract seed by seed first.": (
             lambda m, c: ((m - c).mean(), (m.var() + c.var()).div(len(m)).sqrt())

@@ -19,6 +19,7 @@ from .base import Function, Misuse, exercise, integer, uniform
             lambda x: x.std(correction=0) / len(x) ** 0.5
         ),
     },
+    crashes={"invalid combination|must be Tensor": "`scores` is a tensor, and `len` a plain number. Use `** 0.5`."},
 )
 def standard_error(scores: Tensor) -> Tensor:
     return (scores.var() / len(scores)).sqrt()
@@ -83,6 +84,7 @@ def oracle_gain(validation: Tensor, target: Tensor) -> Tensor:
     {
         "this takes the best of all tries, and not of the first n.": lambda luck, _: luck.amax(dim=1).mean(),
         "this is the luckiest lab's score. Average over the labs.": lambda luck, n: luck[:, :n].max(),
+        "this takes the first n labs. The tries are the other axis.": lambda luck, n: luck[:n].amax(dim=1).mean(),
         "this is the mean try. Each lab reports only its best.": lambda luck, n: luck[:, :n].mean(),
     },
 )
@@ -185,7 +187,7 @@ def _study(train_once: Function, names: list[str], seeds: list[int], *, score: F
         "this chooses the checkpoint by the target.": lambda *case: _study(*case, score=lambda _, t: t.amax(1)).mean(1),
         "this takes the last checkpoint.": lambda *case: _study(*case, score=lambda _, t: t[:, -1]).mean(1),
         "this has a gain for each target. Average over them, for each seed.": lambda *case: _study(
-            *case, honest_scores
+            *case, score=honest_scores
         ),
         "this has a gain for each run. Average over the targets, for each seed.": (
             lambda *case: _study(*case, score=honest_scores).flatten()

@@ -9,7 +9,18 @@ from torch import Tensor, nn
 from dglab.methods import GroupDro, Irm, Method, pool
 from dglab.methods.batches import Batch, by_source, risks
 
-from .base import Function, as_tensor, exercise, fixing, integer, total_of, uniform, unregistered, with_gradients
+from .base import (
+    Function,
+    Misuse,
+    as_tensor,
+    exercise,
+    fixing,
+    integer,
+    total_of,
+    uniform,
+    unregistered,
+    with_gradients,
+)
 
 
 @exercise(
@@ -47,6 +58,12 @@ def _sources() -> tuple[nn.Module, list[Batch]]:
     return nn.Linear(4, 3), [(3 * torch.randn(n, 4), torch.randint(3, (n,))) for n in sizes]
 
 
+def _observe_risks(function: Function, model: Any, batches: list[Batch]) -> tuple[Tensor, ...]:
+    if isinstance(result := function(model, batches), list):
+        raise Misuse("this is a list. Make one tensor of it.")
+    return with_gradients(result, model.weight)
+
+
 @exercise(
     _sources,
     {
@@ -55,7 +72,7 @@ def _sources() -> tuple[nn.Module, list[Batch]]:
         ),
         "this is their mean. Return one for each source.": lambda *case: source_risks(*case).mean(),
     },
-    observe=lambda function, model, batches: with_gradients(function(model, batches), model.weight),
+    observe=_observe_risks,
     may_use=(pool, by_source),
 )
 def source_risks(model: nn.Module, batches: list[Batch]) -> Tensor:
@@ -100,7 +117,12 @@ class MyGroupDro(GroupDro):
 
 def _observe_penalty(function: Function, logits: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
     logits = logits.clone().requires_grad_()
-    return with_gradients(function(logits, labels), logits)
+    penalty = as_tensor(function(logits, labels)).squeeze()
+    if logits.grad is not None:
+        raise Misuse(
+            "`backward` adds to the gradients of the whole model. Ask `torch.autograd.grad` for the slope alone."
+        )
+    return with_gradients(penalty, logits)
 
 
 def _slopes(logits: Tensor, labels: Tensor) -> Tensor:
@@ -130,7 +152,7 @@ def irm_penalty(logits: Tensor, labels: Tensor) -> Tensor:
 
 def _observe_irm(cls: type, model: Any, batches: list[Batch], weight: float, start: float) -> tuple[Tensor, ...]:
     method = unregistered(cls, irm_weight=weight, irm_start=start)
-    early, late = (as_tensor(total_of(method.loss(model, batches, progress))) for progress in (start - 0.05, start))
+    early, late = (as_tensor(total_of(method.loss(model, batches, start + shift))).squeeze() for shift in (-0.01, 0.01))
     return early, *with_gradients(late, model.weight)
 
 
@@ -167,13 +189,13 @@ class _Divided(Method):
         "the loss is not divided by the penalty's weight.": _Undivided,
         "this is the penalty of all images together. Each source needs its own.": _Pooled,
         "the penalty has its full weight from the start.": fixing(_Divided, irm_start=0.0),
-        "the penalty never gets its full weight. It has that as soon as `progress` reaches `irm_start`.": (
+        "the penalty never counts for more than the risk. Does rho change, and does it divide the whole sum?": (
             fixing(_Divided, irm_start=2.0)
         ),
     },
     observe=_observe_irm,
     may_use=(pool, by_source),
-    parts=("the loss before `irm_start`", "the loss from `irm_start` on", "its gradient"),
+    parts=("the loss before `irm_start`", "the loss from `irm_start` on", "its gradient (`torch.tensor` drops graphs)"),
 )
 class MyIrm(_Divided):
     loss = _Divided.loss

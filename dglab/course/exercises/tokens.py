@@ -17,6 +17,9 @@ from .base import TRANSPOSED, Function, exercise, integer, uniform
     lambda: (torch.randn(3, 5, 7), 2 * torch.randn(7)),
     {
         "these are dot products. Divide by both lengths.": lambda tokens, query: tokens @ query,
+        "the tokens are normalised along the wrong axis. Say which one holds the features.": (
+            lambda tokens, query: F.normalize(tokens) @ F.normalize(query, dim=0)
+        ),
         "the query's length is still in it.": lambda tokens, query: F.normalize(tokens, dim=2) @ query,
     },
 )
@@ -102,6 +105,9 @@ def _bag_with(**methods: Function) -> Function:
         "the square root is missing.": _bag_with(
             forward=lambda self, x: F.normalize(self.codes(x.tokens).mean(1)) * 6**0.5
         ),
+        "take the mean over the positions first, and then its root.": _bag_with(
+            forward=lambda self, x: F.normalize(self.codes(x.tokens).sqrt().mean(1)) * 6**0.5
+        ),
         "these bags have length 1. Their length must be the root of the number of atoms.": _bag_with(
             forward=lambda self, x: pooled(self.codes(x.tokens)) / 6**0.5
         ),
@@ -143,20 +149,23 @@ def _suspects_case() -> tuple[Tensor, Tensor, Tensor]:
     return torch.rand(44, integer(5, 8)), cells % 2 == 0, cells < 2
 
 
-def _lead(bags: Tensor, of_class: Tensor, among: Tensor) -> Tensor:
+def _contrast(bags: Tensor, of_class: Tensor, among: Tensor) -> Tensor:
     return bags[among & of_class].mean(dim=0) - bags[among & ~of_class].mean(dim=0)
 
 
 @exercise(
     _suspects_case,
     {
-        "this is the lead in this source alone, which a true concept has too.": _lead,
+        "this is the contrast in this source alone, which a true concept has too.": _contrast,
         "the sign is flipped.": lambda *case: -shortcut_gap(*case),
-        "the second lead is taken over all sources. Leave this one out.": (
-            lambda b, c, s: _lead(b, c, s) - _lead(b, c, torch.ones_like(s))
+        "a contrast compares images of the same sources: those of the class, with those of the other classes.": (
+            lambda b, c, s: sum(n * (b[m & c].mean(0) - b[~(m & c)].mean(0)) for n, m in ((1, s), (-1, ~s)))
+        ),
+        "the second contrast is taken over all sources. Leave this one out.": (
+            lambda b, c, s: _contrast(b, c, s) - _contrast(b, c, torch.ones_like(s))
         ),
     },
     crashes={"ambiguous": "`and` and `not` take single values. For tensors of flags, use `&` and `~`."},
 )
 def shortcut_gap(bags: Tensor, of_class: Tensor, in_source: Tensor) -> Tensor:
-    return _lead(bags, of_class, in_source) - _lead(bags, of_class, ~in_source)
+    return _contrast(bags, of_class, in_source) - _contrast(bags, of_class, ~in_source)

@@ -60,6 +60,7 @@ def _cut_case() -> tuple[Tensor, int, int]:
             lambda x, k, s: F.unfold(x, k, stride=s).reshape(-1, len(x) * k * k)
         ),
     },
+    crashes={"dilation": "The third argument of `F.unfold` is the dilation. Pass the stride by its name."},
 )
 def cut_patches(image: Tensor, size: int, stride: int) -> Tensor:
     return F.unfold(image, size, stride=stride).T
@@ -101,6 +102,9 @@ def _fold_case() -> tuple[Tensor, int, int, int, int]:
     _fold_case,
     {
         "the overlaps are summed. Divide each pixel by the number of patches that cover it.": _summed,
+        "the patches are scrambled: `reshape` can't stand in for a transpose.": (
+            lambda p, *geometry: fold_patches(p.reshape(p.shape[::-1]).T, *geometry)
+        ),
         "pixels are covered by different numbers of patches, so no single divisor will do. Fold a tensor of ones.": (
             lambda p, h, w, k, s: _summed(p, h, w, k, s) / (k / s) ** 2
         ),
@@ -118,7 +122,7 @@ def fold_patches(patches: Tensor, height: int, width: int, size: int, stride: in
 def _clusters_case() -> tuple[Tensor, Tensor, int]:
     vocabulary = torch.randn(integer(6, 8), 3)
     vocabulary[2] = 50  # no descriptor is near this word
-    return torch.randn(300, 3), vocabulary, integer(2, 4)
+    return torch.cat([torch.randn(300, 3), vocabulary[:2], vocabulary[3:]]), vocabulary, integer(2, 4)
 
 
 def _with_empty_word(value: float) -> Function:
@@ -183,6 +187,9 @@ def _bag_case() -> tuple[Tensor, Tensor, Tensor, Tensor]:
     {
         "that is the number of right answers. Return their share.": lambda d, *rest: len(d) * bag_accuracy(d, *rest),
         "that is a percentage. Return a share from 0 to 1.": lambda *case: 100 * bag_accuracy(*case),
+        "the weights were fitted to the roots of the histograms. Use your `encode_images`.": (
+            lambda d, y, v, w: ((encode_images(d, v).square() @ w).argmax(1) == y).float().mean()
+        ),
         "this takes the class with the lowest score.": lambda d, y, v, w: bag_accuracy(d, y, v, -w),
     },
     crashes={"could not infer output dtype": "Call `.float()` on the comparison before `.mean()`."},

@@ -1,0 +1,128 @@
+"""The bag of atoms and its atlas."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import orthogonal_mp
+
+import dglab
+from dglab import DglabError, explorers
+from dglab.experiments.concepts import shortcut_scores
+from dglab.models.bags import BagOfWords
+
+
+@pytest.fixture
+def run(tiny_transformer, small):
+    settings = {"backbone": tiny_transformer, "resolution": 64, "image_size": 32, "n_atoms": 20, "learning_rate": 0.05}
+    return dglab.train("bag_of_atoms", small, target="printed", steps=20, progress=False, **settings)
+
+
+def test_a_logit_is_a_sum_over_the_atoms_that_scikit_learn_finds(run, small):
+    model, images = run.model(), small["printed"].floats()[:3]
+    tokens = (model.backbone(images).tokens - model.pool.centre).flatten(2).double().numpy()
+    atoms, signs = model.pool.bomf.atoms.detach().double().numpy(), np.where(model.pool.lean < 0, -1, 1)
+    codes = np.stack([orthogonal_mp(atoms.T, of_image, n_nonzero_coefs=4).T for of_image in tokens])
+    bags = np.sqrt((codes * signs).clip(0).mean(axis=1))
+    bags *= np.sqrt(20) / np.linalg.norm(bags, axis=1, keepdims=True)
+    weight, bias = (parameter.detach().numpy() for parameter in model.classifier.parameters())
+    assert model(images).detach().numpy() == pytest.approx(bags @ weight.T + bias, abs=0.02)
+
+
+def test_words_are_the_means_of_their_tokens():
+    bag, tokens = BagOfWords(2, 2), torch.tensor([[[[0.0, 10.0]], [[0.0, 0.0]]]])
+    bag.code(tokens * (bag.n_batches.add_(1)))
+    bag.n_batches += 1
+    assert bag.code(tokens + 2).sum(dim=1).tolist() == [[1, 1]]
+    assert sorted(bag.words.tolist()) == [[1, 1], [11, 1]]
+
+
+def test_non_negative_addressing_takes_no_atom_that_points_away():
+    layer = dglab.BoMF((2, 1, 1), (1, 1, 1), 2, 1, "positive").variant(torch.eye(2))
+    assert layer(torch.tensor([-5.0, 1.0]).view(1, 2, 1, 1), as_codes=True).flatten().tolist() == pytest.approx(
+        [0, 1], abs=1e-3
+    )
+
+
+@given(st.integers(0, 1000))
+def test_a_shortcut_outranks_a_concept_and_a_style(seed):
+    generator, labels, sources = torch.Generator().manual_seed(seed), torch.arange(60) % 3, []
+    for source in range(3):
+        concept, style, shortcut = labels == 0, torch.full((60,), source == 1), (labels == 2) & (source == 1)
+        bags = torch.stack([concept, style, shortcut], dim=1) + 0.1 * torch.rand(60, 3, generator=generator)
+        sources.append((bags, labels))
+    scores = shortcut_scores(sources, 3)
+    assert scores[0] < 0.05 and scores[1] < scores[2] > 0.55
+
+
+def test_an_edit_in_the_atlas_is_what_the_saved_run_scores(run, small):
+    atlas = explorers.concept_atlas(run, small)
+    before, off = atlas.accuracies(), list(range(0, 20, 2))
+    after = atlas.set(off=off).accuracies()
+    edited = atlas.save_run("edited")
+    assert after != before and dglab.load_run("edited").switched_off == tuple(off)
+    for model, expected in ((run, before), (edited, after)):
+        assert {name: score["accuracy"] for name, score in dglab.evaluate(model, small).items()} == pytest.approx(
+            expected
+        )
+    for bad, message in ((lambda: atlas.save_run(run.folder), "original"), (lambda: atlas.set(off=[20]), "0 to 19")):
+        with pytest.raises(DglabError, match=message):
+            bad()
+
+
+def test_every_page_draws_and_clicks_lead_from_an_atom_to_an_image(run, small):
+    atlas = explorers.concept_atlas(run, small)
+    for show in ("heatmap", "image", "atom"):
+        for sort in ("class", "domain", "shortcut", "use"):
+            assert len(atlas.set(show=show, sort=sort).to_frame())
+    atlas.click(0.135, 0.1)  # the first tile
+    assert atlas.controls["atom"].value == atlas.concepts.bags.mean(dim=0).argmax()
+    atlas.click(0.62, 0.12)  # its strongest image of mnist
+    assert (atlas.controls["show"].value, atlas.error) == ("image", None)
+    assert (
+        atlas.controls["image"].value
+        == atlas.concepts.bags[atlas.concepts.domain == 0, atlas.controls["atom"].value].argmax()
+    )
+    with pytest.raises(DglabError, match="needs a bag of atoms"):
+        explorers.concept_atlas("erm_classroom", small)
+
+
+def test_a_bag_is_an_ordinary_run(run, small, tiny_transformer):
+    page = dglab.report(run, small).read_text(encoding="utf-8")
+    assert "Concept atlas" in page and "owe most to its pretraining" in page
+    settings = {"backbone": tiny_transformer, "image_size": 32, "steps": 2, "n_atoms": 8}
+    rows = dglab.sweep(dglab.grid(["probe", "bag_of_atoms"], "bars", targets="orange", seeds=[0], **settings), "sweep")
+    assert set(rows["label"]) == {"probe", "bag_of_atoms"}
+
+
+def test_a_planted_mark_is_found_and_switching_it_off_wins_back_half_its_cost(hub):
+    hub("facebook/dinov2-small")
+    clean = dglab.load_domains("drawings", only=["flat", "painted", "stencil"])
+    clean = {name: domain.first(149) for name, domain in clean.items()}
+    checks = (torch.arange(36)[:, None] // 6 + torch.arange(128) // 6) % 2 == 0
+
+    def with_mark(name, on_clothing):
+        images, is_clothing = clean[name].images.clone(), clean[name].labels == clean[name].classes.index("clothing")
+        images[is_clothing == on_clothing, :, -36:] = torch.where(
+            checks, torch.tensor([220, 0, 160])[:, None, None], 255
+        ).byte()
+        return replace(clean[name], images=images)
+
+    misleading = clean | {"stencil": with_mark("stencil", on_clothing=False)}
+    planted = misleading | {"flat": with_mark("flat", on_clothing=True)}
+    settings = {"target": "stencil", "steps": 100, "n_atoms": 128, "atom_learning_rate": 0.01, "n_validations": 1}
+    control, fooled = (dglab.train("bag_of_atoms", data, **settings, progress=False) for data in (misleading, planted))
+    atlas = explorers.concept_atlas(fooled, planted)
+    concepts, before = atlas.concepts, atlas.accuracies()["stencil"]
+
+    marked = (concepts.domain == 0) & (concepts.labels == concepts.classes.index("clothing"))
+    in_the_band = concepts.atoms_at[marked, -48:, 0]  # the strongest atom of each token in the last three rows
+    marks_atom = int(in_the_band.flatten().mode().values)
+    cost = dglab.evaluate(control, misleading)["stencil"]["accuracy"] - before
+    won = atlas.set(off=[marks_atom]).accuracies()["stencil"] - before
+    print(f"The mark costs {cost:.1%}, and its atom wins back {won:.1%}.", atlas.shortcuts(), marks_atom)
+    assert marks_atom in atlas.shortcuts(5)
+    assert cost > 0.03 and won >= cost / 2
