@@ -46,6 +46,9 @@ def test_the_results_page_and_the_headlines_follow_from_the_records(monkeypatch)
     rows |= {"plain, randconv": "network with RandConv", "MetaCNN, randconv": "MetaCNN with RandConv"}
     for label, row in rows.items():
         assert f"{row} | {100 * means.loc[(label, 'mean of targets'), 'mean']:.1f} |" in read("README.md")
+    for study in ("bag_pacs", "bag_from_photos"):
+        means = summarise(tidy(load_records(study))).set_index(["label", "domain"])
+        assert f" {100 * means.loc[('bag of atoms', 'mean of targets'), 'mean']:.1f} " in read("README.md")
 
 
 def test_ci_runs_the_readmes_test_command():

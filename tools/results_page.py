@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 from claims import CLAIMS, CONTROLS, current_records, judge, mean_score, on_targets
 
+from dglab.experiments.backbones import PRETRAINING
 from dglab.experiments.published import PUBLISHED, comparable, published_mean
 from dglab.experiments.results import recorded_studies
 from dglab.experiments.sweeps import STUDIES, get_study, paired_gain, summarise, tidy
@@ -97,7 +98,7 @@ def controls_section() -> str:
         targets = list(on_targets(study).query("label == @label")["domain"].unique())
         ours = f"{mean_score(study, label):.1f}" if records else "not run"
         published = f"{published_mean(study, label, targets or None):.1f}"
-        scored = ", ".join(targets) or "all four"
+        scored = ", ".join(targets) or "all that are published"
         lines.append([text, scored, published, ours, f"{len(records)} of {planned}", most_dead(records)])
     header = ["Control", "Targets", "Published", "Ours", "Runs made", "Most dead channels in a layer"]
     return f"## The controls\n\n{markdown(header, lines)}"
@@ -120,6 +121,26 @@ def claims_section() -> str:
         f"{PICTURES}\n## Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}\n"
         f"The records of {old} **predate the mended recipes**: they were made with uncentred pixels, a learning rate that "
         "kills channels, or a weak ResNet. They still load, but no verdict, table or lesson uses them.\n"
+    )
+
+
+def foundation_section() -> str:
+    studies = {"bag_pacs": "PACS, leaving one out", "bag_from_photos": "PACS, from photos"}
+    lines = [
+        ["bag of atoms", *(cell for study in studies for cell in (f"{mean_score(study, 'bag of atoms'):.1f}", ""))]
+    ]
+    for control in ("class token", "mean token", "k-means words", "random atoms"):
+        cells = [
+            (f"{mean_score(s, control):.1f}", str(paired_gain(on_targets(s), "bag of atoms", control))) for s in studies
+        ]
+        lines.append([control, *(cell for pair in cells for cell in pair)])
+    header = ["On DINOv2-small", *(cell for title in studies.values() for cell in (title, "The bag's gain"))]
+    return (
+        f"## On a foundation model\n\n{markdown(header, lines)}\n"
+        "With three sources the [bag of atoms](pretrained.md) is ahead of three controls, and can't be told from the class token.\n"
+        "From photos alone it loses to the class token, and can't be told from random atoms. All images are scored, with three\n"
+        "seeds. Our copy of PACS has 128 pixels. The settings were chosen on `drawings`, starting from a prototype that was\n"
+        f"scored on samples of PACS's targets.\n\n{PRETRAINING}\nThe papers published 83.4 (DSFG) and 57.2 (MetaCNN, from photos).\n"
     )
 
 
@@ -148,6 +169,7 @@ def study_section(study: str) -> str:
     done = f"{n_jobs} runs" if len(records) == n_jobs else f"**Unfinished: {len(records)} of {n_jobs} runs**"
     seeds = " or ".join(map(str, sorted(set(rows.groupby("label")["seed"].nunique()))))
     counts = f"Images scored: {image_counts(targets)}.\n" if len(targets) else ""
+    counts += "These scores [owe most to pretraining](#on-a-foundation-model).\n" * study.startswith("bag_")
     return (
         f"### `{study}`\n\n{inspect.getdoc(STUDIES[study])}\n\n{markdown(['', *table.columns, *extra], lines)}\n"
         f"{done} of up to {rows['steps'].max():,} steps, {seeds} seed{'s' * (seeds != '1')}, on {' and '.join(hardware)}.\n{counts}"
@@ -155,7 +177,7 @@ def study_section(study: str) -> str:
 
 
 def page() -> str:
-    parts = [opening(), RULE, controls_section(), claims_section()]
+    parts = [opening(), RULE, controls_section(), claims_section(), foundation_section()]
     parts.append(
         "## The studies\n\nAccuracy (%) on the targets, as mean ± standard deviation over seeds. *Most dead* is the largest "
         "share of dead channels\nin any layer of any seed.\n"

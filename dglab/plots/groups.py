@@ -42,6 +42,8 @@ def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "
         xticklabels=False,
         yticklabels=False,
     )
+    for text in axes.texts:  # seaborn turns to white while the purple is still light
+        text.set_color("white" if float(text.get_text()) > 0.68 else INK)
     columns = shorts(table.columns, max(5, 40 // table.shape[1]) if table.shape[1] <= 8 else 8)
     axes.set_xticks(np.arange(table.shape[1]) + 0.5, columns, rotation=90 * (len(columns) > 8))
     axes.set_yticks(np.arange(table.shape[0]) + 0.5, shorts(table.index))

@@ -531,7 +531,7 @@ print(f"The meta loss gains {gain.mean():.0f} Â± {gain.sem():.0f} points (mean Â
 # generator.
 
 # %%
-SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200)}
+SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200), "warmup": 0.1}
 run = dglab.train("dsfg", method="my_dsfg", **SETTINGS, watch=explorers.LiveCurve())
 
 # %% [markdown]

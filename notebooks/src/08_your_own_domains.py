@@ -554,9 +554,7 @@ explorers.shift_sliders(run, domains)
 # images.
 
 # %%
-metacnn = dglab.train(
-    "metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH, learning_rate=3e-4
-)
+metacnn = dglab.train("metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH, hidden=())
 explorers.atlas(metacnn)
 
 # %% [markdown]

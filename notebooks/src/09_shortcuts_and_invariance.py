@@ -355,7 +355,7 @@ explorers.shortcut_strength()
 #    not if all merely differ in how far they support it.
 # 3. The shape is now the better cue, and ERM takes it. A shortcut is taken because it pays.
 # 4. IRM. Its caution has a price wherever the shortcut happens to hold.
-# 5. Some hundreds. The two sources differ so little that the penalty is tiny beside the risk.
+# 5. Near a hundred. The two sources differ so little that the penalty is tiny beside the risk.
 #
 # </details>
 #
@@ -425,6 +425,8 @@ for record in records:
 plots.seed_spread(pd.DataFrame(by_rule), "Accuracy on the target, under three rules for the checkpoint", xlim=(0, 75))
 
 # %% [markdown]
+# Under the last two rules IRM leads, though its seeds differ widely: it is a delicate method.
+#
 # Under source validation, IRM is no better than ERM. The explorer shows why. Giving up the shortcut *lowers* the
 # sources' accuracy, from over 80% to at most 75%. So that rule keeps a checkpoint from before the penalty took hold.
 
