@@ -4,6 +4,7 @@ from typing import Any
 
 project = html_title = "dglab"
 root_doc = "README"
+exclude_patterns = ["tests/**"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx.ext.mathjax", "sphinx-mathjax-offline"]
 
 nb_execution_mode = "off"  # the committed notebooks hold their outputs
@@ -24,7 +25,7 @@ html_theme = "furo"
 html_show_copyright = html_show_sphinx = html_copy_source = False
 html_show_search_summary = False  # it fetches pages, which a browser forbids from file://
 html_static_path = ["_static"]
-html_css_files = ["site.css"]
+html_css_files, html_js_files = ["site.css"], ["site.js"]
 
 
 def setup(app: Any) -> None:

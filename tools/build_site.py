@@ -24,7 +24,7 @@ FOLDERS = ("benchmarks", "data", "dglab", "docs", "notebooks", "tests", "tools")
 UNLISTED = ("__main__", "cli", "paths")  # in the reference
 CONTENTS = {
     "Lessons": ["notebooks/*", "explorers"],
-    "Manual": ["docs/*", "data/README"],
+    "Manual": ["docs/*", "data/README", "data/drawings/README"],
     "Reference": ["api/*"],
 }
 

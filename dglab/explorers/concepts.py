@@ -59,6 +59,11 @@ class ConceptAtlas(Explorer):
         super().set(**values)
         return self
 
+    def _on_change(self, change: Any) -> None:
+        if change and not self._held and change.owner in (self.controls["domain"], self.controls["image"]):
+            self._place({"show": "image"})  # whoever picks an image wants to see it
+        super()._on_change(change)
+
     def shortcuts(self, n: int = 5) -> list[int]:
         """The `n` likeliest shortcuts: atoms that predict a class in one source, and not in the others."""
         if not (scores := self.concepts.suspicion()).any():

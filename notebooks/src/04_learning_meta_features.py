@@ -293,7 +293,9 @@ dglab.check(reconstruction_loss)
 def loss_weights(epoch, n_epochs):
     """Returns two numbers: alpha_1, alpha_2."""
     # BEGIN SOLUTION
-    return 1 + math.cos(math.pi * epoch / n_epochs), min(1, 0.1 + 0.9 * epoch / 10)
+    alpha_1 = 1 + math.cos(math.pi * epoch / n_epochs)
+    alpha_2 = min(1, 0.1 + 0.9 * epoch / 10)
+    return alpha_1, alpha_2
     # END SOLUTION
 
 

@@ -295,7 +295,8 @@ dglab.check(WeightNet)
 def prior_loss(weights, domains):
     """weights: (image, group, filter); domains: (image,). Returns a scalar."""
     # BEGIN SOLUTION
-    return -weights[torch.arange(len(domains)), domains + 1].log().mean()
+    own = weights[torch.arange(len(domains)), domains + 1]
+    return -own.log().mean()
     # END SOLUTION
 
 
@@ -321,7 +322,8 @@ def entropy_loss(weights):
     """weights: (image, group, filter), all above zero. Returns a scalar."""
     # BEGIN SOLUTION
     shares = weights.mean(dim=2)
-    return (shares * shares.log()).sum(dim=1).mean()
+    of_each_image = (shares * shares.log()).sum(dim=1)
+    return of_each_image.mean()
     # END SOLUTION
 
 

@@ -62,8 +62,9 @@ plots.diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9},
 # If the two cues agree, there is nothing to decide. So consider an image where they disagree, and exactly one of them
 # is right. Write $\nu$ for the label noise, and $f$ for the chance of a flip. The two errors are independent, so
 #
-# $$P(\text{the colour is right, the shape wrong}) = (1 - f)\, \nu, \qquad
-# P(\text{the shape is right, the colour wrong}) = (1 - \nu)\, f .$$
+# $$P(\text{the colour is right, the shape wrong}) = (1 - f)\, \nu ,$$
+#
+# $$P(\text{the shape is right, the colour wrong}) = (1 - \nu)\, f .$$
 #
 # ### Exercise 1: whom to believe?
 #

@@ -27,7 +27,7 @@ PIXELS = """(image) => {
 @contextmanager
 def redrawing(page, name):
     """Yields the explorer `name`. The block must change its picture."""
-    explorer = explorer_in(page.locator(".jp-CodeCell", has_text=f"explorers.{name}("))
+    explorer = explorer_in(page.locator(".jp-CodeCell", has_text=f"explorers.{name}(").first)
     picture = explorer.locator("img.widget-image").element_handle()
     before = page.wait_for_function(PIXELS, arg=picture).json_value()
     yield explorer

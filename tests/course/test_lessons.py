@@ -36,6 +36,7 @@ for explorer in made:
         assert explorer.error is None, (explorer.alt, name, value, explorer.error)
         pictures[name].add(bytes(explorer.picture.value))
     idle = [name for name, seen in pictures.items() if len(seen) < 2]
+    idle = [name for name in idle if len(getattr(explorer.controls[name], "options", ())) != 1]
     assert not idle, (explorer.alt, "these controls change nothing", idle)
 """
 

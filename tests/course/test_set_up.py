@@ -86,6 +86,14 @@ def test_start_keeps_edited_and_emptied_lessons_and_restores_deleted_ones(capsys
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["Kept", "Kept", "Wrote"]
 
 
+def test_jupyter_labs_terminals_find_the_dglab_command(monkeypatch):
+    monkeypatch.setenv("PATH", "nowhere")
+    found = "import shutil; open('found', 'w').write(str(shutil.which('dglab')))"
+    monkeypatch.setattr(start, "jupyter_command", lambda folder: [sys.executable, "-c", found])
+    start.start()
+    assert Path(Path("found").read_text()).parent == Path(sysconfig.get_path("scripts"))
+
+
 @pytest.fixture
 def diagnose(monkeypatch, capsys, tmp_path):
     """Run one of the doctor's checks, and return what it printed."""

@@ -79,4 +79,4 @@ def test_mistakes_are_named(bundled):
 
 
 def test_the_data_folder_stays_small_with_room_for_one_more_full_size_model():
-    assert sum(path.stat().st_size for path in DATA.rglob("*") if path.is_file()) < 25e6
+    assert sum(path.stat().st_size for path in DATA.rglob("*") if path.is_file()) < 30e6

@@ -160,8 +160,10 @@ def training_step(name, changes, domains, device):
 
 
 TORCHVISIONS = ("resized_crop", "colour_jitter", "trivial_augment")  # these work out their draws on the host
+# A pretrained backbone is left out: a frozen one looks its features up on the host.
+OWN_NETWORKS = [name for name, recipe in RECIPES.items() if not hasattr(recipe.network, "backbone")]
 EVERY_STEP = (
-    [(name, {"augmentation": "none"} if "resnet18" in name else {}) for name in RECIPES]
+    [(name, {"augmentation": "none"} if "resnet18" in name else {}) for name in OWN_NETWORKS]
     + [("dsfg", {"augmentation": kind}) for kind in AUGMENTATIONS[1:] if kind not in TORCHVISIONS]
     + [("metacnn", {"augmentation": "randconv"})]
     + [("metacnn_classroom", {"addressing": addressing}) for addressing in ("omp", "none")]

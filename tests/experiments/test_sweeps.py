@@ -234,12 +234,14 @@ def test_mistakes_are_named_before_anything_is_written(call, message):
 
 @pytest.mark.parametrize("scale", ["reduced", "paper"])
 @pytest.mark.parametrize("name", STUDIES)
-def test_every_studys_networks_take_its_images(name, scale):
+def test_every_studys_networks_take_its_images(name, scale, tiny_transformer):
     jobs = get_study(name, scale)
     assert len({job.name for job in jobs}) == len(jobs)
     for network, size in {(job.full_recipe().network, job.full_recipe().image_size) for job in jobs}:
-        with torch.device("meta"):
-            assert network.build(7, 3)(torch.empty(2, 3, size, size)).shape == (2, 7)
+        if pretrained := hasattr(network, "backbone"):
+            network = replace(network, backbone=tiny_transformer, layer=network.layer and 1)
+        with torch.device("cpu" if pretrained else "meta"):
+            assert network.build(7, 3)(torch.zeros(2, 3, size, size)).shape == (2, 7)
 
 
 @pytest.mark.parametrize("name", recorded_studies())

@@ -23,9 +23,11 @@ def after_update(number, action):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_trains_saves_and_loads(name, train, small, device):
+def test_every_recipe_trains_saves_and_loads(name, train, small, device, tiny_transformer):
     small = {name: replace(d.first(16), n_train=8, n_validation=4) for name, d in small.items()}
     scratch = {"weights": None} if hasattr(RECIPES[name].network, "weights") else {}
+    if hasattr(RECIPES[name].network, "backbone"):
+        scratch = {"backbone": tiny_transformer}
     run = train(name, small, target="printed", steps=2, batch_size=4, device=device, **scratch)
     assert sorted(contents(run.folder)) in (
         ["run.json", "weights.safetensors"],
