@@ -50,8 +50,8 @@ class Sheet:
 
     def text(self, x: float, y: float, words: str, **style: Any) -> None:
         """Centred by default. Mathematics goes between dollar signs."""
-        style = {"ha": "center", "va": "center", "parse_math": True} | style
-        self.axes.text(x, y, words, **style)
+        centred: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": True}
+        self.axes.text(x, y, words, **centred | style)
 
     def note(self, x: float, y: float, words: str, **style: Any) -> None:
         self.text(x, y, words, **{"size": 10, "color": "#555555", "va": "top"} | style)
