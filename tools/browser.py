@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -68,7 +68,10 @@ def jupyter_lab(folder: Path) -> Iterator[dict[str, str]]:
                 time.sleep(0.2)
             yield running[0]
         finally:
-            server.terminate()
+            server.terminate()  # which stops its kernels
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(10)
+            server.kill()  # stopped in the middle of a request, it would wait for that thread for ever
 
 
 @contextmanager
