@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fourier_conv import FourierConvolutions
+from winograd_conv import WinogradConvolutions
 
 from dglab.experiments.results import RESULTS
 from dglab.experiments.sweeps import STUDIES, Job, get_study, sweep
@@ -57,7 +58,7 @@ if __name__ == "__main__":
     jobs = record(options.studies, options.scale)
     try:
         if jobs and options.workers:
-            with FourierConvolutions():  # other workers' processes go without
+            with FourierConvolutions(), WinogradConvolutions():  # other workers' processes go without
                 sweep(jobs, OUT, device=options.device, workers=options.workers, progress=False)
     finally:
         record(options.studies, options.scale)
