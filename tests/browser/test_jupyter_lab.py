@@ -55,7 +55,7 @@ def readout(explorer, label):
 
 
 def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatch):
-    monkeypatch.setenv("DGLAB_SCALE", "0.05")
+    monkeypatch.setenv("DGLAB_SCALE", "0.02")
     notebook = make_notebook("01_domain_shift", solved=False)
     notebook.cells.append(nbformat.v4.new_code_cell("explorers.patch_similarity(domains)"))  # from lesson 2
 

@@ -2,33 +2,44 @@ import re
 
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell
 
 from dglab.course.build import SOLUTION, WIDGET_VIEW, execute, lessons, make_notebook, publish
 from dglab.course.exercises import EXERCISES
 from dglab.explorers.base import RUN_AGAIN
 from dglab.paths import NOTEBOOKS
 
-# Before a lesson's cells: refuse the network, and note each explorer that is made. The solved notebook works in the
-# blank one's folder, where it finds the runs trained.
+# Before a lesson's cells: refuse the network, shorten the digits' splits, and note each explorer that is made.
 PROLOGUE = """
-import os, socket, warnings
-from dglab.experiments.collapse import CollapseWarning
+import socket, warnings
+import dglab, torch
+from dglab.data import Domain, Domains
+from dglab.experiments import collapse
 from dglab.explorers import Explorer
 
-os.chdir({folder!r})
-warnings.simplefilter("ignore", CollapseWarning)  # these runs have a few dozen steps
+warnings.simplefilter("ignore", collapse.CollapseWarning)  # these runs have a few steps
+collapse.N_IMAGES = 100
 
 def offline(*arguments, **options):
     raise OSError("a lesson tried to use the network")
 
-socket.getaddrinfo = offline
-made, original_init = [], Explorer.__init__
-Explorer.__init__ = lambda self, *a, **k: (made.append(self), original_init(self, *a, **k))[1]
+def shortened(domain):
+    parts = domain.train.first(1000), domain.validation.first(100), domain.test.first({n_test})
+    images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
+    return Domain(domain.name, images, labels, domain.classes, len(parts[0]), len(parts[1]))
+
+def load_domains(data, **options):
+    domains = load(data, **options)
+    return Domains(map(shortened, domains.values())) if data == "bundled" else domains
+
+load, dglab.load_domains, socket.getaddrinfo = dglab.load_domains, load_domains, offline
+Explorer.made, original_init = [], Explorer.__init__
+Explorer.__init__ = lambda self, *a, **k: (Explorer.made.append(self), original_init(self, *a, **k))[1]
 """
 # After them: move every control, as a user would. Errors in callbacks don't raise, so we look for them.
 EPILOGUE = """
-assert len(made) >= 2
-for explorer in made:
+assert len(dglab.explorers.Explorer.made) >= 2
+for explorer in dglab.explorers.Explorer.made:
     clipped = [c.description for c in explorer.controls.values() if len(getattr(c, "description", "")) > 15]
     assert not clipped, (explorer.alt, "these labels don't fit", clipped)
     pictures = {name: {bytes(explorer.picture.value)} for name in explorer.controls}
@@ -39,48 +50,54 @@ for explorer in made:
     idle = [name for name in idle if len(getattr(explorer.controls[name], "options", ())) != 1]
     assert not idle, (explorer.alt, "these controls change nothing", idle)
 """
+# Between the blank lesson and the solved one, which shares its kernel and folder, and finds the runs trained.
+FORGET = "dglab.explorers.Explorer.made.clear()\n%reset -f"
+
+
+def code_of(lesson, solved):
+    return [cell.source for cell in make_notebook(lesson, solved).cells if cell.cell_type == "code"]
 
 
 def exercises_of(lesson):
-    return re.findall(r"dglab\.check\((\w+)\)", "\n".join(cell.source for cell in make_notebook(lesson, False).cells))
+    return re.findall(r"dglab\.check\((\w+)\)", "\n".join(code_of(lesson, solved=False)))
 
 
-def outputs(notebook):
-    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+def outputs(cells):
+    return [output for cell in cells for output in cell.get("outputs", [])]
 
 
 @pytest.mark.parametrize("lesson", lessons())
-def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(
-    lesson, monkeypatch, device, tmp_path, request
-):
+def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson, monkeypatch, device, request):
     backbone = request.getfixturevalue("tiny_transformer") if lesson.startswith("10") else ""
-    monkeypatch.setenv("DGLAB_SCALE", "0.05")
+    monkeypatch.setenv("DGLAB_SCALE", "0.02")
     if device.type == "cpu":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    check_lesson(lesson, tmp_path, backbone, solved=False)
-    check_lesson(lesson, tmp_path, backbone, solved=True)
 
+    def cells(*sources):
+        return [new_code_cell(source.replace('"facebook/dinov2-small"', repr(backbone))) for source in sources]
 
-def check_lesson(lesson, folder, backbone, solved):
-    notebook = make_notebook(lesson, solved)
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    for cell in code:
-        cell.source = cell.source.replace('"facebook/dinov2-small"', repr(backbone))
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(PROLOGUE.format(folder=str(folder))))
-    if solved:  # and then each exercise's cell again, as a student runs it after Run All
-        again = [cell.source for cell in code if "dglab.check(" in cell.source]
-        notebook.cells += map(nbformat.v4.new_code_cell, [EPILOGUE, *again])
+    again = [source for source in code_of(lesson, True) if "dglab.check(" in source]  # as a student does after Run All
+    blank, solved = cells(*code_of(lesson, False)), cells(*code_of(lesson, True), EPILOGUE, *again)
+    notebook = make_notebook(lesson, solved=False)
+    prologue = PROLOGUE.format(n_test=600 if lesson.startswith("05") else 200)  # its t-SNE takes 35 images of a class
+    notebook.cells = [*cells(f"exec({prologue!r}, {{}})"), *blank, *cells(FORGET), *solved]
     execute(notebook)
-    printed = "".join(output.get("text", "") for output in outputs(notebook))
+    check_outputs(lesson, outputs(blank), solved=False)
+    check_outputs(lesson, outputs(solved), solved=True)
+
+    notebook.cells = blank
+    publish(notebook)
+    assert "vnd.jupyter.widget" not in nbformat.writes(notebook) and RUN_AGAIN not in nbformat.writes(notebook)
+
+
+def check_outputs(lesson, shown, solved):
+    printed = "".join(output.get("text", "") for output in shown)
     marks = [("✓" if solved else "○", name) for name in exercises_of(lesson)]
     assert re.findall(r"([✓○✗]) (\w+):", printed) == marks * (1 + solved)
     assert ("Using your" in printed, "The library stands in" in printed) == (solved, not solved)
     assert "But it calls" not in printed
     assert "Warning" not in printed
-
-    assert sum({WIDGET_VIEW, "image/png"} <= output.get("data", {}).keys() for output in outputs(notebook)) >= 2
-    publish(notebook)
-    assert "vnd.jupyter.widget" not in nbformat.writes(notebook) and RUN_AGAIN not in nbformat.writes(notebook)
+    assert sum({WIDGET_VIEW, "image/png"} <= output.get("data", {}).keys() for output in shown) >= 2
 
 
 @pytest.mark.parametrize("lesson", lessons())
@@ -90,7 +107,7 @@ def test_the_committed_notebook_is_its_source_executed(lesson):
     committed, fresh = nbformat.read(path, 4), make_notebook(lesson, solved=False)
     assert [(cell.id, cell.source) for cell in committed.cells] == [(cell.id, cell.source) for cell in fresh.cells]
     assert all(cell.execution_count for cell in committed.cells if cell.cell_type == "code")
-    pictures = [output for output in outputs(committed) if "image/png" in output.get("data", {})]
+    pictures = [output for output in outputs(committed.cells) if "image/png" in output.get("data", {})]
     assert len(pictures) >= 5
     assert all(picture.metadata["image/png"]["alt"] for picture in pictures)
     assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8")

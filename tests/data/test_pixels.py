@@ -6,11 +6,14 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import dglab
 from dglab import DglabError
-from dglab.data import DataWarning
+from dglab.data import DataWarning, Domain
+from dglab.data.user_files.arrays import fingerprints_of
+from dglab.data.user_files.pixels import fingerprint
 
 RED, WHITE, BLACK = (200, 30, 30), (255, 255, 255), (0, 0, 0)
 
@@ -106,3 +109,10 @@ def test_a_domain_with_no_readable_file_is_missing(files):
         domains = dglab.load_domains(root)
     with pytest.raises(DglabError, match=r"phone is not available: none of its files.*1.heic"):
         domains["phone"]
+
+
+def test_a_domains_images_have_the_fingerprints_of_their_pictures():
+    images = torch.randint(256, (300, 3, 4, 6), dtype=torch.uint8)
+    domain = Domain("wide", images, torch.zeros(300, dtype=torch.int64), ("a",))
+    assert fingerprints_of(domain) == [fingerprint(Image.fromarray(image.permute(1, 2, 0).numpy())) for image in images]
+    assert fingerprints_of(domain.first(0)) == []

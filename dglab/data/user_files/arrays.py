@@ -35,7 +35,8 @@ def fingerprints_of(domain: Domain) -> list[int]:
     """A number for each image, equal for duplicates."""
     if domain.fingerprints is not None:
         return domain.fingerprints.tolist()
-    return [fingerprint(picture) for picture in _pictures(domain.name, domain.images)] if len(domain) else []
+    parts = (part.permute(0, 2, 3, 1).contiguous().numpy(force=True) for part in domain.images.split(256))
+    return [fingerprint(pixels) for part in parts for pixels in part]
 
 
 def _resized(name: str, domain: Domain, size: int) -> Domain:

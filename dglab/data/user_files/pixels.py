@@ -69,8 +69,8 @@ def resize(image: Image.Image, size: int) -> np.ndarray:
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
 
 
-def fingerprint(image: Image.Image) -> int:
+def fingerprint(image: Image.Image | np.ndarray) -> int:
     """64 bits that depend on an RGB image's pixels alone, and not on its file's name, format or metadata."""
-    sha = hashlib.sha256(str(image.size).encode())
+    sha = hashlib.sha256(str(image.size if isinstance(image, Image.Image) else image.shape[1::-1]).encode())
     sha.update(image.tobytes())
     return int.from_bytes(sha.digest()[:8], "big", signed=True)
