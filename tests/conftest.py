@@ -27,6 +27,12 @@ def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where to run the tests that take a device, such as cuda")
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that no worker is left alone with several of them at the end."""
+    long = ("test_the_lesson_runs", "test_a_student_runs", "test_a_planted_mark")
+    items.sort(key=lambda item: not item.name.startswith(long))
+
+
 @pytest.fixture(scope="session")
 def device(request):
     return torch.zeros(1, device=request.config.getoption("--device")).device

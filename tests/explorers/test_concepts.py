@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import orthogonal_mp
+from torchvision.transforms.functional import to_pil_image
 
 import dglab
 from dglab import DglabError, explorers
@@ -91,6 +92,9 @@ def test_every_page_draws_and_clicks_lead_from_an_atom_to_an_image(run, small):
 
 
 def test_a_bag_is_an_ordinary_run(run, small, tiny_transformer):
+    image = small["printed"].first(1)
+    to_pil_image(image.images[0]).save("new.png")
+    assert dglab.predict(run.folder, "new.png")["label"].tolist() == [str(int(run.model()(image.floats()).argmax()))]
     page = dglab.report(run, small).read_text(encoding="utf-8")
     assert "Concept atlas" in page and "owe most to its pretraining" in page
     settings = {"backbone": tiny_transformer, "image_size": 32, "steps": 2, "n_atoms": 8}
