@@ -38,8 +38,8 @@ explorers.published_and_measured()
 # The picture shows the MetaCNN paper's Table 2: train on MNIST, and test on three real benchmarks, SVHN (house
 # numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the published
 # figures. The dots are runs that ship with dglab. Each line names a network and its augmentation; `no addressing` is
-# MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. (The menu's other table,
-# `digits_controls`, has longer runs of the controls.) We found no code for either method, so these are our own
+# MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. (The menu's other tables
+# have more of our controls, on digits and on photographs.) We found no code for either method, so these are our own
 # implementations. In this lesson *our* runs are the shipped ones, and *yours* are those that you train.
 #
 # Start with the top line. **A replication first has to reproduce the baseline**, or else nothing below it can be
