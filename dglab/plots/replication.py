@@ -29,7 +29,8 @@ def published_and_measured(measured: "pd.Series", published: Mapping[str, float]
         if label in published:
             (keys["published"],) = axes.plot(published[label], row, "*", ms=14, color=ACCENT)
     low, high = axes.get_xlim()
-    axes.set_xlim(min(low, high - 10), high)  # on a narrower axis, a point of luck would look like a gulf
+    margin = max(0, 10 - (high - low)) / 2  # on a narrower axis, a point of luck would look like a gulf
+    axes.set_xlim(low - margin, high + margin)
     axes.set_yticks(range(len(labels)), shorts(labels, 24))
     axes.legend(keys.values(), keys, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, labelspacing=1)
     spread = measured.groupby(level=0, sort=False).agg(["mean", "std", "count"]).rename_axis("label")
