@@ -101,7 +101,8 @@ def controls_section() -> str:
         scored = ", ".join(targets) or "all that are published"
         lines.append([text, scored, published, ours, f"{len(records)} of {planned}", most_dead(records)])
     header = ["Control", "Targets", "Published", "Ours", "Runs made", "Most dead channels in a layer"]
-    return f"## The controls\n\n{markdown(header, lines)}"
+    caveat = "The ResNet's settings were not searched on the sources. They follow prototypes that were scored on PACS's targets."
+    return f"## The controls\n\n{markdown(header, lines)}\n{caveat}\n"
 
 
 def claims_section() -> str:

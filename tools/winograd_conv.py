@@ -1,7 +1,7 @@
 """A ResNet's 3 by 3 convolutions by Winograd's method, which shortens the PACS studies on a CPU.
 
 Each tile of an image and each filter is taken as a polynomial, and their product is found from its values at a few
-points. That takes a quarter of the multiplications of `F.conv2d`, and agrees with it to about five digits.
+points. That takes a quarter to a third of `F.conv2d`'s multiplications, and agrees with it to about five digits.
 """
 
 from collections.abc import Callable
