@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The long tests go first, so that no worker is left alone with several of them at the end."""
-    long = ("test_the_lesson_runs", "test_a_student_runs", "test_a_planted_mark")
+    long = ("test_the_lesson_runs", "test_a_student_runs", "test_a_planted_mark", "test_it_compiles_for")
     items.sort(key=lambda item: not item.name.startswith(long))
 
 

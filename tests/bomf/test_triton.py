@@ -145,11 +145,13 @@ def test_auto_chooses_it_only_once_this_very_source_has_passed(tmp_path, monkeyp
     assert BoMF()._backend(features) is launch
 
 
-@pytest.mark.parametrize(("capability", "shared_memory"), [(75, 64 * 1024), (80, 163 * 1024), (90, 227 * 1024)])
-def test_it_compiles_for_each_card_within_its_shared_memory(capability, shared_memory, tmp_path):
+def test_it_compiles_for_each_card_within_its_shared_memory(tmp_path):
+    kilobytes = {75: 64, 80: 163, 90: 227}
     script = Path(__file__).parents[2] / "benchmarks" / "triton_compile.py"
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, script, "--json", "--capability", str(capability)]
+    command = [sys.executable, script, "--json", "--capability", *map(str, kilobytes)]
     rows = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
-    assert {row["kernel"] for row in rows} == {"address", "compose", "backpropagate"}
-    assert all(row["shared"] <= shared_memory and 0 < row["registers"] <= 255 for row in rows)
+    for capability, limit in kilobytes.items():
+        own = [row for row in rows if row["capability"] == capability]
+        assert {row["kernel"] for row in own} == {"address", "compose", "backpropagate"}
+        assert all(row["shared"] <= 1024 * limit and 0 < row["registers"] <= 255 for row in own)

@@ -1,5 +1,6 @@
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import nbformat
@@ -57,6 +58,8 @@ def readout(explorer, label):
 def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatch):
     monkeypatch.setenv("DGLAB_SCALE", "0.02")
     notebook = make_notebook("01_domain_shift", solved=False)
+    short_digits = str(Path(__file__).parents[1] / "course" / "short_digits.py")
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"import runpy\nrunpy.run_path({short_digits!r})['shorten']()"))
     notebook.cells.append(nbformat.v4.new_code_cell("explorers.patch_similarity(domains)"))  # from lesson 2
 
     with run_in_browser(notebook, tmp_path) as page:

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -11,9 +12,7 @@ from dglab.paths import NOTEBOOKS
 
 # Before a lesson's cells: refuse the network, shorten the digits' splits, and note each explorer that is made.
 PROLOGUE = """
-import socket, warnings
-import dglab, torch
-from dglab.data import Domain, Domains
+import runpy, socket, warnings
 from dglab.experiments import collapse
 from dglab.explorers import Explorer
 
@@ -23,16 +22,8 @@ collapse.N_IMAGES = 100
 def offline(*arguments, **options):
     raise OSError("a lesson tried to use the network")
 
-def shortened(domain):
-    parts = domain.train.first(1000), domain.validation.first(100), domain.test.first({n_test})
-    images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
-    return Domain(domain.name, images, labels, domain.classes, len(parts[0]), len(parts[1]))
-
-def load_domains(data, **options):
-    domains = load(data, **options)
-    return Domains(map(shortened, domains.values())) if data == "bundled" else domains
-
-load, dglab.load_domains, socket.getaddrinfo = dglab.load_domains, load_domains, offline
+socket.getaddrinfo = offline
+runpy.run_path({short_digits!r})["shorten"]({n_test})
 Explorer.made, original_init = [], Explorer.__init__
 Explorer.__init__ = lambda self, *a, **k: (Explorer.made.append(self), original_init(self, *a, **k))[1]
 """
@@ -52,6 +43,17 @@ for explorer in dglab.explorers.Explorer.made:
 """
 # Between the blank lesson and the solved one, which shares its kernel and folder, and finds the runs trained.
 FORGET = "dglab.explorers.Explorer.made.clear()\n%reset -f"
+# The toy problems ignore DGLAB_SCALE. No check reads their results, so here they take the same path in fewer steps.
+SHORTER = {
+    "04": {"for _ in range(400):": "for _ in range(20):"},
+    "05": {
+        "for _ in range(300):": "for _ in range(20):",
+        "for seed in range(5):": "for seed in range(2):",
+        "data=bars,": "data=bars, steps=6,",
+        "TSNE(": "TSNE(max_iter=300, ",
+    },
+    "06": {"for seed in range(5):": "for seed in range(2):", "steps=48": "steps=6"},
+}
 
 
 def code_of(lesson, solved):
@@ -68,18 +70,24 @@ def outputs(cells):
 
 @pytest.mark.parametrize("lesson", lessons())
 def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson, monkeypatch, device, request):
-    backbone = request.getfixturevalue("tiny_transformer") if lesson.startswith("10") else ""
+    changes = SHORTER.get(lesson[:2], {})
+    if lesson.startswith("10"):
+        changes = {'"facebook/dinov2-small"': repr(request.getfixturevalue("tiny_transformer"))}
+    assert all(old in "".join(code_of(lesson, False)) for old in changes)
     monkeypatch.setenv("DGLAB_SCALE", "0.02")
     if device.type == "cpu":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     def cells(*sources):
-        return [new_code_cell(source.replace('"facebook/dinov2-small"', repr(backbone))) for source in sources]
+        for old, new in changes.items():
+            sources = [source.replace(old, new) for source in sources]
+        return [new_code_cell(source) for source in sources]
 
     again = [source for source in code_of(lesson, True) if "dglab.check(" in source]  # as a student does after Run All
     blank, solved = cells(*code_of(lesson, False)), cells(*code_of(lesson, True), EPILOGUE, *again)
     notebook = make_notebook(lesson, solved=False)
-    prologue = PROLOGUE.format(n_test=600 if lesson.startswith("05") else 200)  # its t-SNE takes 35 images of a class
+    n_test = 600 if lesson.startswith("05") else 200  # its t-SNE takes 35 images of a class
+    prologue = PROLOGUE.format(short_digits=str(Path(__file__).with_name("short_digits.py")), n_test=n_test)
     notebook.cells = [*cells(f"exec({prologue!r}, {{}})"), *blank, *cells(FORGET), *solved]
     execute(notebook)
     check_outputs(lesson, outputs(blank), solved=False)

@@ -1,5 +1,6 @@
 """Take submissions through their exercises, and collect a mark for each."""
 
+import json
 import os
 import re
 import unicodedata
@@ -9,10 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import nbformat
 from tqdm import tqdm
 
-from dglab.course.build import lessons, make_notebook
 from dglab.course.exercises import EXERCISES
 from dglab.errors import DglabError
 
@@ -65,7 +64,9 @@ def syllabus() -> dict[str, list[str]]:
 @cache
 def _course_exercises() -> dict[str, list[str]]:
     """Each lesson's exercises, in its order: the names that it passes to `dglab.check`."""
-    return {name: parse_notebook(nbformat.writes(make_notebook(name, False)).encode()).checked for name in lessons()}
+    from dglab.course.build import lessons, make_notebook  # it takes seconds, which a submission's process is spared
+
+    return {name: parse_notebook(json.dumps(make_notebook(name, False)).encode()).checked for name in lessons()}
 
 
 def _handed_out(contents: dict[str, Any]) -> dict[str, list[str]]:
