@@ -14,6 +14,7 @@ from dglab.errors import DglabError, unknown_name
 Count = Annotated[int, Field(gt=0, description="a positive integer")]
 Counts = Annotated[tuple[Count, ...], Field(description="a list of positive integers, such as [32, 64]")]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False, description="a finite number, at least 0")]
+Rate = Annotated[Annotated[float, Field(gt=0, allow_inf_nan=False)] | None, Field(description="above 0, or null")]
 Share = Annotated[float, Field(ge=0, lt=1, description="a share: at least 0, and below 1")]
 Switch = Annotated[bool, Field(description="true or false")]
 Seed = Annotated[int, Field(ge=0, lt=2**32, description=f"a whole number from 0 to {2**32 - 1}")]

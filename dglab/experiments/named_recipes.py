@@ -167,7 +167,8 @@ for _recipe in (
         _FINE_TUNE_BASELINE,
         name="dsfg_resnet18",
         network=replace(_RESNET18, filter_groups=True),
-        method=Dsfg(look_ahead=0.01),
+        # At the pretrained layers' rate, 75 steps leave the groups alike and the generator untrained.
+        method=Dsfg(look_ahead=0.01, group_learning_rate=1e-3, generator_learning_rate=1e-2),
     ),
     _PROBE,
     replace(_PROBE, name="bag_of_atoms", network=PretrainedSettings(pooling="atoms", n_active=4)),

@@ -9,7 +9,7 @@ from dglab.dsfg import GroupedNet, cross_domain_loss, generator_losses, in_domai
 from dglab.dsfg.losses import Reduction
 from dglab.errors import DglabError
 from dglab.models import add_filter_groups
-from dglab.settings import NonNegative
+from dglab.settings import NonNegative, Rate
 
 from .base import Method, Training, descend, register_method
 from .batches import Batch, by_source, domain_numbers, pool, split_batches
@@ -29,6 +29,8 @@ class Dsfg(Method):
     look_ahead: NonNegative = 0.1  # delta in Eq. 8 and 9
     reduction: Reduction = "mean"  # of Eq. 5 and 6 over the filters
     stages: Stages = "full"  # "in_domain" is the paper's "baseline with F-Conv"
+    group_learning_rate: Rate = None  # of the filter groups; by default the recipe's learning_rate
+    generator_learning_rate: Rate = None  # likewise
 
     min_sources, splits_batches, second_order = 2, True, True
 
@@ -42,7 +44,13 @@ class Dsfg(Method):
         self.last_weights: dict[str, Tensor] = {}
 
     def parameter_groups(self, training: Training) -> list[list[dict[str, Any]]]:
-        return [[{"params": list(part.parameters())}] for part in (self.model.network, self.model.generator)]
+        network: list[dict[str, Any]] = [{"params": list(self.model.network.parameters())}]
+        if self.group_learning_rate:
+            groups = [parameter for layer in self.model.layers for parameter in layer.parameters()]
+            others = [p for p in self.model.network.parameters() if not any(p is group for group in groups)]
+            network = [{"params": others}, {"params": groups, "lr": self.group_learning_rate}]
+        rate = self.generator_learning_rate or training.learning_rate
+        return [network, [{"params": list(self.model.generator.parameters()), "lr": rate}]]
 
     def update(self, batches: list[Batch], progress: float, generator: Generator) -> dict[str, Tensor]:
         *parts, mixed = split_batches(batches)
