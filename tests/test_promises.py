@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
@@ -15,6 +16,7 @@ import dglab
 from dglab import DglabError
 from dglab.experiments import predict
 from dglab.experiments.sweeps import read_records
+from dglab.experiments.upgrades import is_former_form
 from dglab.moved import MOVED
 
 RELEASED = Path(__file__).parent / "released"
@@ -63,6 +65,16 @@ def test_the_call_that_began_a_released_run_resumes_it(capsys):
     dglab.train(**RUNS["metacnn"], **SHORT, out="run")
     assert "Nothing was trained" in capsys.readouterr().out
     assert dglab.train(**RUNS["metacnn"], **SHORT, out="run", overwrite=True).settings.recipe.network.centred
+
+
+@pytest.mark.parametrize("recipe", json.loads((RELEASED / "recipes.json").read_text()), ids=lambda r: r["name"])
+def test_every_released_recipe_is_known_for_the_former_form_of_todays(recipe, tmp_path):
+    record = json.loads((RELEASED / "unfinished/run.json").read_text())
+    record["settings"]["recipe"] = recipe
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    run = dglab.load_run(tmp_path)
+    assert is_former_form(run, replace(run.settings, recipe=dglab.get_recipe(recipe["name"])))
+    assert not is_former_form(run, replace(run.settings, recipe=dglab.get_recipe(recipe["name"], steps=7)))
 
 
 @pytest.mark.parametrize("old", MOVED)

@@ -9,12 +9,14 @@ from .runs import Run, RunSettings
 _ADDED = {"centred": False, "warmup": 0.0, "weight_decay": 0.0, "frozen_batch_norm": False}
 _PRINTED = {"steps": 37_500, "learning_rate": 3.5e-3, "atom_learning_rate": 1e-3, "schedule": "two_drops"}
 _RESNET = {"weights": "timm/resnet18.a1_in1k", "augmentation": "crop_flip", "learning_rate": 2e-3, "image_size": 64}
+_SOURCES = _RESNET | {"steps": 100, "batch_size": 32}
 
 FORMER_VALUES: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("erm", "metacnn", "metacnn_1", "metacnn_3", "metacnn_4"), _PRINTED),
     **{name: {"learning_rate": 2e-3} for name in ("erm_classroom", "metacnn_classroom", "dsfg_paper")},
     **{f"{m}_{n}": {"augmentation": "none"} for m in ("erm", "metacnn") for n in ("wide_resnet", "alexnet")},
-    **dict.fromkeys(("baseline_resnet18", "dsfg_resnet18"), _RESNET | {"steps": 100, "batch_size": 32}),
+    "baseline_resnet18": _SOURCES,
+    "dsfg_resnet18": _SOURCES | {"look_ahead": 0.1, "group_learning_rate": None, "generator_learning_rate": None},
     "erm_resnet18": _RESNET,
     "metacnn_resnet18": _RESNET | {"bomf2.stride": (4, 1, 1)},
     "pro_randconv": _PRINTED | {"steps": 10_000, "learning_rate": 1e-4, "schedule": "constant"},

@@ -7,7 +7,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dglab import get_recipe
+from dglab import DglabError, get_recipe
 from dglab.data import AUGMENTATIONS, augment
 from dglab.experiments import RECIPES
 from dglab.experiments.randomness import seeded
@@ -74,6 +74,25 @@ def test_each_stage_of_dsfg_changes_only_what_the_paper_says(optimizer, device):
     assert changed_by(method.in_domain_stage, *data[1], 1) == network - group(1) - group(3)
     assert changed_by(method.cross_domain_stage, images, labels, model.generator(images)) == network
     assert changed_by(method.generator_stage, images, labels, domains) == generator
+
+
+def test_the_groups_and_the_generator_learn_at_their_own_rates():
+    """Adam's first step moves a weight by the learning rate, whatever its gradient."""
+    rates = {"learning_rate": 1e-4, "group_learning_rate": 1e-3, "generator_learning_rate": 1e-2}
+    model, method = build("dsfg", **rates)
+    before, data = copy.deepcopy(model.state_dict()), batches()
+    (images, labels), domains = pool(data), domain_numbers(data)
+    method.cross_domain_stage(images, labels, model.generator(images))
+    method.generator_stage(images, labels, domains)
+    moved = {name: (value - before[name]).abs().max().item() for name, value in model.named_parameters()}
+    for part, rate in {"network.blocks.0.": 1e-3, "generator.": 1e-2, "network.": 1e-4}.items():
+        assert max(moved.pop(name) for name in list(moved) if name.startswith(part)) == pytest.approx(rate, rel=0.01)
+
+
+@pytest.mark.parametrize("rate", [0, -1, float("inf"), "fast"])
+def test_a_rate_of_dsfg_must_be_positive(rate):
+    with pytest.raises(DglabError, match="group_learning_rate must be above 0"):
+        get_recipe("dsfg", group_learning_rate=rate)
 
 
 def test_the_ablations_differ_as_named():

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import signal
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -11,7 +12,7 @@ from safetensors.torch import save_file
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dglab
-from dglab.experiments import predict
+from dglab.experiments import RECIPES, predict
 from dglab.paths import NOTEBOOKS
 
 DIGIT_NET = {"source": "mnist", "channels": (4, 4), "hidden": (8,)}
@@ -54,6 +55,9 @@ if __name__ == "__main__":
 
     jobs = dglab.grid(["baseline_bars", "dsfg_bars"], "bars", targets="orange", seeds=[0], steps=3)
     dglab.sweep(jobs, "sweep", device="cpu", progress=False)
+
+    recipes = ",\n".join(json.dumps(asdict(recipe)) for recipe in RECIPES.values())
+    Path("recipes.json").write_text(f"[\n{recipes}\n]\n")
 
     documented = re.findall(
         r"`((?:bovw|bomf|dsfg|data|models|experiments)\.[\w.]+)`", (NOTEBOOKS.parent / "docs/methods.md").read_text()

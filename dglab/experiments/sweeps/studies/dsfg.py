@@ -14,7 +14,7 @@ DIGITS_ROWS: Variants = {
 
 
 _PAPER_PHOTOS: dict[str, Any] = _PAPER_SGD | {"image_size": 224, "augmentation": "crop_flip"}
-_PAPER_PHOTOS |= {"weight_decay": 0.0, "warmup": 0.0}
+_PAPER_PHOTOS |= {"weight_decay": 0.0, "warmup": 0.0, "group_learning_rate": None, "generator_learning_rate": None}
 
 
 def _on_photos(suffix: str = "", **network: Any) -> dict[str, dict[str, Any]]:
