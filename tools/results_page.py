@@ -66,13 +66,14 @@ def opening() -> str:
     rows = on_targets("metacnn_table2")
     plain, randconv = (mean_score("metacnn_table2", f"plain, {name}") for name in ("none", "randconv"))
     alone, augmented = (paired_gain(rows, f"MetaCNN, {name}", f"plain, {name}") for name in ("none", "randconv"))
+    photos = paired_gain(on_targets("metacnn_table4"), "MetaCNN", "plain")
     dsfg = paired_gain(on_targets("dsfg_comparison"), "dsfg", "baseline")
     return f"""\
 # Results
 
 1. A plain network trained on MNIST scores {plain:.1f}% on three other kinds of digits, near its published 52.5%.
 2. MetaCNN's published gain of 29 points does not appear in our shorter runs: its BoMF layers change that score by
-   {alone}, and under the augmentation RandConv by {augmented}.
+   {alone}, under the augmentation RandConv by {augmented}, and a ResNet's score on PACS by {photos}.
 3. Augmentation does help: RandConv brings the plain network to {randconv:.1f}%, and `robust`, which we designed knowing the
    kinds of shift, to {mean_score("robust", "robust"):.1f}%.
 4. On the bundled digits DSFG differs from its control by {dsfg} points, and we have no sound run of it on
@@ -81,7 +82,8 @@ def opening() -> str:
 
 ![Each published gain beside ours, with our 95% interval and the verdict](images/gains.png)
 
-Where a line is far from its star and yet inconclusive, our control is too weak for a verdict.
+Where a line is far from its star and yet inconclusive, our control is too weak for a verdict. A dot without a line is
+one seed, which bounds nothing.
 """
 
 
@@ -118,7 +120,9 @@ def claims_section() -> str:
     return (
         f"## The papers' claims\n\n{markdown(header, lines)}\n"
         "The MetaCNN paper mentions no augmentation. Its claims are tested under RandConv too, where its figures lie.\n"
-        "Our Digits lack SYN, which resembles SVHN and is a source in the DSFG paper, so that control can't be checked.\n\n"
+        "Our Digits lack SYN, which resembles SVHN and is a source in the DSFG paper, so that control can't be checked.\n"
+        "From photos, the MetaCNN paper trains AlexNet and we a ResNet-18, so the two controls are only roughly alike. Our short\n"
+        "runs leave the ResNet with BoMF layers behind its control on the source too, so its loss may be one of training time.\n\n"
         f"{PICTURES}\n## Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}\n"
         f"The records of {old} **predate the mended recipes**: they were made with uncentred pixels, a learning rate that "
         "kills channels, or a weak ResNet. They still load, but no verdict, table or lesson uses them.\n"
