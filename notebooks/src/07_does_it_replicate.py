@@ -39,8 +39,9 @@ explorers.published_and_measured()
 # numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the published
 # figures. The dots are runs that ship with dglab. Each line names a network and its augmentation; `no addressing` is
 # MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. (The menu's other tables
-# have more of our controls, on digits and on photographs.) We found no code for either method, so these are our own
-# implementations. In this lesson *our* runs are the shipped ones, and *yours* are those that you train.
+# have more controls on digits, and both methods on the photographs and drawings of PACS. In `metacnn_table4` the stars
+# are an AlexNet's and our dots a ResNet's.) We found no code for either method, so these are our own implementations.
+# In this lesson *our* runs are the shipped ones, and *yours* are those that you train.
 #
 # Start with the top line. **A replication first has to reproduce the baseline**, or else nothing below it can be
 # compared. Our plain network lands within 3 points of the published one, a *point* being one percentage point of
