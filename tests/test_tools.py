@@ -1,4 +1,5 @@
 import runpy
+import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -51,7 +52,9 @@ def gpu_tool(monkeypatch, tmp_path):
     return tool
 
 
-def test_the_gpu_command_stops_at_its_budget_and_goes_on_from_there(gpu_tool, tmp_path):
+def test_the_gpu_command_stops_at_its_budget_and_goes_on_from_there(gpu_tool, tmp_path, request):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as in a job that a script starts with &
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     records, saved = tmp_path / "records", tmp_path / "saved"
     slow = f"""
 import pathlib, time

@@ -66,7 +66,14 @@ def run(task: Task, seconds: float, log: Path) -> bool | None:
     """Whether it succeeded, or None if the time ran out."""
     with log.open("wb") as output, log.with_suffix(".errors").open("wb") as errors:
         command = [sys.executable, *task.arguments]
-        process = subprocess.Popen(command, cwd=ROOT, stdout=output, stderr=errors, start_new_session=True)
+        process = subprocess.Popen(
+            command,
+            cwd=ROOT,
+            stdout=output,
+            stderr=errors,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores Ctrl-C
+        )
     try:
         return process.wait(seconds) == 0
     except subprocess.TimeoutExpired:
