@@ -68,6 +68,7 @@ def opening() -> str:
     alone, augmented = (paired_gain(rows, f"MetaCNN, {name}", f"plain, {name}") for name in ("none", "randconv"))
     photos = paired_gain(on_targets("metacnn_table4"), "MetaCNN", "plain")
     dsfg = paired_gain(on_targets("dsfg_comparison"), "dsfg", "baseline")
+    dsfg_pacs = paired_gain(on_targets("dsfg_table3"), "dsfg", "baseline")
     return f"""\
 # Results
 
@@ -76,8 +77,8 @@ def opening() -> str:
    {alone}, under the augmentation RandConv by {augmented}, and a ResNet's score on PACS by {photos}.
 3. Augmentation does help: RandConv brings the plain network to {randconv:.1f}%, and `robust`, which we designed knowing the
    kinds of shift, to {mean_score("robust", "robust"):.1f}%.
-4. On the bundled digits DSFG differs from its control by {dsfg} points, and we have no sound run of it on
-   photographs, so we can neither confirm its published gains nor rule them out.
+4. DSFG differs from its control by {dsfg} points on the bundled digits, and by {dsfg_pacs} on PACS,
+   so our short runs neither confirm its published gains nor rule them out.
 5. We found no code for either paper, so these verdicts are on our reading of the methods, at our scale.
 
 ![Each published gain beside ours, with our 95% interval and the verdict](images/gains.png)
@@ -122,7 +123,8 @@ def claims_section() -> str:
         "The MetaCNN paper mentions no augmentation. Its claims are tested under RandConv too, where its figures lie.\n"
         "Our Digits lack SYN, which resembles SVHN and is a source in the DSFG paper, so that control can't be checked.\n"
         "From photos, the MetaCNN paper trains AlexNet and we a ResNet-18, so the two controls are only roughly alike. Our short\n"
-        "runs leave the ResNet with BoMF layers behind its control on the source too, so its loss may be one of training time.\n\n"
+        "runs leave the ResNet with BoMF layers behind its control on the source too, so its loss may be one of training time.\n"
+        "DSFG's 75 steps on PACS don't teach its generator to tell the sources apart: all three end with nearly the same weights.\n\n"
         f"{PICTURES}\n## Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}\n"
         f"The records of {old} **predate the mended recipes**: they were made with uncentred pixels, a learning rate that "
         "kills channels, or a weak ResNet. They still load, but no verdict, table or lesson uses them.\n"
