@@ -122,6 +122,7 @@ def claims_section() -> str:
         f"## The papers' claims\n\n{markdown(header, lines)}\n"
         "The MetaCNN paper mentions no augmentation. Its claims are tested under RandConv too, where its figures lie.\n"
         "Our Digits lack SYN, which resembles SVHN and is a source in the DSFG paper, so that control can't be checked.\n"
+        "DSFG's gain there is judged with a warm-up, which keeps its last layer alive. Its ablations have none.\n"
         "From photos, the MetaCNN paper trains AlexNet and we a ResNet-18, so the two controls are only roughly alike. Our short\n"
         "runs leave the ResNet with BoMF layers behind its control on the source too, so its loss may be one of training time.\n"
         "DSFG's 75 steps on PACS don't teach its generator to tell the sources apart: all three end with nearly the same weights.\n\n"
