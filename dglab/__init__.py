@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dglab.moved import MovedModules
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 sys.meta_path.append(MovedModules())
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from dglab.experiments import register_recipe as register_recipe
     from dglab.experiments import train as train
     from dglab.experiments.predictions import predict as predict
+    from dglab.experiments.stressing import stress as stress
     from dglab.experiments.sweeps import compare as compare
     from dglab.experiments.sweeps import grid as grid
     from dglab.experiments.sweeps import sweep as sweep
@@ -63,6 +64,7 @@ _HOMES = {
     "register_network": "models",
     "register_recipe": "experiments",
     "report": "reports",
+    "stress": "experiments.stressing",
     "sweep": "experiments.sweeps",
     "train": "experiments",
 }

@@ -106,6 +106,24 @@ def evaluate(
 
 
 @app.command()
+def stress(
+    model: Annotated[str, Argument(help="A run's folder, or a shipped model such as erm, metacnn or dsfg.")],
+    data: Annotated[str | None, Option(help="As for train. By default, what the model was trained on.")] = None,
+    domain: Annotated[str | None, Option(help="Whose images are shifted. By default the first source's.")] = None,
+    shift: Annotated[list[str] | None, Option(help="Such as noise. May be repeated. By default all.")] = None,
+    n: Annotated[int | None, Option(help="The most images to score. By default 300, or 50 large ones.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    device: Device = None,
+    imports: Imports = None,
+) -> None:
+    """Score a model under noise, blur, colour and other shifts, each at rising strengths."""
+    from dglab.experiments.stressing import describe_stress
+
+    table = dglab.stress(_local_first(model), data, domain=domain, shifts=shift, n=n, device=device)
+    print(table.to_json(orient="records", indent=2) if as_json else describe_stress(table))
+
+
+@app.command()
 def predict(
     model: Annotated[str, Argument(help="A run's folder, or a shipped model such as erm, metacnn or dsfg.")],
     images: Annotated[Path, Argument(help="An image, a folder of any depth, a zip, or a CSV with a path column.")],

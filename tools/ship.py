@@ -12,8 +12,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from fourier_conv import FourierConvolutions
-
 import dglab
 from dglab.data.benchmarks.bundled import BUNDLED
 from dglab.experiments.collapse import dead_on_sources
@@ -38,8 +36,7 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 def ship(name: str, device: str | None) -> None:
-    with FourierConvolutions():
-        run = dglab.train(**MODELS[name], out=Path("runs", "ship", name), device=device)
+    run = dglab.train(**MODELS[name], out=Path("runs", "ship", name), device=device)
     weights = to_8_bits(load_tensors(run.folder / WEIGHTS))
     run.folder = SHIPPED / name
     shutil.rmtree(run.folder, ignore_errors=True)

@@ -3,16 +3,15 @@
     python tools/studies.py STUDY [STUDY ...] [--device cuda] [--workers 8] [--scale paper]
 
 Runs that already have a record there are skipped, and a run that two of the named studies share is trained once.
-Training goes to `runs/studies/`, and resumes from there.
+Training goes to `runs/studies/`, and resumes from there. A record made with other settings stays in its file until
+a new run has its label, target and seed, since saved notebooks look records up by their labels.
 """
 
 import argparse
 import json
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
-
-from fourier_conv import FourierConvolutions
-from winograd_conv import WinogradConvolutions
 
 from dglab.experiments.results import RESULTS
 from dglab.experiments.sweeps import STUDIES, Job, get_study, sweep
@@ -22,29 +21,46 @@ OUT = Path("runs", "studies")
 
 
 def unlabelled(job: Job) -> str:
-    """Jobs that differ only in their label are one run, which studies share."""
+    """Name the run behind a job. Jobs that differ only in their label are one run, which studies share."""
     return replace(job, label="").name
+
+
+def read_lines(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+
+
+def write_study(path: Path, new: list[dict]) -> None:
+    """Write the new records, and then the file's earlier ones that none of them replaces."""
+    place = itemgetter("label", "target", "seed")
+    replaced = set(map(place, new))
+    kept = [record for record in read_lines(path) if place(record) not in replaced]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(record, separators=(",", ":")) + "\n" for record in new + kept))
 
 
 def record(studies: list[str], scale: str) -> list[Job]:
     """Add the finished runs to each study's file, in the study's order. Return the jobs that are left, each once."""
-    folder, jobs = RESULTS / ("paper" if scale == "paper" else ""), {name: get_study(name, scale) for name in studies}
-    records = [json.loads(line) for path in RESULTS.rglob("*.jsonl") for line in path.read_bytes().splitlines()]
+    folder = RESULTS / ("paper" if scale == "paper" else "")
+    records = [record for path in RESULTS.rglob("*.jsonl") for record in read_lines(path)]
     records += [json.loads(path.read_bytes()) for path in OUT.glob("runs/*/result.json")]
     by_name = {record["name"]: record for record in records}
-    shared = {unlabelled(job): by_name[job.name] for study in studies for job in jobs[study] if job.name in by_name}
+
+    jobs = {study: get_study(study, scale) for study in studies}
+    shared = {}
+    for job in (job for study in studies for job in jobs[study] if job.name in by_name):
+        shared[unlabelled(job)] = by_name[job.name]
+        shared.setdefault(unlabelled(replace(job, n_stressed=0)), by_name[job.name])  # it measured more than they ask
+
     left: dict[str, Job] = {}
     for study in studies:
-        lines = []
+        new = []
         for job in jobs[study]:
             if found := by_name.get(job.name) or shared.get(unlabelled(job)):
-                own = {"name": job.name, "label": job.label, "changes": job.changes}
-                lines.append(json.dumps(found | own, separators=(",", ":")) + "\n")
+                new.append(found | {"name": job.name, "label": job.label, "changes": job.changes})
             else:
                 left.setdefault(unlabelled(job), job)
-        if lines:
-            folder.mkdir(exist_ok=True)
-            (folder / f"{study}.jsonl").write_text("".join(lines))
+        if new:
+            write_study(folder / f"{study}.jsonl", new)
     return list(left.values())
 
 
@@ -58,7 +74,6 @@ if __name__ == "__main__":
     jobs = record(options.studies, options.scale)
     try:
         if jobs and options.workers:
-            with FourierConvolutions(), WinogradConvolutions():  # other workers' processes go without
-                sweep(jobs, OUT, device=options.device, workers=options.workers, progress=False)
+            sweep(jobs, OUT, device=options.device, workers=options.workers, progress=False)
     finally:
         record(options.studies, options.scale)

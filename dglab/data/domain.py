@@ -97,6 +97,13 @@ class Domain:
         """The images as models take them: float32 in [0, 1]."""
         return to_float(self.images)
 
+    def resized(self, size: Sequence[int]) -> "Domain":
+        """Return the same images at another (height, width)."""
+        if tuple(self.images.shape[2:]) == tuple(size):
+            return self
+        images = F.interpolate(self.images.float(), tuple(size), mode="bilinear", antialias=True)
+        return replace(self, images=images.round().byte())
+
     def scored_for(self, model: object) -> "Domain":
         """The images that `model` is scored on.
 
@@ -166,6 +173,11 @@ class Domains(dict[str, Domain]):
 def to_float(images: Tensor) -> Tensor:
     """uint8 images as float32 in [0, 1]."""
     return images.to(torch.float32, memory_format=torch.contiguous_format) / 255
+
+
+def to_bytes(images: Tensor) -> Tensor:
+    """Round float images to uint8. Values outside [0, 1] are clipped."""
+    return (255 * images).round().clamp(0, 255).byte()
 
 
 def as_images(pixels: np.ndarray, size: int) -> Tensor:

@@ -14,6 +14,7 @@ from .benchmarks.cifar import CIFAR10C, STAND_INS, load_cifar10c, load_stand_ins
 from .benchmarks.coloured_mnist import COLOURED, coloured_mnist
 from .benchmarks.digits import DIGITS, load_digits_domain
 from .benchmarks.drawings import SIDE, STYLES, load_drawings
+from .benchmarks.made_digits import DECOYS, WOVEN_NOISE, digits_in_conflict, woven_digits
 from .benchmarks.photos import PACS, VLCS, load_pacs, load_vlcs
 from .domain import Domain, Domains
 from .names import some
@@ -33,6 +34,8 @@ DOMAIN_NAMES = {
     "vlcs": tuple(VLCS),
     "bars": tuple(BARS),
     "marked_bars": tuple(BARS),
+    **dict.fromkeys(DECOYS, tuple(BARS)),
+    "woven_digits": tuple(WOVEN_NOISE),
 }
 SIZES = range(8, 519)
 
@@ -64,9 +67,9 @@ def load_domains(
 
     Args:
         data: "bundled", "coloured_mnist", "drawings", "digits", "cifar10c", "cifar10_corrupted", "pacs" or "vlcs";
-            the toy problems "bars" and "marked_bars", which are always 8x8; the path of a folder, a zip or a CSV
-            manifest; or a dict that gives each name a `Domain` or a pair `(images, labels)`. A folder called `pacs`
-            is `./pacs`.
+            the toy problems "bars" and "marked_bars", which are always 8x8; the made problems "conflict",
+            "half_conflict", "no_conflict" and "woven_digits"; the path of a folder, a zip or a CSV manifest; or a
+            dict that gives each name a `Domain` or a pair `(images, labels)`. A folder called `pacs` is `./pacs`.
         size: by default 32, or 128 for "drawings".
         only: the domains to load; all by default.
         test_only: leave out the images that no model is scored on, and don't download them.
@@ -133,6 +136,11 @@ def _read_named(data: str, names: list[str], size: int, download: bool, test_onl
         return Domains(coloured_mnist(name, size) for name in names)
     if data in ("bars", "marked_bars"):
         return Domains(bars(name, data == "marked_bars") for name in names)
+    if data in DECOYS:
+        domains = digits_in_conflict(DECOYS[data], size)
+        return Domains(domains[name] for name in names)
+    if data == "woven_digits":
+        return woven_digits(names, size)
     if data == "drawings":
         return load_drawings(names, size)
     if data == "pacs":

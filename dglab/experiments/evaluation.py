@@ -1,7 +1,7 @@
 """Predictions and scores."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,13 +78,18 @@ def evaluate(
         model = (model if isinstance(model, Run) else load_run(model)).model(pick_device(device))
     model = as_classifier(model)
     domains = as_domains(data, (model.image_size or (32,))[0], test_only=True)
-    if domains and all(len(domain) and domain.labels_for(model).max() < 0 for domain in domains.values()):
-        theirs, ours = some(next(iter(domains.values())).classes), some(model.classes)
-        raise DglabError(f"The data has only classes that the model was not trained on: {theirs}. It knows {ours}.")
+    check_classes(model, list(domains.values()))
     total = sum(len(domain.scored_for(model)) for domain in domains.values())
     seen = groups_seen(domain for name, domain in domains.items() if name in model.sources)
     with tqdm(desc="Scoring", total=total, unit="image", leave=False, disable=not progress) as bar:
         return {name: _score(model, domain, seen, bar) for name, domain in domains.items()}
+
+
+def check_classes(model: Classifier, domains: Sequence[Domain]) -> None:
+    """Raise an error if the model knows none of the classes in `domains`."""
+    if domains and all(len(domain) and domain.labels_for(model).max() < 0 for domain in domains):
+        theirs, ours = some(domains[0].classes), some(model.classes)
+        raise DglabError(f"The data has only classes that the model was not trained on: {theirs}. It knows {ours}.")
 
 
 def describe_scores(scores: dict[str, dict[str, Any]]) -> str:

@@ -30,9 +30,10 @@ def default_folder(settings: RunSettings) -> Path:
 
 
 def settings_as_begun(folder: Path, settings: RunSettings) -> RunSettings:
-    """`settings`, unless the same call began a run in `folder` before its recipe was mended."""
+    """`settings`, unless the same call began a run in `folder` under an earlier version of its recipe."""
     if (folder / RECORD).exists() and (run := load_run(folder)).settings != settings and is_former_form(run, settings):
-        print(f"{folder} keeps version 0.1's recipe {settings.recipe.name}. For the mended one, overwrite the run.")
+        recipe = f"the recipe {settings.recipe.name} of dglab {run.environment['dglab']}"
+        print(f"{folder} keeps {recipe}. For today's recipe, overwrite the run.")
         return run.settings
     return settings
 

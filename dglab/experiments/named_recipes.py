@@ -35,10 +35,12 @@ _BASELINE = Recipe(
     batch_size=48,
     learning_rate=2e-3,
     schedule="cosine",
+    warmup=0.1,  # without it, Adam's first steps kill up to half of the last layer
 )
 _DSFG = replace(_BASELINE, name="dsfg", network=ConvNetSettings(filter_groups=True), method=Dsfg())
 _PAPER_DSFG = Dsfg(alpha=50.0, beta=0.002, look_ahead=0.01)
 _PAPER_SGD: dict[str, Any] = {"optimizer": "sgd", "learning_rate": 1e-3, "schedule": "one_drop", "steps": 10_000}
+_PAPER_SGD |= {"warmup": 0.0}
 _BARS_NETWORK = ConvNetSettings(channels=(4,), first_kernel=3, pooled_size=1, filter_groups=True)
 _BARS = Recipe(
     "dsfg_bars",
@@ -80,6 +82,22 @@ _ALEXNET = Recipe(
     schedule="late_drop",
     image_size=224,
 )
+# Ours, for CIFAR-10 on a CPU. Only the first BoMF layer is there, since the second would triple the cost.
+_SMALL_CNN = Recipe(
+    "erm_small_cnn",
+    BackboneSettings("small_cnn", centred=True),
+    ERM(label_smoothing=0.1),
+    augmentation="crop_flip",
+    steps=1200,
+    batch_size=64,
+    learning_rate=5e-3,
+    atom_learning_rate=0.01,
+    schedule="cosine",
+    weight_decay=0.1,
+    warmup=0.15,
+    n_validations=2,
+)
+_SMALL_METACNN = BackboneSettings("small_cnn", bomf=(replace(_FIRST, addressing="omp"),), centred=True)
 # Ours, for photographs. With three sources, an update has about 32 images, and a run has 300 updates.
 _RESNET18 = BackboneSettings("resnet18", "microsoft/resnet-18", centred=True)
 _SMALL_BOMF = replace(_FIRST, window=(3, 5, 5)), replace(_SECOND, stride=(4, 2, 2))
@@ -158,6 +176,8 @@ for _recipe in (
     _ROBUST,
     _WIDE,
     replace(_WIDE, name="erm_wide_resnet", network=BackboneSettings("wide_resnet_16_4")),
+    _SMALL_CNN,
+    replace(_SMALL_CNN, name="metacnn_small_cnn", network=_SMALL_METACNN),
     _ALEXNET,
     replace(_ALEXNET, name="erm_alexnet", network=BackboneSettings("alexnet", "torchvision")),
     _FINE_TUNE,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
-from torch import Tensor
+from torch import Tensor, nn
 
 import dglab
 from dglab.errors import DglabError, unknown_name
@@ -171,6 +172,27 @@ def check_registered(code: dict[str, dict[str, str]], user: str) -> None:
 def load_model(run: str | Path, device: str | torch.device = "cpu") -> Classifier:
     """A shipped model by name, or a run folder's, in eval mode. It takes float images in [0, 1]."""
     return load_run(run).model(device)
+
+
+Model = nn.Module | Run | str | Path  # a network, a run, its folder or a shipped name
+
+
+def as_run(model: Model) -> Run | None:
+    if not isinstance(model, Model):
+        raise DglabError(
+            f"Expected a run, its folder, a shipped model's name or a network, got {type(model).__name__}."
+        )
+    return None if isinstance(model, nn.Module) else model if isinstance(model, Run) else load_run(model)
+
+
+def name_of(model: Model) -> str:
+    if (run := as_run(model)) is None:
+        return type(model).__name__
+    return run.folder.name if run.folder.parent == SHIPPED else run.settings.recipe.name
+
+
+def by_name(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
+    return models if isinstance(models, Mapping) else {name_of(models): models}
 
 
 def describe_environment(device: torch.device) -> dict[str, str]:

@@ -18,8 +18,7 @@ def score_answers(
 
     The calibration error is the mean gap between confidence and accuracy, over images binned by their confidence.
     """
-    numbers: dict[str | int, int] = {}
-    units = np.array([numbers.setdefault(g or i, len(numbers)) for i, g in enumerate(groups or [""] * len(right))])
+    units = _group_numbers(groups, len(right))
     bins = np.minimum((N_BINS * confidence).astype(int), N_BINS - 1)
 
     def accuracy_of(chosen: np.ndarray) -> dict[str, Any]:
@@ -32,13 +31,25 @@ def score_answers(
         for number in np.unique(bins)
     ]
     return accuracy_of(np.ones_like(right)) | {
-        **({"n_groups": len(numbers)} if groups else {}),
+        **({"n_groups": len(set(units))} if groups else {}),
         "per_class": per_class,
         "worst_class": min(per_class, key=lambda name: per_class[name]["accuracy"]),
         "balanced_accuracy": fmean(score["accuracy"] for score in per_class.values()),
         "calibration_error": sum(b["n"] * abs(b["accuracy"] - b["confidence"]) for b in reliability) / len(right),
         "reliability": reliability,
     }
+
+
+def accuracy_with_interval(right: np.ndarray, groups: Sequence[str] | None) -> dict[str, Any]:
+    """Return the accuracy, the number of images and the interval alone."""
+    reach = grouped_interval(right, _group_numbers(groups, len(right)))
+    return {"accuracy": float(right.mean()), "n": len(right), "interval": reach}
+
+
+def _group_numbers(groups: Sequence[str] | None, n_images: int) -> np.ndarray:
+    numbers: dict[str | int, int] = {}
+    names = groups or [""] * n_images
+    return np.array([numbers.setdefault(name or image, len(numbers)) for image, name in enumerate(names)])
 
 
 def interval(accuracy: float, n: float) -> list[float]:

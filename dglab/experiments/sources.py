@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dglab.data import Data, DataWarning, Domain, domain_names, load_domains, to_float
 from dglab.data.benchmarks import cifar
+from dglab.data.benchmarks.made_digits import DECOYS
 from dglab.data.load import absent_classes
 from dglab.data.names import some
 from dglab.data.user_files.arrays import fingerprints_of
@@ -37,7 +38,7 @@ def choose_sources(data: Data, source: str | Sequence[str] | None, target: str |
 
     if data in ("cifar10c", "cifar10_corrupted"):  # where a benchmark fixes the splits, targets are not even opened
         domains = as_domains(data, size, only=names or [cifar.SOURCE])
-    elif data in ("bundled", "digits", "bars", "marked_bars", "coloured_mnist"):
+    elif data in ("bundled", "digits", "bars", "marked_bars", "coloured_mnist", "woven_digits", *DECOYS):
         domains = as_domains(data, size, only=names or [name for name in known if name != target])
     else:  # elsewhere they are read, only to look for leaks
         domains = as_domains(data, size)

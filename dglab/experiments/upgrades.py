@@ -1,4 +1,4 @@
-"""Version 0.2 mended several named recipes. A call that began a run under 0.1 must still find that run."""
+"""Named recipes change between versions. A call that began a run under an earlier one must still find that run."""
 
 from dataclasses import asdict
 from typing import Any
@@ -10,7 +10,9 @@ _ADDED = {"centred": False, "warmup": 0.0, "weight_decay": 0.0, "frozen_batch_no
 _PRINTED = {"steps": 37_500, "learning_rate": 3.5e-3, "atom_learning_rate": 1e-3, "schedule": "two_drops"}
 _RESNET = {"weights": "timm/resnet18.a1_in1k", "augmentation": "crop_flip", "learning_rate": 2e-3, "image_size": 64}
 _SOURCES = _RESNET | {"steps": 100, "batch_size": 32}
+_NO_WARMUP = ("baseline", "dann", "mldg", "dsfg", "dsfg_no_meta", "baseline_fconv")  # in version 0.2
 
+# In version 0.1.
 FORMER_VALUES: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("erm", "metacnn", "metacnn_1", "metacnn_3", "metacnn_4"), _PRINTED),
     **{name: {"learning_rate": 2e-3} for name in ("erm_classroom", "metacnn_classroom", "dsfg_paper")},
@@ -24,12 +26,15 @@ FORMER_VALUES: dict[str, dict[str, Any]] = {
 
 
 def is_former_form(run: Run, wanted: RunSettings) -> bool:
-    """Whether version 0.1 made `run` from the same call that now gives the settings `wanted`."""
-    name = wanted.recipe.name
-    if run.environment.get("dglab") != "0.1.0" or name not in RECIPES:
+    """Say whether an earlier version made `run` from the same call that now gives the settings `wanted`."""
+    name, version = wanted.recipe.name, run.environment.get("dglab")
+    if version == "0.1.0" and name in RECIPES:
+        former = _ADDED | FORMER_VALUES.get(name, {})
+    elif version == "0.2.0" and name in _NO_WARMUP:
+        former = {"warmup": 0.0}
+    else:
         return False
     stored, asked, today = flat(asdict(run.settings)), flat(asdict(wanted)), flat(asdict(RECIPES[name]))
-    former = _ADDED | FORMER_VALUES.get(name, {})
     changed = [key for key in stored | asked if stored.get(key) != asked.get(key)]
     return all(key in former and (stored.get(key), asked.get(key)) == (former[key], today.get(key)) for key in changed)
 

@@ -16,6 +16,7 @@ from .of_views import (
     group_filters,
     mix_groups,
     residual_maps,
+    shift_curves,
     side_by_side,
     weight_heatmap,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "published_and_measured",
     "residual_maps",
     "selection",
+    "shift_curves",
     "shift_sliders",
     "shortcut_strength",
     "side_by_side",

@@ -30,6 +30,7 @@ error_browser = with_controls(views.error_browser)
 group_filters = with_controls(views.group_filters)
 mix_groups = with_controls(views.mix_groups)
 residual_maps = with_controls(views.residual_maps)
+shift_curves = with_controls(views.shift_curves)
 side_by_side = with_controls(views.side_by_side)
 weight_heatmap = with_controls(views.weight_heatmap)
 

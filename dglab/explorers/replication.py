@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dglab.errors import DglabError
-from dglab.experiments import load_records
 from dglab.experiments.published import PUBLISHED, comparable, published_mean
-from dglab.experiments.results import recorded_studies
 from dglab.experiments.selection import best_checkpoint
-from dglab.experiments.sweeps import tidy
-from dglab.experiments.sweeps.studies import predates
+from dglab.experiments.sweeps import current_records, tidy
 from dglab.experiments.sweeps.tables import MEAN
 from dglab.plots import replication as plot
 from dglab.plots.theme import MUTED, Figure, domain_colour
@@ -20,9 +17,9 @@ from .base import Explorer, menu
 def published_and_measured() -> Explorer:
     """Our shipped runs on the real benchmarks, seed by seed, beside the papers' figures."""
     views = {}
-    for study in (name for name in PUBLISHED if name in recorded_studies() and not predates(name)):
-        rows = tidy(load_records(study)).query("role == 'target'")
-        if not comparable(study, rows["domain"].unique()):
+    for study in PUBLISHED:
+        rows = tidy(current_records(study)).query("role == 'target'")
+        if rows.empty or not comparable(study, rows["domain"].unique()):
             continue
         table = 100 * rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False).droplevel("seed")
         if len(whole := table.dropna()):

@@ -9,16 +9,17 @@ from torch import Tensor, nn
 
 from dglab.bomf import BoMF, BoMFSettings
 from dglab.errors import DglabError
-from dglab.settings import Settings, Switch
+from dglab.settings import NonNegative, Settings, Switch
 
 from .contract import Classifier
 from .convert import add_filter_groups
+from .front_ends import Blur
 from .inputs import prepared
 from .networks import register_network
 from .pretrained import load_pretrained
-from .wide_resnet import WIDTHS, wide_resnet_16_4
+from .wide_resnet import SMALL_WIDTHS, WIDTHS, small_cnn, wide_resnet_16_4
 
-Architecture = Literal["wide_resnet_16_4", "alexnet", "resnet18", "resnet50"]
+Architecture = Literal["wide_resnet_16_4", "small_cnn", "alexnet", "resnet18", "resnet50"]
 
 
 @register_network("backbone")
@@ -30,11 +31,12 @@ class BackboneSettings(Settings):
     filter_groups: Switch = False
     kind: Literal["backbone"] = "backbone"
     centred: Switch = False  # whether the first BoMF gets normalised pixels. Stored runs that don't say mean False.
+    blur: NonNegative = 0.0  # the deviation, in pixels, of a Gaussian blur before the first layer
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.weights and self.architecture == "wide_resnet_16_4":
-            raise DglabError("wide_resnet_16_4 is trained from scratch, and takes no weights.")
+        if self.weights and self.architecture in ("wide_resnet_16_4", "small_cnn"):
+            raise DglabError(f"{self.architecture} is trained from scratch, and takes no weights.")
         if len(self.bomf) > 2:
             raise DglabError(f"A backbone has places for 2 BoMF layers, got {len(self.bomf)}.")
 
@@ -51,6 +53,8 @@ class Backbone(Classifier):
         super().__init__()
         stem, body, width = _parts(settings.architecture, settings.weights if pretrained else None)
         layers: OrderedDict[str, nn.Module] = OrderedDict()
+        if settings.blur:
+            layers["blur"] = Blur(settings.blur)
         for number, block in enumerate(({"normalise": Normalise(), "stem": stem}, {"body": body})):
             if number < len(settings.bomf):
                 layers[f"bomf{number + 1}"] = BoMF(**vars(settings.bomf[number]))
@@ -91,6 +95,8 @@ def _parts(architecture: Architecture, weights: str | None) -> tuple[nn.Module, 
     """The first block, the rest up to the last layer, and that layer's number of inputs."""
     if architecture == "wide_resnet_16_4":
         return *wide_resnet_16_4(), WIDTHS[-1]
+    if architecture == "small_cnn":
+        return *small_cnn(), SMALL_WIDTHS[-1]
     from torchvision.models import get_model  # takes a second to import
 
     layers: list[Any]

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from dglab.bomf import BoMF, BoMFSettings
 from dglab.errors import DglabError
-from dglab.settings import Counts, Settings, Switch
+from dglab.settings import Counts, NonNegative, Settings, Switch
 
 from .contract import Classifier
-from .front_ends import FRONT_ENDS, Centre, FrontEnd
+from .front_ends import FRONT_ENDS, Blur, Centre, FrontEnd
 from .inputs import prepared
 from .networks import register_network
 
@@ -28,6 +28,7 @@ class DigitNetSettings(Settings):
     front_end: FrontEnd = "none"
     kind: Literal["digit_net"] = "digit_net"
     centred: Switch = False  # whether pixels go from [0, 1] to [-1, 1] first. Stored runs that don't say mean False.
+    blur: NonNegative = 0.0  # the deviation, in pixels, of a Gaussian blur before the first layer
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +71,8 @@ class DigitNet(Classifier):
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         if settings.centred:
             layers["centre"] = Centre()
+        if settings.blur:
+            layers["blur"] = Blur(settings.blur)
         if settings.front_end != "none":
             layers["front_end"] = FRONT_ENDS[settings.front_end]()
         for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels)), start=1):

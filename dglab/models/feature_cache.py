@@ -5,8 +5,9 @@ So any run, target or seed finds what another has computed, and an interrupted p
 
 import hashlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import safetensors.torch
@@ -23,6 +24,18 @@ DEFAULT_GB = 25  # DINOv2-small takes 0.2 MB an image
 BATCH = 8  # images that the backbone sees at once
 # On such a processor the backbone runs in bfloat16, which takes 40% less time and moves a token by 3% of its length.
 FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+
+_may_write = ContextVar("may_write", default=True)
+
+
+@contextmanager
+def left_unchanged() -> Iterator[None]:
+    """Read the cache as usual inside this block, but add nothing to it."""
+    token = _may_write.set(False)
+    try:
+        yield
+    finally:
+        _may_write.reset(token)
 
 
 class Frozen(nn.Module):
@@ -48,7 +61,8 @@ class Frozen(nn.Module):
             if missing := [number for number, features in enumerate(found) if not features]:
                 for number, features in zip(missing, self._compute(to_float(pixels[missing])), strict=True):
                     found[number] = features
-                if not self.training:  # training's own images are there already, unless they were cropped or flipped
+                # Training's own images are there already, unless they were cropped or flipped.
+                if _may_write.get() and not self.training:
                     _write({paths[number]: found[number] for number in missing})
         return Features(
             *(torch.stack([one[part] for one in found]).to(images.device).float() for part in Features._fields)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dglab.data.transforms.shifts import gaussian_blur
+
 from .strokes import Patches, SkewedPatches, Strokes
 
 FrontEnd = Literal["none", "grey", "standardised", "edges", "patches", "skewed_patches", "strokes"]
@@ -36,6 +38,21 @@ class Grey(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return images.mean(dim=1, keepdim=True).expand_as(images)
+
+
+class Blur(nn.Module):
+    """A Gaussian blur. It is the control for any claim that a layer helps by removing noise."""
+
+    def __init__(self, deviation: float) -> None:
+        super().__init__()
+        self.deviation = deviation  # in pixels
+
+    def forward(self, images: Tensor) -> Tensor:
+        blurred = gaussian_blur(images, images.new_full((1,), self.deviation))
+        return blurred.contiguous(memory_format=torch.channels_last)
+
+    def extra_repr(self) -> str:
+        return f"deviation={self.deviation}"
 
 
 class Standardised(nn.Module):

@@ -9,17 +9,19 @@ from typing import Any
 import torch
 
 from dglab import plots, views
-from dglab.data import Data, Domain, audit
+from dglab.data import SHIFTS, Data, Domain, audit
 from dglab.data.load import DOMAIN_NAMES
 from dglab.dsfg import GroupedNet
 from dglab.experiments import Run, evaluate
 from dglab.experiments.backbones import PRETRAINING, PretrainedSettings
 from dglab.experiments.collapse import describe_collapse
 from dglab.experiments.evaluation import notes_on, worst_class
+from dglab.experiments.stressing import StressTest
 from dglab.models import Classifier, bomf_layers
 from dglab.models.bags import Bag, OnFeatures
 from dglab.views.concepts import TITLES
 from dglab.views.inputs import as_mapping
+from dglab.views.stress import curves_of
 
 from .page import facts, folded, key_to_names, picture, table, tag, verbatim
 
@@ -55,6 +57,7 @@ def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str
         classes = [name for domain in domains.values() for name in domain.classes]
         yield from key_to_names([*domains, *settings.sources, *settings.classes, *classes])
         yield from _scores(evaluate(model, domains, progress=False), settings.sources)
+        yield from _stress(model, settings.recipe.name, domains)
         yield from audit_parts(domains)
     yield tag("h2", "Training")
     yield picture(plots.learning_curve(run.history, settings.recipe.steps, settings.recipe.name))
@@ -120,6 +123,14 @@ def _scores(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ...]) -
     for name in ranked[:MAX_DOMAINS]:
         card = picture(plots.score_card(scores[name], name, scores))
         yield folded(f"The source {name}", card) if name in sources else card
+
+
+def _stress(model: Classifier, name: str, domains: Mapping[str, Domain]) -> Iterator[str]:
+    is_small = (model.image_size or (32,))[0] <= 64
+    test = StressTest({name: model}, domains, n=100 if is_small else 20)
+    yield tag("h2", "Under shifts")
+    yield tag("p", "Each panel changes the same images in one way. For more images and strengths, run dglab stress.")
+    yield picture(curves_of(test, list(SHIFTS), strengths=(0, 0.5, 1)).figure())
 
 
 def _dead(dead: Mapping[str, Mapping[str, float]]) -> Iterator[str]:

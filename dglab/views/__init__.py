@@ -7,6 +7,7 @@ from .concepts import concept_atlas
 from .features import embedding
 from .groups import group_filters, mix_groups, weight_heatmap
 from .mistakes import error_browser, side_by_side
+from .stress import shift_curves
 
 __all__ = [
     "View",
@@ -20,6 +21,7 @@ __all__ = [
     "group_filters",
     "mix_groups",
     "residual_maps",
+    "shift_curves",
     "side_by_side",
     "weight_heatmap",
 ]

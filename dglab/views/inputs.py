@@ -5,11 +5,8 @@ At this size a GPU gains nothing.
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF
@@ -17,40 +14,23 @@ from dglab.data import Data, Domain, to_float
 from dglab.data.names import name_key, printable, some
 from dglab.dsfg import GroupedNet
 from dglab.errors import DglabError
-from dglab.experiments import Run, load_run
-from dglab.experiments.runs import SHIPPED
+from dglab.experiments.runs import Model as Model
+from dglab.experiments.runs import as_run as as_run
+from dglab.experiments.runs import by_name as by_name
+from dglab.experiments.runs import name_of as name_of
 from dglab.experiments.sources import as_domains
 from dglab.models import Classifier, as_classifier, bomf_layers
 
-Model = nn.Module | Run | str | Path
 Images = Data | Domain | None  # None is the data that the model's run was trained on
 Value = TypeVar("Value")
 NO_NETWORK = Classifier()
 MAX_ROWS = 8  # domains in one figure
 
 
-def as_run(model: Model) -> Run | None:
-    if not isinstance(model, Model):
-        raise DglabError(
-            f"Expected a run, its folder, a shipped model's name or a network, got {type(model).__name__}."
-        )
-    return None if isinstance(model, nn.Module) else model if isinstance(model, Run) else load_run(model)
-
-
 def on_cpu(model: Model) -> Any:
     """A `Classifier` of our own, in eval mode."""
     run = as_run(model)
     return run.model() if run else as_classifier(deepcopy(model)).cpu().eval()  # type: ignore[arg-type]
-
-
-def name_of(model: Model) -> str:
-    if (run := as_run(model)) is None:
-        return type(model).__name__
-    return run.folder.name if run.folder.parent == SHIPPED else run.settings.recipe.name
-
-
-def by_name(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
-    return models if isinstance(models, Mapping) else {name_of(models): models}
 
 
 def bomf_layers_of(network: nn.Module) -> list[BoMF]:
@@ -112,14 +92,7 @@ def one_sample(data: Images, budget: int, network: Classifier, n: int | None = N
 def fitted(samples: Mapping[str, Domain], network: Classifier) -> dict[str, Domain]:
     """At the network's image size, and with labels that number its outputs."""
     size = tuple(network.image_size or next(iter(samples.values())).images.shape[2:])
-
-    def resized(sample: Domain) -> Domain:
-        if sample.images.shape[2:] == size:
-            return sample
-        images = F.interpolate(sample.images.float(), size, mode="bilinear", antialias=True)
-        return replace(sample, images=images.round().byte())
-
-    return with_common_classes({name: resized(s) for name, s in samples.items()}, network.classes)
+    return with_common_classes({name: sample.resized(size) for name, sample in samples.items()}, network.classes)
 
 
 def with_common_classes(domains: Mapping[str, Domain], known: Iterable[str] = ()) -> dict[str, Domain]:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ..domain import to_float
+from ..domain import to_bytes, to_float
 
 # Each corruption's setting at severities 1 to 5, for images of 32x32 pixels.
 STRENGTHS: dict[str, tuple[float, ...]] = {
@@ -34,7 +34,7 @@ def corrupt(images: Tensor, seed: int, *, corruption: str, severity: int) -> Ten
     with torch.random.fork_rng(devices=[]):  # torchvision's transforms take no generator
         torch.default_generator.manual_seed(zlib.crc32(f"{corruption} {severity} {seed}".encode()))
         corrupted = _apply(to_float(images), corruption, STRENGTHS[corruption][severity - 1])
-    return _to_bytes(corrupted)
+    return to_bytes(corrupted)
 
 
 def _apply(images: Tensor, corruption: str, strength: float) -> Tensor:
@@ -51,15 +51,16 @@ def _apply(images: Tensor, corruption: str, strength: float) -> Tensor:
         "saturate": lambda: v2.functional.adjust_saturation(images, strength),
         "elastic_transform": lambda: v2.ElasticTransform(strength, sigma=3.0, fill=0.5)(images),
         "pixelate": lambda: F.interpolate(F.interpolate(images, whole, mode="area"), 32, mode="nearest-exact"),
-        "jpeg_compression": lambda: to_float(torch.stack([_jpeg(image, whole) for image in _to_bytes(images)])),
+        "jpeg_compression": lambda: compress(images, whole),
     }[corruption]()
+
+
+def compress(images: Tensor, quality: int) -> Tensor:
+    """Save float images as JPEG at a quality from 1 to 100, and read them back."""
+    return to_float(torch.stack([_jpeg(image, quality) for image in to_bytes(images)]))
 
 
 def _jpeg(image: Tensor, quality: int) -> Tensor:
     file = io.BytesIO()
     Image.fromarray(image.permute(1, 2, 0).numpy()).save(file, "jpeg", quality=quality)
     return torch.from_numpy(np.array(Image.open(file))).permute(2, 0, 1)
-
-
-def _to_bytes(images: Tensor) -> Tensor:
-    return (255 * images).round().clamp(0, 255).byte()

@@ -18,6 +18,9 @@ class Shift:
     neighbours: float = 0.0  # brightness of other digits at the left and the right, 0 to 1
     contrast: float = 1.0  # about mid-grey; -1 is the negative
     noise: float = 0.0  # deviation of Gaussian noise, which is the same on every call
+    salt_and_pepper: float = 0.0  # the share of the values that turn black or white, the same on every call
+    redness: float = 0.0  # how much of the green and the blue is taken away, 0 to 1
+    negative: float = 0.0  # the share of the width, from the left, in which dark and light change places
 
     def __call__(self, images: Tensor) -> Tensor:
         if self.rotation or self.zoom != 1:
@@ -32,6 +35,15 @@ class Shift:
         if self.blur:
             images = gaussian_blur(images, images.new_full((len(images),), self.blur))
         images = 0.5 + self.contrast * (images - 0.5)
+        if self.negative:
+            edge = round(self.negative * images.shape[3])
+            images = torch.cat([1 - images[..., :edge], images[..., edge:]], dim=3)
+        if self.redness:
+            images = images * images.new_tensor([1, 1 - self.redness, 1 - self.redness])[:, None, None]
+        if self.salt_and_pepper:
+            draws = torch.rand(images.shape, generator=torch.Generator().manual_seed(0)).to(images.device)
+            images = images.masked_fill(draws < self.salt_and_pepper / 2, 0)
+            images = images.masked_fill(draws > 1 - self.salt_and_pepper / 2, 1)
         if self.noise:
             noise = torch.randn(images.shape, generator=torch.Generator().manual_seed(0))
             images = images + self.noise * noise.to(images.device)

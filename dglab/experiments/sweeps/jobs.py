@@ -40,6 +40,7 @@ class Job:
     n_monitored: int = 0  # images of each target to score at every validation, to measure oracle selection
     fingerprint: str = ""  # of the user's own data, so that a changed folder makes a new job
     base: Mapping[str, Any] | None = None  # the settings that `changes` apply to, if `recipe` is not one of dglab's
+    n_stressed: int = 0  # if set, `stress` shifts this many images of the first source, and the record keeps its rows
 
     def full_recipe(self) -> Recipe:
         return get_recipe(TypeAdapter(Recipe).validate_python(self.base) if self.base else self.recipe, **self.changes)

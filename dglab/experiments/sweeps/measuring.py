@@ -27,6 +27,7 @@ from ..evaluation import evaluate, group_weights, in_brief
 from ..folders import DifferentRun
 from ..recipes import Recipe
 from ..runs import check_registered
+from ..stressing import stress
 from ..training import train
 from .jobs import Job
 
@@ -155,6 +156,9 @@ class Task:
         if monitor:
             kept = ["step", "validation_accuracy", *(f"oracle/{name}" for name in monitor)]
             record["history"] = {key: [round(row[key], 4) for row in run.history] for key in kept}
+        if job.n_stressed:
+            shifted = stress(model, domains, n=job.n_stressed, progress=self.progress)
+            record["stress"] = shifted[["shift", "strength", "accuracy", "n"]].to_dict("list")
         if isinstance(model, GroupedNet) and job.target:
             images = domains[job.target].scored_for(model).images
             record["target_weights"] = _rounded(group_weights(model, images).mean(dim=0))

@@ -4,7 +4,7 @@ A paper's study has two scales. "paper" follows its protocol as far as it is sta
 what two CPU cores can finish. docs/studies.md lists the differences.
 """
 
-from . import metacnn, dsfg, ours, pretrained  # noqa: F401, I001 (importing lists their studies, in this order)
-from .catalogue import SCALES, STUDIES, get_study, predates, study
+from . import metacnn, dsfg, mechanisms, ours, pretrained  # noqa: F401, I001 (importing lists their studies, in this order)
+from .catalogue import SCALES, STUDIES, current_records, get_study, predates, study
 
-__all__ = ["SCALES", "STUDIES", "get_study", "predates", "study"]
+__all__ = ["SCALES", "STUDIES", "current_records", "get_study", "predates", "study"]

@@ -1,10 +1,11 @@
 """Finding a study by its name."""
 
 from collections.abc import Callable
+from typing import Any
 
 from dglab.errors import unknown_name
 
-from ...results import load_records
+from ...results import load_records, recorded_studies
 from ..jobs import Job
 
 SCALES = ("reduced", "paper")
@@ -20,9 +21,15 @@ def get_study(name: str, scale: str = "reduced") -> list[Job]:
     return STUDIES[name](scale == "paper")
 
 
+def current_records(name: str) -> list[dict[str, Any]]:
+    """Return a study's shipped records, without any that were made with other settings than it has today."""
+    names = {job.name for job in get_study(name)}
+    return [record for record in load_records(name) if record["name"] in names] if name in recorded_studies() else []
+
+
 def predates(name: str) -> bool:
-    """Whether a study's shipped records were made with recipes that have since been mended."""
-    return not {record["name"] for record in load_records(name)} <= {job.name for job in get_study(name)}
+    """Say whether any of a study's shipped records was made with other settings than it has today."""
+    return len(current_records(name)) < len(load_records(name))
 
 
 def study(function: Callable[[bool], list[Job]]) -> Callable[[bool], list[Job]]:

@@ -7,6 +7,7 @@ from ..jobs import Job, Variants, grid
 from .catalogue import study
 
 _PAPER_SGD: dict[str, Any] = {"optimizer": "sgd", "learning_rate": 1e-3, "schedule": "one_drop", "look_ahead": 0.01}
+_PAPER_SGD |= {"warmup": 0.0}
 DIGITS_ROWS: Variants = {
     **{name: {"recipe": name} for name in ("baseline", "dann", "mldg", "baseline_fconv", "dsfg_no_meta", "dsfg")},
     "dsfg, α = 50": {"recipe": "dsfg", "alpha": 50.0, "look_ahead": 0.01},
@@ -14,7 +15,7 @@ DIGITS_ROWS: Variants = {
 
 
 _PAPER_PHOTOS: dict[str, Any] = _PAPER_SGD | {"image_size": 224, "augmentation": "crop_flip"}
-_PAPER_PHOTOS |= {"weight_decay": 0.0, "warmup": 0.0, "group_learning_rate": None, "generator_learning_rate": None}
+_PAPER_PHOTOS |= {"weight_decay": 0.0, "group_learning_rate": None, "generator_learning_rate": None}
 
 
 def _on_photos(suffix: str = "", **network: Any) -> dict[str, dict[str, Any]]:

@@ -98,13 +98,20 @@ def metacnn_exact(paper: bool) -> list[Job]:
 
 @study
 def metacnn_table3(paper: bool) -> list[Job]:
-    """CIFAR-10 to its corruptions at severity 5. The reduced scale uses the stand-in corruptions."""
-    variants = {"plain": {"recipe": "erm_wide_resnet"}, "MetaCNN": {"recipe": "metacnn_wide_resnet"}}
+    """CIFAR-10 to its corruptions at severity 5. The reduced scale has stand-in corruptions, and a small network."""
+    rows: dict[str, dict[str, Any]]
+    if paper:
+        rows = {"plain": {"recipe": "erm_wide_resnet"}, "MetaCNN": {"recipe": "metacnn_wide_resnet"}}
+    else:
+        rows = {
+            "plain": {"recipe": "erm_small_cnn"},
+            "MetaCNN": {"recipe": "metacnn_small_cnn"},
+            "no addressing": {"recipe": "metacnn_small_cnn", "addressing": "none"},
+            # This blur changes the source's validation images by as much as the BoMF layer does.
+            "blur": {"recipe": "erm_small_cnn", "blur": 1.15},
+        }
     data, names = ("cifar10c", cifar.CIFAR10C) if paper else ("cifar10_corrupted", cifar.STAND_INS)
-    changes: dict[str, Any] = {} if paper else _STRIDE_4 | {"steps": 400, "schedule": "cosine"}
-    changes |= {} if paper else {"learning_rate": 1e-3, "atom_learning_rate": 0.01}
-    targets = [name for name in names if name.endswith("_5")]
-    jobs = grid(variants, data, source=cifar.SOURCE, targets=targets, seeds=(0, 1, 2) if paper else (0,), **changes)
+    jobs = grid(rows, data, source=cifar.SOURCE, targets=[name for name in names if name.endswith("_5")])
     return jobs if paper else [replace(job, n_scored=1000) for job in jobs]
 
 
