@@ -32,7 +32,7 @@ GRACE = 20  # seconds, of the budget, in which a stopped task may save
 
 KERNEL_TESTS = ["tests/bomf/test_triton.py", "tests/experiments/test_graphs.py"]
 OTHER_TESTS = ["tests/bomf/test_layer.py", "tests/dsfg", "tests/experiments/test_methods.py"]
-# The most informative first. A group is trained side by side, each run in a process of its own.
+# The most informative first. A study's runs are trained side by side, each in a process of its own.
 STUDIES = [
     ("reduced", "metacnn_full"),
     ("reduced", "dsfg_full"),

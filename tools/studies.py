@@ -71,9 +71,11 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=1, help="0 trains nothing, and only adds finished runs")
     parser.add_argument("--scale", choices=SCALES, default="reduced")
     options = parser.parse_args()
-    jobs = record(options.studies, options.scale)
-    try:
-        if jobs and options.workers:
-            sweep(jobs, OUT, device=options.device, workers=options.workers, progress=False)
-    finally:
-        record(options.studies, options.scale)
+    for study in options.studies:  # one at a time, since two studies may give one label to different runs
+        names = {job.name for job in get_study(study, options.scale)}
+        jobs = [job for job in record(options.studies, options.scale) if job.name in names]
+        try:
+            if jobs and options.workers:
+                sweep(jobs, OUT, device=options.device, workers=options.workers, progress=False)
+        finally:
+            record(options.studies, options.scale)

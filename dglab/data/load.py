@@ -67,9 +67,10 @@ def load_domains(
 
     Args:
         data: "bundled", "coloured_mnist", "drawings", "digits", "cifar10c", "cifar10_corrupted", "pacs" or "vlcs";
-            the toy problems "bars" and "marked_bars", which are always 8x8; the made problems "conflict",
-            "half_conflict", "no_conflict" and "woven_digits"; the path of a folder, a zip or a CSV manifest; or a
-            dict that gives each name a `Domain` or a pair `(images, labels)`. A folder called `pacs` is `./pacs`.
+            the toy problems "bars" and "marked_bars", which are always 8x8; the made problems "woven_digits" and
+            "conflict", which has weaker decoys as "conflict_0", "conflict_50" and "conflict_80"; the path of a folder,
+            a zip or a CSV manifest; or a dict that gives each name a `Domain` or a pair `(images, labels)`. A folder
+            called `pacs` is `./pacs`.
         size: by default 32, or 128 for "drawings".
         only: the domains to load; all by default.
         test_only: leave out the images that no model is scored on, and don't download them.

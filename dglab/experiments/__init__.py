@@ -2,7 +2,7 @@
 
 from . import methods as methods  # version 0.1's names
 from .devices import pick_device
-from .evaluation import accuracy, evaluate, group_names, group_weights, predict
+from .evaluation import accuracy, evaluate, group_accuracies, group_names, group_weights, predict
 from .named_recipes import RECIPES, get_recipe, register_recipe
 from .recipes import Recipe
 from .results import load_records, load_results
@@ -16,6 +16,7 @@ __all__ = [
     "accuracy",
     "evaluate",
     "get_recipe",
+    "group_accuracies",
     "group_names",
     "group_weights",
     "load_model",

@@ -40,6 +40,17 @@ def group_weights(model: GroupedNet, images: Tensor) -> Tensor:
     return predict(model.generator, images).mean(dim=2)
 
 
+@torch.no_grad()
+def group_accuracies(model: GroupedNet, domain: Domain) -> list[float]:
+    """Return the accuracy on `domain` with all the weight on one group, for each group in turn."""
+    accuracies = []
+    for weights in torch.eye(model.n_groups, device=next(model.parameters()).device):
+        with model.using(weights[None, :, None].expand(1, -1, model.n_filters)):
+            answers = predict(model.network, domain.images).argmax(dim=1)
+        accuracies.append(float((answers == domain.labels_for(model)).double().mean()))
+    return accuracies
+
+
 def group_names(model: GroupedNet) -> list[str]:
     """The shared group, then the source that each other group belongs to."""
     return ["shared", *(as_classifier(model).sources or (f"source {n}" for n in range(model.n_groups - 1)))]

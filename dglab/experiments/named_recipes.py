@@ -51,6 +51,10 @@ _BARS = Recipe(
     learning_rate=0.01,
     schedule="constant",
 )
+_CONFLICT_NETWORK = ConvNetSettings(channels=(4, 16, 32), pooled_size=2)
+_CONFLICT = replace(
+    _BASELINE, name="baseline_conflict", network=_CONFLICT_NETWORK, steps=200, image_size=16, n_validations=2
+)
 _ROBUST = Recipe(
     "robust",
     DigitNetSettings(front_end="edges"),  # edges don't change when the pixels are centred
@@ -173,6 +177,11 @@ for _recipe in (
     replace(_BASELINE, name="mldg", method=Mldg()),
     _BARS,
     replace(_BARS, name="baseline_bars", network=replace(_BARS_NETWORK, filter_groups=False), method=Baseline()),
+    _CONFLICT,
+    # Of 0.1, 1 and 10, this alpha did best on the sources' validation images.
+    replace(
+        _CONFLICT, name="dsfg_conflict", network=replace(_CONFLICT_NETWORK, filter_groups=True), method=Dsfg(alpha=1.0)
+    ),
     _ROBUST,
     _WIDE,
     replace(_WIDE, name="erm_wide_resnet", network=BackboneSettings("wide_resnet_16_4")),

@@ -47,7 +47,7 @@ def stress(
     Args:
         models: one model, or several by name. A model is a run, its folder, a shipped model's name or a network.
         data: by default, what the first model was trained on.
-        domain: the domain whose images are shifted. By default it is the models' first source, or else the first domain.
+        domain: the domain whose images are shifted. By default the models' first source, or else the first domain.
         shifts: some of the names in `dglab.data.SHIFTS`; by default all.
         strengths: from 0 (no change) to 1.
         n: the most images to score. The default is 300, or 50 if they have more than 64 pixels a side.

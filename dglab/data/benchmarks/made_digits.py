@@ -4,7 +4,8 @@ Digits in conflict are for DSFG. Each colour channel holds a digit. The label is
 channel, and the other two are decoys. The tints and the channels are those of the bars, so `orange` is the target.
 
 Woven digits are for BoMF. A digit's ink is a fine grating with the same mean brightness as the background. A blur
-wipes the grating out, but a few atoms can draw it. The targets add noise.
+wipes the grating out, but a few atoms can draw it. The targets add noise. That noise is grey, so that a model gains
+nothing by averaging the colour channels.
 """
 
 from dataclasses import replace
@@ -19,11 +20,11 @@ from ..domain import DIGIT_CLASSES, Domain, Domains, to_bytes
 from .bars import BARS
 from .bundled import mnist
 
-DECOYS = {"conflict": 1.0, "half_conflict": 0.5, "no_conflict": 0.0}  # each named data set's decoys
+DECOYS = {"conflict_0": 0.0, "conflict_50": 0.5, "conflict_80": 0.8, "conflict": 1.0}  # each named data set's decoys
 INK = 0.6  # the true digit's brightness, above the tint
 N_TRAIN, N_VALIDATION, N_TEST = 3000, 300, 1000  # of each domain in conflict
 
-WOVEN_NOISE = {"clean": 0.0, "noise_0.1": 0.1, "noise_0.2": 0.2, "noise_0.3": 0.3}  # each domain's deviation
+WOVEN_NOISE = {"clean": 0.0, "noise_0.05": 0.05, "noise_0.1": 0.1, "noise_0.15": 0.15}  # each domain's deviation
 AMPLITUDE = 0.25  # of the grating, around mid-grey
 FREQUENCIES = (0.25, 0.45)  # the lowest and the highest, in cycles a pixel
 
@@ -60,7 +61,7 @@ def woven_digits(names: list[str], size: int) -> Domains:
 
 
 def _noisy(name: str, test: Domain) -> Domain:
-    noise = torch.from_numpy(np.random.RandomState(1).standard_normal(test.images.shape)).float()
+    noise = torch.from_numpy(np.random.RandomState(1).standard_normal(test.images[:, :1].shape)).float()
     images = to_bytes(test.floats() + WOVEN_NOISE[name] * noise)
     return replace(test, name=name, images=images, note="Only clean has training images.")
 

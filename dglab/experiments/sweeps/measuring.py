@@ -23,7 +23,7 @@ from dglab.files import waiting_for, write_atomically
 from dglab.registry import NO_MODULE, import_modules
 
 from ..devices import pick_device
-from ..evaluation import evaluate, group_weights, in_brief
+from ..evaluation import evaluate, group_accuracies, group_weights, in_brief
 from ..folders import DifferentRun
 from ..recipes import Recipe
 from ..runs import check_registered
@@ -160,8 +160,10 @@ class Task:
             shifted = stress(model, domains, n=job.n_stressed, progress=self.progress)
             record["stress"] = shifted[["shift", "strength", "accuracy", "n"]].to_dict("list")
         if isinstance(model, GroupedNet) and job.target:
-            images = domains[job.target].scored_for(model).images
-            record["target_weights"] = _rounded(group_weights(model, images).mean(dim=0))
+            target = domains[job.target].scored_for(model)
+            record["target_weights"] = _rounded(group_weights(model, target.images).mean(dim=0))
+            sample = target.sample(1000 if recipe.image_size <= 64 else 100)
+            record["group_accuracies"] = group_accuracies(model, sample)
             record["source_weights"] = {step: _rounded(w) for step, w in run.snapshots("group_weights").items()}
         return record
 
