@@ -47,6 +47,16 @@ def test_evaluate(command):
     assert command("evaluate erm_classroom")[1].splitlines()[2].split()[2:4] == ["597", "test"]
 
 
+def test_stress(command):
+    line = "stress erm_classroom --data bundled --shift noise --shift colour --n 20"
+    table = dglab.stress("erm_classroom", "bundled", shifts=["noise", "colour"], n=20)
+    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(command(f"{line} --json")[1])), table)
+    heading, _, noise, colour = command(line)[1].splitlines()
+    assert heading.startswith("erm_classroom: accuracy (%) on 20 images of mnist")
+    assert noise.split()[1::4] == [f"{100 * accuracy:.0f}" for accuracy in table["accuracy"][:5]]
+    assert colour.startswith("colour")
+
+
 def test_evaluate_says_which_images_were_scored_and_where_it_is_worst():
     worst = {"per_class": {"cat": {"accuracy": 0.0, "n": 2}}, "worst_class": "cat"}
     rest = worst | {"interval": [0.1, 0.9], "balanced_accuracy": 0.4, "calibration_error": 0.2}

@@ -1,4 +1,4 @@
-"""What the first release offered and stored keeps working. `released/make.py` made the files."""
+"""What each release offered and stored keeps working. The two `make.py` under `released` made the files."""
 
 import json
 import runpy
@@ -14,12 +14,13 @@ from safetensors.torch import load_file
 
 import dglab
 from dglab import DglabError
-from dglab.experiments import predict
+from dglab.experiments import load_records, predict
 from dglab.experiments.sweeps import read_records
 from dglab.experiments.upgrades import is_former_form
 from dglab.moved import MOVED
 
 RELEASED = Path(__file__).parent / "released"
+SECOND = RELEASED / "second"
 MADE = runpy.run_path(RELEASED / "make.py")
 RUNS, SHORT = MADE["RUNS"], MADE["SHORT"]
 
@@ -30,8 +31,9 @@ def assert_same_weights(folder, expected):
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=0)
 
 
-def test_every_released_name_imports():
-    for name in json.loads((RELEASED / "names.json").read_text()):
+@pytest.mark.parametrize("folder", [RELEASED, SECOND], ids=["first", "second"])
+def test_every_released_name_imports(folder):
+    for name in json.loads((folder / "names.json").read_text()):
         resolve_name(name)
 
 
@@ -67,14 +69,34 @@ def test_the_call_that_began_a_released_run_resumes_it(capsys):
     assert dglab.train(**RUNS["metacnn"], **SHORT, out="run", overwrite=True).settings.recipe.network.centred
 
 
-@pytest.mark.parametrize("recipe", json.loads((RELEASED / "recipes.json").read_text()), ids=lambda r: r["name"])
-def test_every_released_recipe_is_known_for_the_former_form_of_todays(recipe, tmp_path):
-    record = json.loads((RELEASED / "unfinished/run.json").read_text())
+def test_a_run_that_the_second_release_began_without_a_warmup_ends_without_one(capsys):
+    shutil.copytree(SECOND / "unfinished", "run")
+    assert dglab.train(**RUNS["baseline"], **SHORT, out="run").settings.recipe.warmup == 0
+    assert "Resuming from step 3" in capsys.readouterr().out
+    assert_same_weights("run", SECOND / "finished")
+    assert dglab.train(**RUNS["baseline"], **SHORT, out="run", overwrite=True).settings.recipe.warmup == 0.1
+
+
+@pytest.mark.parametrize(
+    ("folder", "recipe"),
+    [
+        pytest.param(folder, recipe, id=f"{folder.name}-{recipe['name']}")
+        for folder in (RELEASED, SECOND)
+        for recipe in json.loads((folder / "recipes.json").read_text())
+    ],
+)
+def test_every_released_recipe_is_known_for_the_former_form_of_todays(folder, recipe, tmp_path):
+    record = json.loads((folder / "unfinished/run.json").read_text())
     record["settings"]["recipe"] = recipe
     (tmp_path / "run.json").write_text(json.dumps(record))
     run = dglab.load_run(tmp_path)
     assert is_former_form(run, replace(run.settings, recipe=dglab.get_recipe(recipe["name"])))
     assert not is_former_form(run, replace(run.settings, recipe=dglab.get_recipe(recipe["name"], steps=7)))
+
+
+def test_every_released_record_keeps_its_study_and_its_label():
+    for study, labels in json.loads((RELEASED / "labels.json").read_bytes()).items():
+        assert set(labels) <= {record["label"] for record in load_records(study)}, study
 
 
 @pytest.mark.parametrize("old", MOVED)

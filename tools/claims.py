@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from dglab.experiments import load_records
 from dglab.experiments.published import comparable, published_mean
-from dglab.experiments.results import recorded_studies
-from dglab.experiments.sweeps import paired_gain, tidy
-from dglab.experiments.sweeps.studies import predates
+from dglab.experiments.sweeps import current_records, paired_gain, tidy
 from dglab.experiments.verdicts import MAX_SHORTFALL, Gain, verdict
 
 
@@ -70,15 +67,10 @@ CLAIMS = [
 ]
 CONTROLS = {
     "Table 1's plain network, from MNIST": ("digits_controls", "erm"),
-    "RandConv, by its own protocol": ("digits_controls", "randconv"),
+    "RandConv, with its consistency loss": ("digits_controls", "randconv"),
     "Pro-RandConv": ("digits_controls", "pro_randconv"),
     "ResNet-18 on PACS, leaving one out": ("dsfg_table3", "baseline"),
 }
-
-
-def current_records(study: str) -> list[dict]:
-    """No record that predates the mended recipes has a say."""
-    return load_records(study) if study in recorded_studies() and not predates(study) else []
 
 
 @cache

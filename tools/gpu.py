@@ -37,7 +37,7 @@ STUDIES = [
     ("reduced", "metacnn_full"),
     ("reduced", "dsfg_full"),
     ("reduced", "digits_controls metacnn_table2 dsfg_table3 metacnn_table4 dsfg_table1"),
-    ("reduced", "metacnn_table5 metacnn_table6 metacnn_figure7 metacnn_table3 dsfg_table4 strokes"),
+    ("reduced", "metacnn_table5 metacnn_table6 metacnn_figure7 dsfg_table4 strokes"),
     *(("paper", name) for name in ("metacnn_exact", "readings", "metacnn_table5", "metacnn_table6", "dsfg_table1")),
     *(("paper", name) for name in ("metacnn_table4", "dsfg_table3", "dsfg_table2", "metacnn_table3")),
 ]

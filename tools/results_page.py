@@ -47,20 +47,6 @@ Claims that are pictures are redrawn in the lessons, on the bundled domains, and
 """
 
 
-def markdown(header: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
-
-
-def image_counts(targets: pd.DataFrame) -> str:
-    counts = {
-        row.domain: f"{row.n:,}" + (f" (of the published {row.published_n:,})" if pd.notna(row.published_n) else "")
-        for row in targets.itertuples()
-    }
-    if len(counts) > 1 and len(distinct := set(counts.values())) == 1:
-        return f"{distinct.pop()} for each target"
-    return ", ".join(f"{domain} {count}" for domain, count in counts.items())
-
-
 def opening() -> str:
     """The figures come from the records, but the words around them don't: read them again when the records change."""
     rows = on_targets("metacnn_table2")
@@ -86,11 +72,6 @@ def opening() -> str:
 Where a line is far from its star and yet inconclusive, our control is too weak for a verdict. A dot without a line is
 one seed, which bounds nothing.
 """
-
-
-def most_dead(records: list[dict]) -> str:
-    shares = [share for record in records for share in record.get("dead", {}).get("channels", {}).values()]
-    return f"{max(shares):.1%}" if shares else ""
 
 
 def controls_section() -> str:
@@ -150,38 +131,6 @@ def foundation_section() -> str:
         "From photos alone it loses to the class token, and can't be told from random atoms. All images are scored, with three\n"
         "seeds. Our copy of PACS has 128 pixels. The settings were chosen on `drawings`, starting from a prototype that was\n"
         f"scored on samples of PACS's targets.\n\n{PRETRAINING}\nThe papers published 83.4 (DSFG) and 57.2 (MetaCNN, from photos).\n"
-    )
-
-
-def study_section(study: str) -> str:
-    records, n_jobs = current_records(study), len(get_study(study))
-    rows, targets = tidy(records), on_targets(study).drop_duplicates("domain")
-    labels = list(rows["label"].unique())
-    table = as_grid(summarise(rows)) if len(targets) else pd.DataFrame(index=labels)
-    scored = [[domain] for domain in targets["domain"]] + [targets["domain"]]
-    of_label = {label: [record for record in records if record["label"] == label] for label in labels}
-    if any("dead" in record for record in records):
-        validation = 100 * rows.groupby("label")["validation"].mean()
-        extra = {
-            "source validation": validation.map("{:.1f}".format),
-            "most dead": {k: most_dead(v) for k, v in of_label.items()},
-        }
-    else:
-        extra = {}
-    lines = [[label, *cells, *(column[label] for column in extra.values())] for label, cells in table.iterrows()]
-    for label in (
-        label for label in PUBLISHED.get(study, ()) if label in labels and comparable(study, targets["domain"])
-    ):
-        figures = [f"*{published_mean(study, label, domains):.1f}*" for domains in scored[: table.shape[1]]]
-        lines.append([f"*published: {label}*", *figures, *[""] * len(extra)])
-    hardware = sorted({name.split(",")[0].replace("cpu", "CPU") for name in rows["hardware"]})
-    done = f"{n_jobs} runs" if len(records) == n_jobs else f"**Unfinished: {len(records)} of {n_jobs} runs**"
-    seeds = " or ".join(map(str, sorted(set(rows.groupby("label")["seed"].nunique()))))
-    counts = f"Images scored: {image_counts(targets)}.\n" if len(targets) else ""
-    counts += "These scores [owe most to pretraining](#on-a-foundation-model).\n" * study.startswith("bag_")
-    return (
-        f"### `{study}`\n\n{inspect.getdoc(STUDIES[study])}\n\n{markdown(['', *table.columns, *extra], lines)}\n"
-        f"{done} of up to {rows['steps'].max():,} steps, {seeds} seed{'s' * (seeds != '1')}, on {' and '.join(hardware)}.\n{counts}"
     )
 
 

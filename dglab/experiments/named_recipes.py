@@ -17,7 +17,7 @@ _METACNN = Recipe(
     "metacnn", TABLE_1, steps=1500, learning_rate=3e-4, atom_learning_rate=1e-2, schedule="cosine", warmup=0.1
 )
 _ERM = replace(_METACNN, name="erm", network=TABLE_1.plain())
-_RANDCONV = Recipe(  # by its authors' protocol
+_RANDCONV = Recipe(  # with its authors' loss, network and optimizer
     "randconv",
     TABLE_1.plain(),
     ERM(consistency=10.0),

@@ -30,8 +30,8 @@ def is_former_form(run: Run, wanted: RunSettings) -> bool:
     name, version = wanted.recipe.name, run.environment.get("dglab")
     if version == "0.1.0" and name in RECIPES:
         former = _ADDED | FORMER_VALUES.get(name, {})
-    elif version == "0.2.0" and name in _NO_WARMUP:
-        former = {"warmup": 0.0}
+    elif version == "0.2.0" and name in RECIPES:
+        former = {"warmup": 0.0} if name in _NO_WARMUP else {}
     else:
         return False
     stored, asked, today = flat(asdict(run.settings)), flat(asdict(wanted)), flat(asdict(RECIPES[name]))

@@ -3,6 +3,7 @@
 from .base import Explorer
 from .coding import atom_by_atom, ista_stepper
 from .concepts import concept_atlas
+from .conflict import conflict_dial
 from .drawing import draw_a_digit
 from .live import LiveCurve
 from .meta import gradient_sizes, look_ahead_surface, weights_over_training
@@ -34,6 +35,7 @@ __all__ = [
     "audit_view",
     "composition",
     "concept_atlas",
+    "conflict_dial",
     "domain_gallery",
     "draw_a_digit",
     "embedding",

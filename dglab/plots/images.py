@@ -47,7 +47,7 @@ def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = 
     pictures = pictures.repeat_interleave(zoom, dim=2).repeat_interleave(zoom, dim=3)
     cells = F.pad(pictures, (1, 1, 1, 1, 0, 0, 0, n_rows * n_columns - len(pictures)), value=gap)
     sheet = cells.unflatten(0, (n_rows, n_columns)).permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1)
-    axes.imshow((255 * sheet).byte(), extent=(-0.5, n_columns - 0.5, n_rows - 0.5, -0.5))
+    axes.imshow((255 * sheet).byte().numpy(), extent=(-0.5, n_columns - 0.5, n_rows - 0.5, -0.5))
     axes.set_anchor("NW")
     axes.set_axis_off()
     for row, label in enumerate(rows):
@@ -56,7 +56,7 @@ def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = 
 
 def draw_image(axes: Axes, image: Tensor) -> None:
     """Draw one image (channel, height, width), with pixel (row, column) at x = column, y = row."""
-    axes.imshow((255 * as_pictures(image[None])[0]).byte().permute(1, 2, 0))
+    axes.imshow((255 * as_pictures(image[None])[0]).byte().permute(1, 2, 0).numpy())
     axes.set_axis_off()
 
 

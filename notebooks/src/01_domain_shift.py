@@ -345,32 +345,19 @@ def change_contrast(images, factor):
 dglab.check(change_contrast)
 
 # %% [markdown]
-# Sliders give a feeling; a sweep gives a measurement. Below, each shift goes from nothing to a strong setting at
-# which you could still read most of the digits.
+# Sliders give a feeling; a *stress test* gives a measurement. Below, each shift grows from nothing, at strength 0, to
+# its strongest setting, at 1. The images above each curve show what the model sees. Click a panel to see it alone.
+#
+# **Predict.** Which will cost more: noise in which you can hardly see the digit, or a clean negative?
 
 # %%
-strongest = {"rotation": 45, "zoom": 1.6, "blur": 2.0, "neighbours": 1.0, "contrast": -1.0, "noise": 0.5}
-sample = mnist.test.first(500)
-
-
-def partway(name, amount):
-    """The shift `name`, `amount` (0 to 1) of the way from no change to its strongest setting."""
-    none = getattr(Shift(), name)
-    return Shift(**{name: none + amount * (strongest[name] - none)})
-
-
-plots.image_rows({name: partway(name, 1)(sample.floats()[:12]) for name in strongest}, "Each shift at its strongest")
-
-# %%
-amounts = [0, 0.2, 0.4, 0.5, 0.6, 0.8, 1]
-sweeps = {name: [score(model, partway(name, a)(sample.floats()), sample.labels) for a in amounts] for name in strongest}
-plots.curves(sweeps, amounts, xlabel="strength", ylabel="accuracy (%)", title="One shift at a time", ylim=(0, 100))
+explorers.shift_curves({"the model": model}, mnist)
 
 # %% [markdown]
-# How much a shift hurts the model has little to do with how much it bothers you. The negative of a digit holds
-# exactly the same information as the digit, yet it costs more than half of the accuracy. In MNIST "bright" always
-# means "ink", so the model had no reason to learn anything else. (At strength 0.5 the contrast is zero, and no model
-# could read the plain grey image. Compare the points beside it: faint digits are read, and faint negatives are not.)
+# How much a shift hurts the model has little to do with how much it bothers you. The negative of a digit, at the right
+# end of `polarity`, holds exactly the same information as the digit, yet it costs more than half of the accuracy. In
+# MNIST "bright" always means "ink", so the model had no reason to learn anything else. For any run of your own,
+# `dglab.stress` returns these curves as a table.
 #
 # ## Undoing a shift
 #
@@ -477,7 +464,8 @@ def random_colours(images):
     return painter.repaint(images, torch.rand(len(images), 3), torch.rand(len(images), 3))
 
 
-plots.image_rows({"as they are": sample.floats()[:12], "repainted": random_colours(sample.floats()[:12])})
+sample = mnist.test.first(12)
+plots.image_rows({"as they are": sample.floats(), "repainted": random_colours(sample.floats())})
 
 # %% [markdown]
 # That needs to know which pixels are ink, so it works only on a source as clean as MNIST. **RandConv** ([Xu et al.,

@@ -7,7 +7,8 @@
 #
 # - derive ISTA, the algorithm with which BoMF chooses atoms;
 # - choose its step and its threshold, and prove that it then goes downhill;
-# - build addressing and the least-squares fit that must follow it, and rebuild real digits with them.
+# - build addressing and the least-squares fit that must follow it, and rebuild real digits with them;
+# - work out how much noise a few atoms keep.
 #
 # **You need** matrix products, gradients, and what an eigenvalue is. From lesson 2: a *patch* is a flattened 9×9
 # window of an image, and a BoMF layer rebuilds each patch from a few unit-length *atoms*. Equation numbers are those
@@ -533,36 +534,76 @@ plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's ow
 explorers.atom_by_atom(layer, domains)
 
 
-# %%
-def error_left(**settings):
-    steps = layer.variant(**settings).steps(images)
-    return 100 * steps.residual.square().sum() / steps.patches.square().sum()
-
-
-counts = [1, 5, 20, 100, 300]
-errors = {"ISTA": [error_left(n_iterations=n) for n in counts], "OMP": [error_left(addressing="omp")] * len(counts)}
-plots.curves(
-    errors,
-    counts,
-    xlabel="ISTA iterations",
-    ylabel="energy left (%)",
-    title="Four atoms, after Eq. 2",
-    xscale="log",
-    ylim=(0, None),
-)
-
 # %% [markdown]
 # ISTA's first iteration simply takes the four atoms most like the patch, and those are much like each other, up to
-# their signs. With a step as short as $1 / L$, five iterations hardly change that choice; it takes hundreds. OMP looks
-# at what is still *missing*, so its atoms complement each other, and it leaves less error. dglab's default is ISTA
-# because it is the paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the
-# other.
+# their signs. With a step as short as $1 / L$, five iterations hardly change that choice. OMP looks at what is still
+# *missing*, so its atoms complement each other, and it leaves less error. dglab's default is ISTA because it is the
+# paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the other.
+#
+# ## How much noise do four atoms keep?
+#
+# So far we have counted what composition loses as an error. But losing something can be the purpose. Add noise $n$ to
+# a patch with $d = 243$ values. Each value of $n$ is drawn on its own, with mean 0 and variance $\sigma^2$. So the
+# noise has a mean energy (squared length) of $d \sigma^2$.
+#
+# First hold the support fixed, with $k$ atoms. Composition is then linear, so it projects the patch and the noise
+# separately. Choose $k$ unit vectors $u_1, \dots, u_k$, at right angles to each other, that span the same space as
+# the atoms. The projected noise is $\hat n = \sum_i (n \cdot u_i)\, u_i$. Each $n \cdot u_i$ is a weighted sum of
+# independent values, so its variance is $\sigma^2 \lVert u_i \rVert^2 = \sigma^2$. Add the $k$ directions:
+#
+# $$\frac{\text{energy of the noise that is kept}}{\text{energy of the noise}} = \frac{k \sigma^2}{d \sigma^2}
+# = \frac{k}{d} .$$
+#
+# Four atoms keep $4 / 243$, or 1.6%, of the noise. It doesn't matter which four. They keep most of the *patch*, because
+# we chose them to fit it.
+#
+# **Predict.** We add noise with as much energy as the patch itself. Which will be closest to the clean patch: its
+# composition from 1 atom, from a few, or from all 100?
+
+# %%
+noises = torch.randn(500, 243, generator=torch.Generator().manual_seed(1)) * raw_patch.norm() / 243**0.5
+noisy = (raw_patch + noises).view(-1, 3, 9, 9)
+layers = {f"{k} of 100 atoms": layer.variant(addressing="omp", n_active=k) for k in (1, 4, 16)}
+layers["all 100 atoms"] = layer.variant(addressing="none")
+
+rows = {"clean": raw_patch.view(1, 3, 9, 9).expand(12, -1, -1, -1), "with noise": noisy}
+for name, variant in layers.items():
+    rows[name] = variant(noisy)
+    error = (rows[name].flatten(1) - raw_patch).square().sum() / noises.square().sum()
+    print(f"{name:16} leave an error of {error:5.1%} of the noise's energy")
+plots.image_rows({name: (row[:12] + 1) / 2 for name, row in rows.items()}, "One patch, under twelve draws of noise")
+
+# %% [markdown]
+# One atom can't draw the corner, so it loses the patch. All 100 atoms draw the corner, and much of the noise too. A few
+# atoms do best: they remove over 80% of the error that the noise brought. (All 100 keep less than 100 / 243 of the
+# noise. They are nearly grey and they overlap, so they span fewer than 100 directions.)
+#
+# The formula assumed a fixed support. The layer chooses its support *after* the noise is added, so it prefers atoms
+# that happen to fit the noise. The next cell measures both cases.
+
+# %%
+counts = [1, 2, 4, 8, 16]
+kept = {"k / d": [100 * k / 243 for k in counts], "a fixed support": [], "chosen to fit the noise": []}
+for k in counts:
+    omp = layer.variant(addressing="omp", n_active=k)
+    chosen = atoms[omp.steps(raw_patch.view(1, 3, 9, 9)).support[0]]  # the clean patch's atoms
+    projected = noises @ torch.linalg.pinv(chosen) @ chosen
+    kept["a fixed support"].append(100 * projected.square().sum() / noises.square().sum())
+    composed = omp(noises.view(-1, 3, 9, 9)).detach()
+    kept["chosen to fit the noise"].append(100 * composed.square().sum() / noises.square().sum())
+plots.curves(kept, counts, xlabel="atoms per patch, k", ylabel="noise kept (%)", title="Pure noise", ylim=(0, None))
+
+# %% [markdown]
+# With a fixed support, the measurement lies on the formula. Choosing the atoms to fit the noise keeps a few times as
+# much, and that is still a small share. This is the reason to expect BoMF to help under noise. Lesson 4 tests that in
+# a network.
 #
 # ## What you learned
 #
 # - ISTA alternates a gradient step on the error with a soft threshold, which makes exact zeros.
 # - The step must respect the Gram matrix's top eigenvalue, and that grows as atoms are learned.
 # - The threshold sets the support's size. It also shrinks the weights, so least squares refits them.
+# - A fixed support of $k$ atoms keeps the share $k / d$ of the noise in a patch of $d$ values.
 #
 # **Where this fails.** With similar atoms ISTA is slow, and a few iterations choose a redundant support. And the
 # support jumps: a tiny change in a patch can swap an atom.
@@ -572,7 +613,7 @@ plots.curves(
 # 1. Address the dark-on-light patch $-p$, and then the brighter patch $p + 0.5$. Why does only one keep $p$'s support?
 #    Is either turned back into $p$?
 # 2. Only four atoms are active at a time. Could a step longer than $1 / L$ be safe for them?
-# 3. Is a smaller error *better* here? The layer's purpose is to lose something. Lesson 4 measures what it loses.
+# 3. Suppose that the noise were made of random strokes, and not of random pixels. Would $k / d$ still hold?
 #
 # **Reading**
 #

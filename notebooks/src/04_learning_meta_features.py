@@ -7,7 +7,7 @@
 #
 # - learn atoms by gradient descent, find the dead ones, and revive them;
 # - build a BoMF module and train it in a CNN, and make that CNN collapse by dropping one `detach`;
-# - test MetaCNN against a fair control, and say what the test shows.
+# - say under which shifts BoMF helps and why, and test it against a fair control.
 #
 # **You need** a PyTorch training loop, and `detach`. From lessons 2 and 3: a BoMF layer cuts its input into *patches*,
 # chooses a few *atoms* for each (its *support*; the choosing is *addressing*, by ISTA or OMP), fits their weights
@@ -25,8 +25,9 @@ import dglab
 from dglab import explorers, plots
 from dglab.bomf import Windows
 from dglab.course import scaled, yours_or_ours
-from dglab.experiments import load_records
-from dglab.experiments.sweeps import tidy
+from dglab.data import Shift
+from dglab.experiments import accuracy
+from dglab.experiments.sweeps import current_records, tidy
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -195,29 +196,11 @@ results = {"No bias": greedy, "Usage bias": learn_atoms(biased_rule())}
 plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in results.items()}, WINDOW)
 
 # %% [markdown]
-# ### Why 4, and why 0.25?
-#
-# The paper gives neither number, so we owe you a reason for ours. A dead atom is still a random direction in 243
-# dimensions. Its correlation with a patch of unit length is about $1 / \sqrt{243} = 0.06$, and on its luckiest patch
-# three times that. The patch's winner has about 0.9. So a dead atom needs a factor of roughly $0.9 / 0.18 = 5$ to win
-# anything at all, which is $1 + 4$.
-#
-# The other number says whom to help. Common strokes *should* be used more than rare ones. If we helped every atom that
-# has less than an even share, we would keep handing patches to atoms that fit them worse.
-#
-# **Predict.** Which settings will leave atoms dead? Which will leave the most error?
-
-# %%
-unit_patches = F.normalize(patches, dim=1)
-for strength, rare in ((0, 0.25), (1, 0.25), (4, 0.25), (16, 0.25), (4, 1.0), (16, 1.0)):
-    atoms = learn_atoms(biased_rule(strength, rare))
-    left = 1 - (unit_patches @ atoms.T).square().amax(dim=1).mean()
-    print(f"strength {strength:2}, help under {rare:4}: {n_dead(atoms):2} dead, and {left:.1%} of the energy is left")
-
-# %% [markdown]
-# A strength of 1 revives few atoms. At 4 nearly all are alive, and the fit is much better for it. More help buys no
-# better fit, and a strong boost for every atom under an even share makes it worse. At a strength of 4 the cut-off
-# hardly matters, so 0.25 is caution and no more.
+# The paper gives no numbers for the bias, so here is the reason for our 4. A dead atom is still a random direction in
+# 243 dimensions. Its correlation with a patch of unit length is about $1 / \sqrt{243} = 0.06$, and on its luckiest
+# patch three times that. The patch's winner has about 0.9. So a dead atom needs a factor of roughly $0.9 / 0.18 = 5$ to
+# win anything at all, which is $1 + 4$. The help ends at $u = 0.25$ because common strokes *should* be used more than
+# rare ones.
 #
 # ## Inside a CNN
 
@@ -438,8 +421,8 @@ class TinyMetaCNN(nn.Module):
         return self.run(images)[0]
 
 
-def train_metacnn(reconstruction, n_steps):
-    """A trained network, and the size of its first convolution's features at each step."""
+def train_metacnn(source, reconstruction, n_steps):
+    """Return a trained network, and the size of its first convolution's features at each step."""
     torch.manual_seed(0)
     model, sizes = TinyMetaCNN(), []
     groups = [
@@ -448,11 +431,11 @@ def train_metacnn(reconstruction, n_steps):
     ]
     optimizer = torch.optim.Adam(groups)
     for step in range(n_steps):
-        batch = torch.randint(len(mnist.train), (32,))
-        logits, layers = model.run(mnist.train.images[batch] / 255)
+        batch = torch.randint(len(source.train), (32,))
+        logits, layers = model.run(source.train.images[batch] / 255)
         alpha_1, alpha_2 = built.loss_weights(120 * step // n_steps, 120)  # as if in the paper's 120 epochs
         error = reconstruction(*layers[0]) + reconstruction(*layers[1])
-        loss = alpha_1 * error + alpha_2 * F.cross_entropy(logits, mnist.train.labels[batch])
+        loss = alpha_1 * error + alpha_2 * F.cross_entropy(logits, source.train.labels[batch])
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -462,7 +445,8 @@ def train_metacnn(reconstruction, n_steps):
     return model.eval(), sizes
 
 
-yours, sizes = train_metacnn(built.reconstruction_loss, scaled(400))
+STEPS = scaled(400)
+yours, sizes = train_metacnn(mnist, built.reconstruction_loss, STEPS)
 explorers.error_browser(yours, domains, n=300)
 
 # %% [markdown]
@@ -482,9 +466,9 @@ def leaky_loss(codes, atoms, patches):
     return (codes.detach() @ atoms - patches).square().sum(dim=1).mean()  # to mend it, detach the patches
 
 
-leaky, leaky_sizes = train_metacnn(leaky_loss, scaled(400))
+leaky, leaky_sizes = train_metacnn(mnist, leaky_loss, STEPS)
 for name, model in (("with the detach", yours), ("without it", leaky)):
-    print(f"{name}: {dglab.evaluate(model, domains)['mnist']['accuracy']:.0%} on mnist")
+    print(f"{name}: {accuracy(model, mnist.test):.0%} on mnist")
 lines = {"with the detach": sizes, "without it": leaky_sizes}
 plots.curves(
     lines, xlabel="step", ylabel="mean size of a feature", title="The first convolution's output", yscale="log"
@@ -499,6 +483,129 @@ plots.curves(
 # Whenever a network makes its own targets, look for this way out. Mend `leaky_loss`, run the cell again, and the two
 # curves will be one.
 #
+# ## Where your layer helps
+#
+# To credit a gain to BoMF, we need a **matched control**: the same network without those layers, trained on the same
+# images for as many steps. Here it is. (You will need its `blur` soon.)
+
+
+# %%
+class PlainCNN(TinyMetaCNN):
+    def __init__(self, blur):
+        super().__init__()
+        del self.bomf1, self.bomf2
+        self.blur = Shift(blur=blur)
+
+    def forward(self, images):
+        return self.rest(self.conv1(2 * self.blur(images) - 1))
+
+
+def train_plain(source, blur=0.0):
+    torch.manual_seed(0)
+    model = PlainCNN(blur)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.002)
+    for _ in range(STEPS):
+        batch = torch.randint(len(source.train), (32,))
+        loss = F.cross_entropy(model(source.train.images[batch] / 255), source.train.labels[batch])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    return model.eval()
+
+
+# %% [markdown]
+# Both networks see only clean digits in training. We test them under six shifts: *noise*, *salt and pepper* (random
+# values turn black or white), low *contrast*, *colour* (the digit turns red), *polarity* (dark and light change
+# places) and *rotation*.
+#
+# **Predict.** The layer can pass on only what a few of its atoms can draw, and its atoms are grey strokes. For each of
+# the six shifts, write down whether the network with atoms will be better than the plain one, equal, or worse.
+
+# %%
+models = {"plain": train_plain(mnist), "with atoms": yours}
+six = ["noise", "salt and pepper", "contrast", "colour", "polarity", "rotation"]
+explorers.shift_curves(models, mnist, shifts=six)
+
+# %% [markdown]
+# Your layer wins under noise and under salt and pepper. At full strength it is 10 points or more ahead of the plain
+# network, although neither network saw any noise in training. It loses under colour. Both networks fail under
+# polarity and under a large rotation.
+#
+# ### The reason
+#
+# Composition projects each patch onto four atoms. Lesson 3 showed what that does to noise. Noise is spread evenly over
+# all 243 directions of a patch, so the four chosen directions hold only a few percent of it. A stroke lies almost
+# wholly inside them. Look at what your first layer hands to the convolution.
+
+# %%
+rows = {}
+for name, shift in {"noise": Shift(noise=0.75), "colour": Shift(redness=1), "polarity": Shift(negative=1)}.items():
+    shifted = shift(mnist.test.floats()[:12])
+    rebuilt, _, _ = yours.bomf1(2 * shifted - 1)
+    rows[name] = shifted
+    rows[f"{name}, rebuilt"] = (rebuilt + 1) / 2
+plots.image_rows(rows, "The input of the first layer, and its output")
+
+# %% [markdown]
+# ### Where the reason runs out
+#
+# The layer removes whatever its atoms can't draw, and it keeps whatever they can draw.
+#
+# - **Noise** lies outside the atoms, and the digit lies inside. The layer removes the noise and keeps the digit.
+# - **A red digit** lies mostly outside the grey atoms. The layer keeps only its grey part, which is a faint digit.
+# - **A negative** lies inside the atoms. Addressing goes by the *magnitude* of correlations, and composition is linear,
+#   so $\text{BoMF}(-x) = -\text{BoMF}(x)$ for any atoms. The layer passes the shift on. It does the same with a change
+#   of contrast, and with a rotated stroke, which is still a stroke.
+#
+# ## The control that the paper lacks
+#
+# The rebuilt digits above look smooth. A Gaussian blur also smooths, and it has no atoms, no ISTA and no extra loss.
+# The paper doesn't test it. We put a blur in front of the plain network, both in training and in the test.
+#
+# **Predict.** How much of your layer's gain under noise will the blur get: none, about half, or all of it?
+
+# %%
+models["plain, behind a blur"] = train_plain(mnist, blur=1.5)
+explorers.shift_curves(models, mnist, shifts=["noise", "salt and pepper"])
+
+# %% [markdown]
+# The blur gets all of the gain, or nearly all. So the gain is real, but these digits give us no reason to pay for
+# BoMF. Before you credit a mechanism, try the simplest thing that could have the same effect.
+#
+# A blur works here because strokes are coarse and most of the noise is fine. The blur keeps the coarse directions of
+# *every* patch. Your layer chooses its four directions anew for *each* patch. That should matter when the signal is as
+# fine as the noise.
+#
+# ## A problem that only sparsity solves
+#
+# We built the **woven digits** for this purpose. Each digit's ink is a fine grating at a random angle. On average the
+# ink is as bright as the background. All gratings together need many directions, but one grating needs only a few.
+
+# %%
+woven = dglab.load_domains("woven_digits", only=["clean", "noise_0.1"])
+clean = woven["clean"].test.floats()[:12]
+rows = {"clean": clean, "blurred": Shift(blur=1.0)(clean), "with noise": woven["noise_0.1"].floats()[:12]}
+plots.image_rows(rows, "Woven digits")
+
+# %% [markdown]
+# **Predict.** We train on the clean woven digits, and test with noise. Rank the plain network, a weak blur, a stronger
+# blur, and the network with atoms.
+
+# %%
+on_woven = {"plain": train_plain(woven["clean"])}
+on_woven["with atoms"], _ = train_metacnn(woven["clean"], built.reconstruction_loss, STEPS)
+for blur in (0.5, 1.0):
+    on_woven[f"blur {blur}"] = train_plain(woven["clean"], blur)
+tests = {name: domain.test.first(1000) for name, domain in woven.items()}
+scores = {name: dglab.evaluate(model, tests, progress=False) for name, model in on_woven.items()}
+plots.accuracy_bars(scores, "Trained on the clean woven digits")
+
+# %% [markdown]
+# The network with atoms pays a few points on the clean digits, and it is clearly the best under noise. No blur helps
+# here, because a blur weakens the grating as much as it weakens the noise. Remember that we built this problem for the
+# layer. It shows what sparsity *can* do, and not how often real images need it. dglab's results page has both
+# comparisons with the library's layer, three seeds and more controls.
+#
 # ## The library's layer
 #
 # `dglab.BoMF` is your module with lesson 3's ISTA, and a fast kernel. The paper's network is slow on a laptop even so.
@@ -506,7 +613,7 @@ plots.curves(
 # window that moves four channels at a time.
 
 # %%
-run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(600), watch=explorers.LiveCurve())
+run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(250), watch=explorers.LiveCurve())
 
 # %% [markdown]
 # The **atlas** shows what it learned. An atom's sign is arbitrary, so dark on light means nothing there.
@@ -547,70 +654,37 @@ plots.dictionaries({title: dglab.load_model(name).features.bomf1.atoms for title
 # **Figure 8** holds the paper's central claim: composition strips an unseen domain of its style, and leaves
 # something close to MNIST. (It uses MNIST-M and SVHN, and we use our stand-ins for them.)
 #
-# **Predict.** Which will go: colour, background texture, neighbouring digits, dark-on-light polarity?
-
-# %%
-rows = {}
-for name in ("blended", "printed"):
-    rows[name] = domains[name].test.floats()[:12]
-    rows[f"{name}, composed"] = centre.undo(layer(centre(rows[name])))
-plots.image_rows(rows | {"mnist": mnist.test.floats()[:12]}, "Figure 8, redrawn")
-
-# %% [markdown]
-# Colour goes, and where only colour set the digit apart, the digit goes with it. But the backgrounds stay bright, the
-# neighbours stay, and dark digits stay dark. These don't look like MNIST. The residual shows what was removed (its
-# share is small, since the black background counts as energy too): see whether any setting of the explorer takes away
-# the style and leaves the digit.
+# **Predict.** Use the rule from your own layer. Which of these will go: colour, background texture, neighbouring
+# digits, dark-on-light polarity? Then look for a setting that takes away the style and leaves the digit.
 
 # %%
 explorers.composition(shipped, domains)
 
 # %% [markdown]
-# The layer has no way to prefer one polarity. Addressing goes by the *magnitude* of correlations, and composition is
-# linear. So whatever atoms draw a bright stroke can draw a dark one, with their weights negated. With centred pixels,
-# $-x$ is the image's negative, and $x / 4$ a faint copy. The layer passes both changes on, whatever the training.
-
-# %%
-images = centre(domains["printed"].test.floats()[:8])
-print("BoMF(-x)    == -BoMF(x):   ", torch.allclose(layer(-images), -layer(images), atol=1e-5))
-print("BoMF(x / 4) == BoMF(x) / 4:", torch.allclose(layer(images / 4), layer(images) / 4, atol=1e-5))
-
-# %% [markdown]
-# ## Does it generalize better?
+# The layer removes colour. If a digit differs from its background only in colour, the digit disappears too. The
+# backgrounds stay bright, the neighbours stay, and dark digits stay dark, because grey strokes can draw all of those.
+# The outputs don't look like MNIST.
 #
-# The paper reports a mean accuracy of 78.8% on its four targets, against 49.3% for the plain network. To credit a
-# gain to BoMF, we need a **matched control**: the same network without those layers, with the same data, steps *and
-# augmentation*. We compare both without augmentation and with RandConv, lesson 1's random filtering of the training
-# images.
+# ## The paper's benchmark
 #
-# **Predict.** Rank the four models on the targets.
-
-# %%
-scores = {}
-for augmentation in ("none", "randconv"):
-    for name, recipe in (("plain", "erm_classroom"), ("MetaCNN", "metacnn_classroom")):
-        trained = dglab.train(recipe, domains, source="mnist", augmentation=augmentation, steps=scaled(600))
-        scores[f"{name}, {augmentation}"] = dglab.evaluate(trained, domains)
-plots.accuracy_bars(scores, "One seed, short runs")
-
-# %% [markdown]
-# One short run proves little. dglab ships the same comparison with Table 1's widths, 1,500 steps and three seeds,
-# scored on real benchmarks: SVHN (house numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from
-# envelopes). There MetaCNN addresses by OMP, and its second window still moves four channels at a time. Compare lines
-# that have the same augmentation.
+# The paper trains on MNIST, and tests on SVHN (house numbers), MNIST-M (MNIST blended into photographs) and USPS
+# (handwriting from envelopes). dglab ships that comparison with Table 1's widths, 1,500 steps and three seeds. There
+# MetaCNN addresses by OMP, and its second window moves four channels at a time. Each network is trained without
+# augmentation, and with RandConv, lesson 1's random filtering of the training images.
+#
+# **Predict.** These targets differ from MNIST in colour, polarity, size and clutter. Will BoMF help?
 
 # %%
 labels = ["plain, none", "MetaCNN, none", "plain, randconv", "MetaCNN, randconv"]
-rows = tidy(load_records("metacnn_table2")).query("role == 'target' and label in @labels")
+rows = tidy(current_records("metacnn_table2")).query("role == 'target' and label in @labels")
 table = rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False).droplevel("seed").loc[labels]
 plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scored on the real benchmarks")
 
 # %% [markdown]
-# On these three targets, the paper's plain network has a mean of 52.5%, and its MetaCNN 81.5%.
-#
-# **What we find.** The atoms come out as the paper shows them, and our plain network is close to the published one. The
-# gain does not appear. At equal augmentation, the classroom MetaCNN trails the plain network clearly. The wider one,
-# with OMP and longer training, is level with it or a few points behind. What does raise the score is the augmentation.
+# On these three targets, the paper's plain network has a mean of 52.5%, and its MetaCNN 81.5%. Our plain network is
+# close to the published one, but the gain does not appear. At equal augmentation, MetaCNN is level with the plain
+# network, or a few points behind it. Only the augmentation raises the score. That agrees with the curves of your own
+# layer, since these targets hardly differ from MNIST in noise.
 #
 # This doesn't show that the paper is wrong. We found no code for it, and could not obtain its supplement. We had to
 # choose details that it leaves open, and our runs are far shorter than its 37,500 steps. It does show that the method
@@ -621,7 +695,8 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 # - Atoms are learned by turns: code with the atoms fixed, then step the atoms with the code fixed.
 # - Only chosen atoms learn, so some die, unless a usage bias feeds them.
 # - Sparsity is what makes atoms look like parts.
-# - A convincing picture is not evidence of a gain. A matched control is.
+# - BoMF helps when the shift lies outside its atoms and the signal lies inside them. Noise is such a shift.
+# - On ordinary digits a blur helps about as much. Sparsity wins when the signal is fine but simple.
 #
 # **Where this fails.** BoMF can't undo a change of polarity or contrast, nor remove clutter that is made of strokes.
 # And it drops colour even where colour is what sets the digit apart from its background.

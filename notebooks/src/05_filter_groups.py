@@ -18,13 +18,14 @@
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from sklearn.manifold import TSNE
 from torch import nn
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled, yours_or_ours
-from dglab.models import ConvNetSettings, input_of
+from dglab.course import yours_or_ours
+from dglab.data import digits_in_conflict
+from dglab.experiments import group_accuracies, group_names, group_weights
+from dglab.models import ConvNetSettings
 
 torch.manual_seed(0)
 bars = dglab.load_domains("bars")
@@ -488,26 +489,82 @@ plots.seed_spread(pd.DataFrame(results), "Bars, five seeds each", xlabel="accura
 
 # %% [markdown]
 # Groups win, and only together with the generator. But look at the plain networks. Even four filters beat the 75% vote
-# on the sources, and sixteen master them, since these filters have biases, and a bias and a ReLU can switch it on for
-# one tint and off for the others. Given enough filters, a network can do its own routing. Keep that in mind as we turn
-# to digits.
+# on the sources, and sixteen master them, since these filters have biases. A bias and a ReLU can switch a filter on for
+# one tint and off for the others. Given enough filters, a network can do its own *routing*: it picks the right filters
+# for each image without a generator.
 #
-# ## Digits
+# ## Digits in conflict
 #
-# We leave `blended` out, and train on the other three. The network has three convolutions, and the first is an
-# F-Conv with 16 filters in each group.
+# The bars have only 8×8 pixels and two classes. Does the mechanism survive in a deeper network, on real handwriting?
+# We built a second problem to find out. It has the bars' rule and the bars' tints, but each colour channel holds an
+# MNIST digit. The label is the digit in the domain's own channel. The other two digits are *decoys*.
+#
+# `DECOYS` is the dial for the conflict. It is the decoys' brightness: at 0 they are absent, and at 1 they are as bright
+# as the true digit.
 
 # %%
-domains = dglab.load_domains("bundled")
-run = dglab.train("dsfg", domains, target="blended", steps=scaled(400), watch=explorers.LiveCurve())
+DECOYS = 1.0
+conflict = digits_in_conflict(DECOYS, size=16)
+rows = {name: domain.images[domain.labels == 3][:12] for name, domain in conflict.items()}
+plots.image_rows(rows, 'Every image here has the label "3"')
 
 # %% [markdown]
+# The network now has three convolutions, and the first is an F-Conv with four filters in each group. The control is a
+# plain network with 16 filters in its first layer, as many as all four groups together.
+#
+# **Predict.** The control can route by tint, as it did on the bars. Will it match DSFG on the sources? And on `orange`?
+
+# %%
+SETTINGS = {"data": conflict, "target": "orange", "steps": 200}
+runs = {
+    "16 shared filters": dglab.train("baseline_conflict", channels=(16, 16, 32), **SETTINGS),
+    "4 groups of 4 filters": dglab.train("dsfg_conflict", **SETTINGS),
+}
+scores = {name: dglab.evaluate(each, conflict, progress=False) for name, each in runs.items()}
+plots.accuracy_bars(scores, f"Decoys at {DECOYS}; orange is the target")
+
+# %% [markdown]
+# With full decoys, DSFG is ahead on the sources, and it is further ahead on `orange`. To see why, we give all the
+# weight to one group at a time.
+
+# %%
+grouped = runs["4 groups of 4 filters"].model()
+orange = conflict["orange"].test
+mean_weights = group_weights(grouped, orange.images).mean(dim=0)
+for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, orange), mean_weights, strict=True):
+    print(f"The {name:6} group alone scores {alone:4.0%} on orange. The generator gives it a weight of {weight:.2f}.")
+
+# %% [markdown]
+# The red group reads the red digit. The green and the blue groups read decoys, so they score about 10%, which is
+# chance. DSFG splits the problem in two. Each group learns to read one channel, and the generator learns to recognise
+# the tint, with the domain labels as its teacher. The plain network has to discover both from the digit labels alone.
+#
+# ### Where the reason runs out
+#
+# That argument needs two things: the sources must want *different* filters, and the plain network must be too small to
+# do its own routing. The explorer turns each of these down, with three seeds of shipped runs.
+#
+# **Predict.** At what brightness of the decoys will DSFG's lead be gone? And what will a wider network do to the lead?
+# (You can also change `DECOYS` above, and run those three cells again.)
+
+# %%
+explorers.conflict_dial()
+
+# %% [markdown]
+# RESULT
+#
+# ## Digits with no conflict
+#
+# Now for ordinary domains, which we didn't build for the method. dglab ships a DSFG model that was trained on `mnist`,
+# `optical` and `printed`, with `blended` left out. Its F-Conv has 16 filters in each group.
+#
 # The paper's **Figure 5** shows each group's feature maps for one image. Here is ours.
 #
 # **Predict.** The groups started as copies of each other. How different are they now?
 
 # %%
-explorers.group_filters(run, domains)
+domains = dglab.load_domains("bundled")
+explorers.group_filters("dsfg", domains)
 
 # %% [markdown]
 # They are variations on a theme; choose "minus their mean" to see only the differences. They have to be: the next
@@ -517,7 +574,7 @@ explorers.group_filters(run, domains)
 # give it only the `optical` group? (You are peeking at the target, which the generator could not.)
 
 # %%
-explorers.mix_groups(run, domains)
+explorers.mix_groups("dsfg", domains)
 
 # %% [markdown]
 # ## Which source does a target lean on?
@@ -547,35 +604,12 @@ explorers.weight_heatmap(runs, domains)
 explorers.draw_a_digit(dglab.load_model("dsfg"))
 
 # %% [markdown]
-# ## Must the domains look alike inside?
+# ## Do the groups help here?
 #
-# An older idea is to make the sources *indistinguishable*. DANN (Ganin et al., 2016) trains a critic to name the
-# source from the last layer's features, and trains the network to fool it. The DSFG paper's **Figure 1** is a sketch
-# that sets this against its own aim: let the sources stay apart, and place the target among them. Here is that
-# figure from real models, for the classes 1 and 2. t-SNE draws each image's features as a point in the plane. It
-# keeps near points near; long distances in it mean little.
-
-# %%
-digits, names, labels = [], [], []
-for name, domain in domains.items():
-    for label in (1, 2):
-        digits.append(domain.test.floats()[domain.test.labels == label][:35])
-        names, labels = names + [name] * 35, labels + [str(label)] * 35
-
-points = {}
-for title, name in {"Baseline": "baseline", "DANN": "dann", "DSFG": "dsfg"}.items():
-    trained = dglab.load_model(name)
-    classifier = trained.network.classifier if name == "dsfg" else trained.classifier
-    features = input_of(classifier, trained, torch.cat(digits))
-    points[title] = torch.tensor(TSNE(random_state=0).fit_transform(F.normalize(features).numpy()))
-plots.embeddings(points, names, labels, target="blended")
-
-# %% [markdown]
-# The real pictures differ less than the paper's sketch does. In all three, DANN included, `optical` keeps clusters of
-# its own, and the target lies among `mnist` and `printed`. Pictures like these suggest; only scores decide.
+# We compare DSFG with the plain network, and with DANN (Ganin et al., 2016). DANN has the opposite aim. DSFG gives each
+# source its own filters, and DANN trains the network to make the sources look alike in its last layer.
 #
-# **Predict.** On the bars, groups were worth some 30 points over the same number of shared filters. How many are they
-# worth here?
+# **Predict.** On the digits in conflict, groups were worth about 10 points. How many are they worth here?
 
 # %%
 plots.accuracy_bars(
@@ -583,15 +617,16 @@ plots.accuracy_bars(
 )
 
 # %% [markdown]
-# A few at most, and this is one seed and one target. Lesson 6 makes the full comparison. The bars were built so that
-# the sources need *conflicting* filters, and so that the target is much like one of them. Digits are not like that:
-# an edge detector serves all of them.
+# A few at most, and this is one seed and one target. Lesson 6 makes the full comparison. We built the bars and the
+# digits in conflict so that the sources need *different* filters, and so that the target is much like one source. These
+# four domains are not like that: an edge detector serves all of them.
 #
 # ## What you learned
 #
 # - F-Conv mixes a shared group of filters with one group per source, by weights that depend on the image.
 # - The in-domain stage gives each group its source. The cross-domain stage rehearses the test.
 # - The generator's weights show which source a target resembles, in the generator's eyes.
+# - Groups help when the sources need conflicting filters. Without a conflict, a plain network does as well.
 #
 # **Where this fails.** The weights only blend what the sources provide, so a target unlike all of them gets no new
 # filter. And looking like a source is not the same as needing its filters.

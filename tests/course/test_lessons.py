@@ -23,7 +23,7 @@ def offline(*arguments, **options):
     raise OSError("a lesson tried to use the network")
 
 socket.getaddrinfo = offline
-runpy.run_path({short_digits!r})["shorten"]({n_test})
+runpy.run_path({short_digits!r})["shorten"]()
 Explorer.made, original_init = [], Explorer.__init__
 Explorer.__init__ = lambda self, *a, **k: (Explorer.made.append(self), original_init(self, *a, **k))[1]
 """
@@ -50,7 +50,7 @@ SHORTER = {
         "for _ in range(300):": "for _ in range(20):",
         "for seed in range(5):": "for seed in range(2):",
         "data=bars,": "data=bars, steps=6,",
-        "TSNE(": "TSNE(max_iter=300, ",
+        '"steps": 200': '"steps": 4',
     },
     "06": {"for seed in range(5):": "for seed in range(2):", "steps=48": "steps=6"},
 }
@@ -86,8 +86,7 @@ def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson
     again = [source for source in code_of(lesson, True) if "dglab.check(" in source]  # as a student does after Run All
     blank, solved = cells(*code_of(lesson, False)), cells(*code_of(lesson, True), EPILOGUE, *again)
     notebook = make_notebook(lesson, solved=False)
-    n_test = 600 if lesson.startswith("05") else 200  # its t-SNE takes 35 images of a class
-    prologue = PROLOGUE.format(short_digits=str(Path(__file__).with_name("short_digits.py")), n_test=n_test)
+    prologue = PROLOGUE.format(short_digits=str(Path(__file__).with_name("short_digits.py")))
     notebook.cells = [*cells(f"exec({prologue!r}, {{}})"), *blank, *cells(FORGET), *solved]
     execute(notebook)
     check_outputs(lesson, outputs(blank), solved=False)

@@ -25,7 +25,7 @@ from dglab.experiments.evaluation import accuracy
 from dglab.experiments.results import recorded_studies
 from dglab.experiments.saving import deferred_interrupt
 from dglab.experiments.sweeps import STUDIES, get_study, read_records, summarise
-from dglab.experiments.sweeps.studies import predates
+from dglab.experiments.sweeps.studies import current_records, predates
 from dglab.experiments.sweeps.workers import in_processes
 
 
@@ -244,13 +244,17 @@ def test_every_studys_networks_take_its_images(name, scale, tiny_transformer):
             assert network.build(7, 3)(torch.zeros(2, 3, size, size)).shape == (2, 7)
 
 
+# Their records were made with earlier settings. They stay for saved notebooks, and no page uses them.
+NOT_CURRENT = {"augmentation", "dsfg_table4", "metacnn_exact", "metacnn_figure7", "metacnn_table6", "strokes"}
+
+
 @pytest.mark.parametrize("name", recorded_studies())
-def test_recorded_results_are_all_of_todays_study_or_all_predate_it(name):
-    jobs, old = {job.name: job for job in get_study(name)}, predates(name)
-    for record in load_records(name):
-        assert (record["name"] in jobs) != old
-        stored = TypeAdapter(dglab.Recipe).validate_python(record["settings"])
-        assert old or stored == jobs[record["name"]].full_recipe()
+def test_recorded_results_are_those_of_todays_study(name):
+    jobs, current = {job.name: job for job in get_study(name)}, current_records(name)
+    assert current == ([] if name in NOT_CURRENT else load_records(name))
+    assert predates(name) == (name in NOT_CURRENT)
+    for record in current:
+        assert TypeAdapter(dglab.Recipe).validate_python(record["settings"]) == jobs[record["name"]].full_recipe()
         assert record["selection"] == "source validation"
 
 
@@ -279,3 +283,10 @@ def test_studies_share_a_run_that_differs_only_in_its_label(tmp_path, monkeypatc
     one, two = load_records("one"), load_records("two")
     assert [r["scores"] for r in two] == [r["scores"] for r in one]
     assert [(r["name"], r["label"]) for r in two] == [(job.name, job.label) for job in studies["two"][::2]]
+
+    monkeypatch.setitem(STUDIES, "one", lambda paper: bars({"a": {"recipe": "baseline_bars", "steps": 2}}))
+    sweep(get_study("one")[:1], "runs/studies")
+    record(["one"], "reduced")
+    replaced, kept = load_records("one")
+    assert (replaced["seed"], replaced["settings"]["steps"], kept) == (0, 2, one[1])
+    assert [r["seed"] for r in current_records("one")] == [0]

@@ -36,7 +36,7 @@ CASES = [
     ("metacnn_resnet18", 40, "atom_usage"),
     ("dsfg_resnet18", 40, "embedding"),
     *(("dsfg", 21, name) for name in ("group_filters", "mix_groups", "weight_heatmap", "gradient_sizes")),
-    *(("baseline", 21, name) for name in ("error_browser", "shift_sliders")),
+    *(("baseline", 21, name) for name in ("error_browser", "shift_sliders", "shift_curves")),
 ]
 
 

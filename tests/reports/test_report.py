@@ -51,6 +51,7 @@ def test_a_runs_page_has_its_scores_and_keeps_names_as_text(swept):
     root, results = swept
     page = Page(dglab.report(root / "sweep/runs" / results["name"].iloc[0]))
     page.assert_self_contained()
+    assert any("against the strength of noise" in attributes.get("alt", "") for _, attributes in page.tags)
     cells = [text for text in page.texts if text.strip()]
     assert cells[cells.index(DOMAIN) :][1:4] == ["unseen", f"{results['accuracy'].iloc[0]:.1%}", "20"]
     assert "Filter groups" in cells

@@ -1,13 +1,17 @@
 """Where each paper's mechanism helps, and what simpler thing does as well."""
 
 from dataclasses import replace
-from typing import Any
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 from dglab.data.benchmarks.made_digits import DECOYS
 
 from ..jobs import Job, grid
-from .catalogue import study
+from .catalogue import current_records, study
 from .metacnn import ablation
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @study
@@ -67,3 +71,20 @@ def digits_in_conflict(paper: bool) -> list[Job]:
         labels = [conflict_label(network, DECOYS[data], model) for model in CONFLICT_MODELS]
         jobs += grid(dict(zip(labels, models, strict=True)), data, targets="orange")
     return sorted(jobs, key=lambda job: job.seed)
+
+
+def conflict_scores(turned: str) -> "pd.DataFrame":
+    """Return the shipped accuracies on orange, as the "decoys" vary at 4 filters, or the "network" at full decoys."""
+    import pandas as pd
+
+    if turned == "decoys":
+        cases = [("4 filters", decoys) for decoys in DECOYS.values()]
+    else:
+        cases = [(network, 1.0) for network in CONFLICT_NETWORKS]
+    records = current_records("digits_in_conflict")
+    rows = [
+        [network, decoys, model, record["seed"], record["scores"]["orange"]["accuracy"]]
+        for (network, decoys), model, record in product(cases, CONFLICT_MODELS, records)
+        if record["label"] == conflict_label(network, decoys, model)
+    ]
+    return pd.DataFrame(rows, columns=["network", "decoys", "model", "seed", "accuracy"])
