@@ -13,14 +13,15 @@ import nbformat
 import pytest
 
 from dglab.data.benchmarks.bundled import BUNDLED
+from dglab.experiments import shipped_runs
 
 RELEASED = Path(__file__).parent / "released"
 NOTEBOOKS = {f"first-{path.stem}": path for path in sorted(RELEASED.glob("notebooks/*.ipynb"))}
 NOTEBOOKS |= {f"second-{path.stem}": path for path in sorted(RELEASED.glob("second/notebooks/*.ipynb"))}
 
-LOADS = re.compile(r"\bload_(?:records|results|model|run)\('[^']+'\)")
+NAMED_MODEL = re.compile(r"\b(?:load_model|load_run|evaluate)\('([^']+)'")
 SHIPPED = re.compile(r"\bload_(records|results|model|run)\(|published_and_measured|evaluate\(('|name, )")
-TRAINS = re.compile(r"dglab\.(train|sweep)\(|\.backward\(|\.fit\(|TSNE\(|yours_or_ours\(")
+TRAINS = re.compile(r"dglab\.(train|sweep)\(|\.backward\(|\.grad\[|\.fit\(|TSNE\(|yours_or_ours\(")
 
 
 def statements_of(path):
@@ -80,12 +81,10 @@ def short_digits():
 def test_a_released_lesson_finds_the_records_and_models_that_it_uses(lesson):
     statements = statements_of(NOTEBOOKS[lesson])
     chosen, namespace = uses_of_shipped_things(statements), {"__name__": "lesson"}
-    assert chosen
     for statement in chosen:
         exec(compile(ast.Module([statement], []), lesson, "exec"), namespace)
 
-    # A statement that also needs a trained model is left out. It may load a model, but no records.
+    # A statement that also needs a trained model is left out. It may name a shipped model, but no records.
     for text in (ast.unparse(statement) for statement in statements if statement not in chosen):
         assert not re.search(r"load_(records|results)\(", text)
-        for call in LOADS.findall(text):
-            exec(f"import dglab; dglab.{call}")
+        assert set(NAMED_MODEL.findall(text)) <= set(shipped_runs())

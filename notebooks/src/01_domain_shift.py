@@ -346,7 +346,8 @@ dglab.check(change_contrast)
 
 # %% [markdown]
 # Sliders give a feeling; a *stress test* gives a measurement. Below, each shift grows from nothing, at strength 0, to
-# its strongest setting, at 1. The images above each curve show what the model sees. Click a panel to see it alone.
+# its strongest setting, at 1. The images above each curve show what the model sees. Under `polarity`, dark and
+# light change places, from left to right. Click a panel to see it alone.
 #
 # **Predict.** Which will cost more: noise in which you can hardly see the digit, or a clean negative?
 

@@ -413,7 +413,7 @@ print(f"ISTA's weights leave {left_over.square().sum() / raw_patch.square().sum(
 # ## Why least squares follows
 #
 # The support is sensible, but the error is dreadful. There are two reasons. Five short steps have hardly left zero.
-# And even at convergence, the threshold that silences the other atoms takes its toll from the survivors too.
+# And even at convergence, the threshold that silences the other atoms also shrinks the remaining weights.
 #
 # So we keep ISTA's *choice* and discard its *weights*. Let $M_p$ hold the chosen atoms. The best weights $\beta$
 # leave a residual at right angles to each of them, $(p - \beta M_p)\, M_p^\top = 0$. Solving for $\beta$ gives the
@@ -557,8 +557,8 @@ explorers.atom_by_atom(layer, domains)
 # Four atoms keep $4 / 243$, or 1.6%, of the noise. It doesn't matter which four. They keep most of the *patch*, because
 # we chose them to fit it.
 #
-# **Predict.** We add noise with as much energy as the patch itself. Which will be closest to the clean patch: its
-# composition from 1 atom, from a few, or from all 100?
+# **Predict.** We add noise with as much energy as the patch itself, and compose the noisy patch from 1, 4, 16 or all
+# 100 atoms. Fewer atoms keep less noise. Will one atom give the result that is closest to the clean patch?
 
 # %%
 noises = torch.randn(500, 243, generator=torch.Generator().manual_seed(1)) * raw_patch.norm() / 243**0.5
@@ -576,7 +576,8 @@ plots.image_rows({name: (row[:12] + 1) / 2 for name, row in rows.items()}, "One 
 # %% [markdown]
 # One atom can't draw the corner, so it loses the patch. All 100 atoms draw the corner, and much of the noise too. A few
 # atoms do best: they remove over 80% of the error that the noise brought. (All 100 keep less than 100 / 243 of the
-# noise. They are nearly grey and they overlap, so they span fewer than 100 directions.)
+# noise. The atoms are nearly grey, and grey 9×9 patches have only 81 directions. The ridge also damps the
+# directions that the atoms hardly cover.)
 #
 # The formula assumed a fixed support. The layer chooses its support *after* the noise is added, so it prefers atoms
 # that happen to fit the noise. The next cell measures both cases.

@@ -468,7 +468,7 @@ def leaky_loss(codes, atoms, patches):
 
 leaky, leaky_sizes = train_metacnn(mnist, leaky_loss, STEPS)
 for name, model in (("with the detach", yours), ("without it", leaky)):
-    print(f"{name}: {accuracy(model, mnist.test):.0%} on mnist")
+    print(f"{name}: {accuracy(model, mnist.test):.0%} on all 2,000 test images of mnist")
 lines = {"with the detach": sizes, "without it": leaky_sizes}
 plots.curves(
     lines, xlabel="step", ylabel="mean size of a feature", title="The first convolution's output", yscale="log"
@@ -514,9 +514,9 @@ def train_plain(source, blur=0.0):
 
 
 # %% [markdown]
-# Both networks see only clean digits in training. We test them under six shifts: *noise*, *salt and pepper* (random
-# values turn black or white), low *contrast*, *colour* (the digit turns red), *polarity* (dark and light change
-# places) and *rotation*.
+# Both networks see only clean digits in training. We test them under six shifts: *noise*, *salt and pepper* (each
+# colour channel of a pixel may jump to 0 or 1), low *contrast*, *colour* (the digit turns red), *polarity* (the
+# negative spreads from left to right) and *rotation*.
 #
 # **Predict.** The layer can pass on only what a few of its atoms can draw, and its atoms are grey strokes. For each of
 # the six shifts, write down whether the network with atoms will be better than the plain one, equal, or worse.
@@ -528,8 +528,9 @@ explorers.shift_curves(models, mnist, shifts=six)
 
 # %% [markdown]
 # Your layer wins under noise and under salt and pepper. At full strength it is 10 points or more ahead of the plain
-# network, although neither network saw any noise in training. It loses under colour. Both networks fail under
-# polarity and under a large rotation.
+# network, although neither network saw any noise in training. It loses under colour, and a little at the lowest
+# contrast. Both networks get most of the negatives wrong, and most of the digits that are turned far. (One of them may
+# lead there by many points. Don't trust that lead: it is one seed, of two networks that have both failed.)
 #
 # ### The reason
 #
@@ -552,6 +553,7 @@ plots.image_rows(rows, "The input of the first layer, and its output")
 # The layer removes whatever its atoms can't draw, and it keeps whatever they can draw.
 #
 # - **Noise** lies outside the atoms, and the digit lies inside. The layer removes the noise and keeps the digit.
+#   (Clipping the noise to [0, 1] also brightens the black background, and the layer keeps that grey.)
 # - **A red digit** lies mostly outside the grey atoms. The layer keeps only its grey part, which is a faint digit.
 # - **A negative** lies inside the atoms. Addressing goes by the *magnitude* of correlations, and composition is linear,
 #   so $\text{BoMF}(-x) = -\text{BoMF}(x)$ for any atoms. The layer passes the shift on. It does the same with a change
@@ -569,17 +571,18 @@ models["plain, behind a blur"] = train_plain(mnist, blur=1.5)
 explorers.shift_curves(models, mnist, shifts=["noise", "salt and pepper"])
 
 # %% [markdown]
-# The blur gets all of the gain, or nearly all. So the gain is real, but these digits give us no reason to pay for
-# BoMF. Before you credit a mechanism, try the simplest thing that could have the same effect.
+# The blur gets all of the gain, or nearly all. So the gain is real, but on these digits a blur does as well and costs
+# less. Before you credit a mechanism, try the simplest thing that could have the same effect.
 #
-# A blur works here because strokes are coarse and most of the noise is fine. The blur keeps the coarse directions of
-# *every* patch. Your layer chooses its four directions anew for *each* patch. That should matter when the signal is as
-# fine as the noise.
+# A blur keeps slow changes in brightness and removes fast ones, in the same way for *every* patch. That works here,
+# because strokes are wide and most of the noise changes fast. Your layer chooses its four atoms anew for *each* patch.
+# That could matter when the signal changes as fast as the noise does.
 #
-# ## A problem that only sparsity solves
+# ## Woven digits
 #
-# We built the **woven digits** for this purpose. Each digit's ink is a fine grating at a random angle. On average the
-# ink is as bright as the background. All gratings together need many directions, but one grating needs only a few.
+# We built the **woven digits** to test this. Each digit's ink is a *grating*: thin, parallel, light and dark stripes,
+# at a random angle. On average the ink is as bright as the background. Gratings at all angles need many atoms, but one
+# grating is a sum of only a few.
 
 # %%
 woven = dglab.load_domains("woven_digits", only=["clean", "noise_0.1"])
@@ -601,10 +604,11 @@ scores = {name: dglab.evaluate(model, tests, progress=False) for name, model in 
 plots.accuracy_bars(scores, "Trained on the clean woven digits")
 
 # %% [markdown]
-# The network with atoms pays a few points on the clean digits, and it is clearly the best under noise. No blur helps
-# here, because a blur weakens the grating as much as it weakens the noise. Remember that we built this problem for the
-# layer. It shows what sparsity *can* do, and not how often real images need it. dglab's results page has both
-# comparisons with the library's layer, three seeds and more controls.
+# The network with atoms loses some points on the clean digits, and it is the best under noise, by about 10 points. No
+# blur helps here, because a blur weakens the grating as much as it weakens the noise. So sparsity can do something that
+# a blur can't. The library's layer has better addressing than yours, and its lead is larger: see
+# dglab's `docs/results.md`, which has three seeds. Remember that we built this problem for
+# the layer. It shows what sparsity *can* do, and not how often real images need it.
 #
 # ## The library's layer
 #
@@ -613,7 +617,7 @@ plots.accuracy_bars(scores, "Trained on the clean woven digits")
 # window that moves four channels at a time.
 
 # %%
-run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(250), watch=explorers.LiveCurve())
+run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(150), watch=explorers.LiveCurve())
 
 # %% [markdown]
 # The **atlas** shows what it learned. An atom's sign is arbitrary, so dark on light means nothing there.
@@ -661,9 +665,9 @@ plots.dictionaries({title: dglab.load_model(name).features.bomf1.atoms for title
 explorers.composition(shipped, domains)
 
 # %% [markdown]
-# The layer removes colour. If a digit differs from its background only in colour, the digit disappears too. The
-# backgrounds stay bright, the neighbours stay, and dark digits stay dark, because grey strokes can draw all of those.
-# The outputs don't look like MNIST.
+# The layer removes colour. If a digit differs from its background only in colour, the digit disappears too, and so can
+# a thin, faint one. The backgrounds stay bright. Choose `printed`: the neighbours stay, and dark digits stay dark,
+# because grey strokes can draw all of those. The outputs don't look like MNIST.
 #
 # ## The paper's benchmark
 #

@@ -510,7 +510,8 @@ plots.image_rows(rows, 'Every image here has the label "3"')
 
 # %% [markdown]
 # The network now has three convolutions, and the first is an F-Conv with four filters in each group. The control is a
-# plain network with 16 filters in its first layer, as many as all four groups together.
+# plain network with 16 filters in its first layer, as many as all four groups together. (The library's DSFG also has
+# a *meta step*, which is lesson 6's subject. You will see below what DSFG scores without it.)
 #
 # **Predict.** The control can route by tint, as it did on the bars. Will it match DSFG on the sources? And on `orange`?
 
@@ -542,7 +543,7 @@ for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, o
 # ### Where the reason runs out
 #
 # That argument needs two things: the sources must want *different* filters, and the plain network must be too small to
-# do its own routing. The explorer turns each of these down, with three seeds of shipped runs.
+# do its own routing. In the explorer you can dim the decoys, or widen the network. It shows shipped runs.
 #
 # **Predict.** At what brightness of the decoys will DSFG's lead be gone? And what will a wider network do to the lead?
 # (You can also change `DECOYS` above, and run those three cells again.)
@@ -567,7 +568,7 @@ domains = dglab.load_domains("bundled")
 explorers.group_filters("dsfg", domains)
 
 # %% [markdown]
-# They are variations on a theme; choose "minus their mean" to see only the differences. They have to be: the next
+# They are very similar; choose "minus their mean" to see only the differences. They have to be: the next
 # layer is shared, so filter $k$ must mean roughly the same in every group.
 #
 # Take the generator's place again. Can you find a mix that beats it on `blended`? What happens to `printed` if you
@@ -582,8 +583,7 @@ explorers.mix_groups("dsfg", domains)
 # The paper's **Figure 4** has a row for each target: the mean weights of its images, in a model that left it out.
 # dglab ships those models, with our default $\alpha = 0.1$ and with the paper's $\alpha = 50$.
 #
-# **Predict.** `blended` has MNIST's handwriting and `printed`'s colours. Which group will it choose? And what will a
-# strong prior do to the shared group?
+# **Predict.** `blended` has MNIST's handwriting and `printed`'s colours. Which group will it choose?
 
 # %%
 ours = {name: "dsfg" if name == "blended" else f"dsfg_without_{name}" for name in domains}
@@ -625,8 +625,9 @@ plots.accuracy_bars(
 #
 # - F-Conv mixes a shared group of filters with one group per source, by weights that depend on the image.
 # - The in-domain stage gives each group its source. The cross-domain stage rehearses the test.
-# - The generator's weights show which source a target resembles, in the generator's eyes.
-# - Groups help when the sources need conflicting filters. Without a conflict, a plain network does as well.
+# - The generator's weights show which source a target resembles, according to the generator.
+# - Groups help when the sources need conflicting filters, and most when the network is too small to do its own routing.
+#   Without a conflict, a plain network does as well.
 #
 # **Where this fails.** The weights only blend what the sources provide, so a target unlike all of them gets no new
 # filter. And looking like a source is not the same as needing its filters.
