@@ -57,7 +57,7 @@ class Case(NamedTuple):
     tests: str | Sequence[str]
     method: str
     control: str
-    rival: str | None = None  # something simpler that might do as well
+    rival: str | None = None  # the label of a blur, which might do as well
 
     def gain_of(self, label: str) -> Gain:
         return gain(self.study, label, self.control, self.tests)
@@ -69,7 +69,7 @@ class Case(NamedTuple):
         if ours.low <= 0:
             return "can't tell" if abs(ours.mean) > 3 else "level"
         if self.rival and gain(self.study, self.method, self.rival, self.tests).low <= 0:
-            return "helps, as does the rival"
+            return "helps, and so does a blur"
         return "helps"
 
 
@@ -77,15 +77,16 @@ def bomf_case(text: str, study: str, tests: str | Sequence[str]) -> Case:
     return Case(text, study, tests, "MetaCNN", "plain", best_blur(study, tests))
 
 
-def conflict_case(text: str, network: str, decoys: float) -> Case:
-    labels = (conflict_label(network, decoys, model) for model in ("DSFG", "plain", "plain, 4 times the filters"))
+def conflict_case(text: str, network: str, decoys: float, model: str = "DSFG") -> Case:
+    """Compare with the plain network that has as many filters as all the groups."""
+    labels = (conflict_label(network, decoys, name) for name in (model, "plain, 4 times the filters"))
     return Case(text, "digits_in_conflict", "orange", *labels)
 
 
 def cases() -> dict[str, list[Case]]:
     bundled = ("mnist", "optical", "blended", "printed")
     return {
-        "BoMF (rival: the best blur)": [
+        "MetaCNN's BoMF layers": [
             bomf_case("MNIST under strong noise", "mnist_shifts", "noise"),
             bomf_case("CIFAR-10 under noise", "metacnn_table3", CIFAR_NOISE),
             bomf_case("Woven digits under noise*", "woven_digits", WOVEN_NOISE),
@@ -93,9 +94,9 @@ def cases() -> dict[str, list[Case]]:
             bomf_case("Clean CIFAR-10", "metacnn_table3", "cifar10"),
             bomf_case("MNIST in red ink", "mnist_shifts", "colour"),
         ],
-        "DSFG (rival: 4 times the filters)": [
-            conflict_case("Digits in conflict, small network*", "4 filters", 1.0),
-            conflict_case("Digits in conflict, wide network*", "wide", 1.0),
+        "DSFG's filter groups": [
+            conflict_case("Digits in conflict*", "4 filters", 1.0),
+            conflict_case("The same, without the meta step*", "4 filters", 1.0, "DSFG, no meta step"),
             conflict_case("The same digits, with no conflict*", "4 filters", 0.0),
             Case("Four kinds of digits", "all_methods", bundled, "dsfg", "erm"),
         ],
@@ -127,7 +128,7 @@ def map_figure() -> Figure:
         axes.text(1.03, place, finding, color=INK if finding.startswith("h") else MUTED, **beside)
     keys = [Line2D([], [], marker="o", ms=8, color=SECOND)]
     keys.append(Line2D([], [], marker="D", ms=8, mfc="none", mew=1.8, ls="", color=ACCENT))
-    names = ["the mechanism, with its 95% interval over three seeds", "a simpler rival"]
+    names = ["the mechanism, with its 95% interval over three seeds", "the best blur"]
     figure.legend(keys, names, loc="upper center", ncols=2)
     figure.text(0.01, 0.02, "* a problem that we built for the method", color=MUTED, size=10)
     return figure

@@ -510,8 +510,8 @@ plots.image_rows(rows, 'Every image here has the label "3"')
 
 # %% [markdown]
 # The network now has three convolutions, and the first is an F-Conv with four filters in each group. The control is a
-# plain network with 16 filters in its first layer, as many as all four groups together. (The library's DSFG also has
-# a *meta step*, which is lesson 6's subject. You will see below what DSFG scores without it.)
+# plain network with 16 filters in its first layer, as many as all four groups together. We train DSFG as you built it,
+# without the *meta step* that lesson 6 adds.
 #
 # **Predict.** The control can route by tint, as it did on the bars. Will it match DSFG on the sources? And on `orange`?
 
@@ -519,7 +519,7 @@ plots.image_rows(rows, 'Every image here has the label "3"')
 SETTINGS = {"data": conflict, "target": "orange", "steps": 200}
 runs = {
     "16 shared filters": dglab.train("baseline_conflict", channels=(16, 16, 32), **SETTINGS),
-    "4 groups of 4 filters": dglab.train("dsfg_conflict", **SETTINGS),
+    "4 groups of 4 filters": dglab.train("dsfg_conflict", stages="no_meta", **SETTINGS),
 }
 scores = {name: dglab.evaluate(each, conflict, progress=False) for name, each in runs.items()}
 plots.accuracy_bars(scores, f"Decoys at {DECOYS}; orange is the target")

@@ -20,7 +20,6 @@ def mnist_shifts(paper: bool) -> list[Job]:
     rows: dict[str, dict[str, Any]] = {
         "plain": {"recipe": "erm"},
         "MetaCNN": {"recipe": "metacnn"},
-        "MetaCNN, OMP": {"recipe": "metacnn", "addressing": "omp"},
         "no addressing": {"recipe": "metacnn", "addressing": "none"},
         # The first blur changes the source's validation images by as much as the first BoMF layer does.
         "blur 0.8": {"recipe": "erm", "blur": 0.8},
