@@ -40,7 +40,10 @@ def test_every_study_is_documented():
 def test_the_results_page_and_the_headlines_follow_from_the_records(monkeypatch):
     """If this fails, run `python tools/results_page.py`."""
     monkeypatch.syspath_prepend(ROOT / "tools")
-    assert read("docs/results.md") == runpy.run_path(ROOT / "tools/results_page.py")["page"]()
+    tool = runpy.run_path(ROOT / "tools/results_page.py")
+    assert read("docs/results.md") == tool["page"]()
+    assert read("docs/tables.md") == tool["tables_page"]()
+    assert tool["summary"]() in read("README.md")
     means = summarise(tidy(load_records("metacnn_table2") + load_records("robust"))).set_index(["label", "domain"])
     rows = {"plain, none": "Plain network", "MetaCNN, none": "MetaCNN", "robust": "our own recipe"}
     rows |= {"plain, randconv": "network with RandConv", "MetaCNN, randconv": "MetaCNN with RandConv"}

@@ -1,24 +1,24 @@
-"""Write docs/results.md and its figure from the records in data/results: `python tools/results_page.py`."""
+"""Write docs/results.md, docs/tables.md and their figures from the records: `python tools/results_page.py`.
 
-import inspect
+The figures come from the records, but the words around them don't. Read those again when the records change.
+"""
+
 from pathlib import Path
 
-import pandas as pd
-from claims import CLAIMS, CONTROLS, current_records, judge, mean_score, on_targets
+from claims import CLAIMS, CONTROLS, judge, mean_score, on_targets
+from findings import bomf_section, dsfg_section, summary
+from mechanism_map import map_figure
+from study_tables import markdown, most_dead, tables_page
 
 from dglab.experiments.backbones import PRETRAINING
-from dglab.experiments.published import PUBLISHED, comparable, published_mean
-from dglab.experiments.results import recorded_studies
-from dglab.experiments.sweeps import STUDIES, get_study, paired_gain, summarise, tidy
-from dglab.experiments.sweeps.studies import predates
-from dglab.experiments.sweeps.tables import as_grid
+from dglab.experiments.published import published_mean
+from dglab.experiments.sweeps import current_records, get_study, paired_gain
 from dglab.plots.replication import gains
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
-FIGURE = PAGE.parent / "images" / "gains.png"
+DOCS = Path(__file__).parents[1] / "docs"
 
 RULE = """\
-## How a claim is judged
+### How a claim is judged
 
 A gain is in points of accuracy, on the mean of the targets. Ours is paired by seed, and comes with the 95% t-interval
 that lesson 7 teaches: with three seeds, 4.3 standard errors to each side.
@@ -32,7 +32,7 @@ that lesson 7 teaches: with three seeds, 4.3 standard errors to each side.
 
 Every checkpoint was chosen on source validation. Published figures are those of Wan et al. (MetaCNN), Yuan et al. (DSFG)
 and Choi et al. (Pro-RandConv), on the targets that we have. [Studies](studies.md) says how our protocols differ from
-theirs. `python tools/results_page.py` writes this page from the records in `data/results`.
+theirs. `python tools/results_page.py` writes this page and [the tables](tables.md) from the records in `data/results`.
 """
 
 PICTURES = """\
@@ -48,7 +48,17 @@ Claims that are pictures are redrawn in the lessons, on the bundled domains, and
 
 
 def opening() -> str:
-    """The figures come from the records, but the words around them don't: read them again when the records change."""
+    return f"""\
+# Results
+
+![Where BoMF and DSFG gain over a plain network, and where they lose](images/map.png)
+
+{summary()}
+The evidence is under [where BoMF helps](#where-bomf-helps) and [where DSFG helps](#where-dsfg-helps).
+"""
+
+
+def verdicts_section() -> str:
     rows = on_targets("metacnn_table2")
     plain, randconv = (mean_score("metacnn_table2", f"plain, {name}") for name in ("none", "randconv"))
     alone, augmented = (paired_gain(rows, f"MetaCNN, {name}", f"plain, {name}") for name in ("none", "randconv"))
@@ -56,7 +66,7 @@ def opening() -> str:
     dsfg = paired_gain(on_targets("dsfg_comparison"), "dsfg", "baseline")
     dsfg_pacs = paired_gain(on_targets("dsfg_table3"), "dsfg", "baseline")
     return f"""\
-# Results
+## The papers' claims
 
 1. A plain network trained on MNIST scores {plain:.1f}% on three other kinds of digits, near its published 52.5%.
 2. MetaCNN's published gain of 29 points does not appear in our shorter runs: its BoMF layers change that score by
@@ -86,7 +96,7 @@ def controls_section() -> str:
         lines.append([text, scored, published, ours, f"{len(records)} of {planned}", most_dead(records)])
     header = ["Control", "Targets", "Published", "Ours", "Runs made", "Most dead channels in a layer"]
     caveat = "The ResNet's settings were not searched on the sources. They follow prototypes that were scored on PACS's targets."
-    return f"## The controls\n\n{markdown(header, lines)}\n{caveat}\n"
+    return f"### The controls\n\n{markdown(header, lines)}\n{caveat}\n"
 
 
 def claims_section() -> str:
@@ -97,20 +107,18 @@ def claims_section() -> str:
         if j
     ]
     header = ["Claim", "Study", "Published gain", "Our gain (interval)", "Seeds", "Our control", "Verdict"]
-    untested = "".join(f"- {claim.text} (`{claim.study}`)\n" for claim, j in judged.items() if not j)
-    old = ", ".join(f"`{study}`" for study in recorded_studies() if predates(study))
+    untested = "".join(f"- {claim.text}\n" for claim, j in judged.items() if not j)
     return (
-        f"## The papers' claims\n\n{markdown(header, lines)}\n"
+        f"{markdown(header, lines)}\n"
         "The MetaCNN paper mentions no augmentation. Its claims are tested under RandConv too, where its figures lie.\n"
         "Our Digits lack SYN, which resembles SVHN and is a source in the DSFG paper, so that control can't be checked.\n"
         "DSFG's gain there is judged with a warm-up, which keeps its last layer alive. Its ablations have none.\n"
+        "Our corruptions are stand-ins, so Table 3's control can't be checked either. Its finding is [below](#where-bomf-helps).\n"
         "From photos, the MetaCNN paper trains AlexNet and we a ResNet-18, so the two controls are only roughly alike. Our short\n"
         "runs leave the ResNet with BoMF layers behind its control on the source too, so its loss may be one of training time.\n"
         "DSFG's 75 steps on PACS don't teach its generator to tell the sources apart: all three get nearly the same mix of\n"
         "filter groups. Its gain is over the control's run of the same seed, and not over the mean of the control's three.\n\n"
-        f"{PICTURES}\n## Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}\n"
-        f"The records of {old} **predate the mended recipes**: they were made with uncentred pixels, a learning rate that "
-        "kills channels, or a weak ResNet. They still load, but no verdict, table or lesson uses them.\n"
+        f"{PICTURES}\n### Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}"
     )
 
 
@@ -135,14 +143,13 @@ def foundation_section() -> str:
 
 
 def page() -> str:
-    parts = [opening(), RULE, controls_section(), claims_section(), foundation_section()]
-    parts.append(
-        "## The studies\n\nAccuracy (%) on the targets, as mean ± standard deviation over seeds. *Most dead* is the largest "
-        "share of dead channels\nin any layer of any seed.\n"
-    )
-    return "\n".join(parts + [study_section(study) for study in STUDIES if current_records(study)])
+    claims = [verdicts_section(), claims_section(), RULE, controls_section()]
+    return "\n".join([opening(), *claims, bomf_section(), dsfg_section(), foundation_section()])
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
-    FIGURE.write_bytes(gains({claim.text: judged[:3] for claim in CLAIMS if (judged := judge(claim))}).png())
+    (DOCS / "results.md").write_text(page(), encoding="utf-8")
+    (DOCS / "tables.md").write_text(tables_page(), encoding="utf-8")
+    (DOCS / "images/map.png").write_bytes(map_figure().png())
+    judged = {claim.text: found[:3] for claim in CLAIMS if (found := judge(claim))}
+    (DOCS / "images/gains.png").write_bytes(gains(judged).png())

@@ -24,7 +24,7 @@ def conflict_results(images: Mapping[str, Tensor], scores: "pd.DataFrame", decoy
     figure.numbers = scores
     pictures = figure.panel(0.9, 0.85, 2.7, 2.7, f'Decoys at {decoys:g}; every label is "3"')
     draw_grid(pictures, torch.cat(list(images.values())), len(next(iter(images.values()))), list(images))
-    axes = figure.panel(4.8, 0.85, 4.9, 2.7, "A dot is one seed")
+    axes = figure.panel(4.8, 0.85, 4.9, 2.7, "A small dot is one seed, and a line joins their means")
     lines = draw_models(axes, scores, turned)
     if turned == "decoys":
         axes.axvline(decoys, color=INK, lw=1, zorder=0)
@@ -39,6 +39,10 @@ def draw_models(axes: Axes, scores: "pd.DataFrame", turned: str) -> dict[str, Li
         means = 100 * rows.groupby(turned, sort=False)["accuracy"].mean()
         (lines[str(model)],) = axes.plot(means.index, means, color=colour, marker=marker, ls=style)
         axes.plot(rows[turned], 100 * rows["accuracy"], ".", color=colour, alpha=0.5)
-    xlabel = "brightness of the decoys (4 filters)" if turned == "decoys" else "network (full decoys)"
+    xlabel = (
+        "brightness of the decoys (4 filters)"
+        if turned == "decoys"
+        else "first layer (full decoys); wide has wider later layers too"
+    )
     axes.set(xlabel=xlabel, ylabel="accuracy on orange (%)", ylim=(None, 100))
     return lines

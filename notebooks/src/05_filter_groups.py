@@ -542,8 +542,8 @@ for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, o
 #
 # ### Where the reason runs out
 #
-# That argument needs two things: the sources must want *different* filters, and the plain network must be too small to
-# do its own routing. In the explorer you can dim the decoys, or widen the network. It shows shipped runs.
+# That argument needs sources that want *different* filters. The explorer shows shipped runs, with three seeds. Its dial
+# dims the decoys. Its menu plots the accuracy against the network's width in place of the decoys.
 #
 # **Predict.** At what brightness of the decoys will DSFG's lead be gone? And what will a wider network do to the lead?
 # (You can also change `DECOYS` above, and run those three cells again.)
@@ -552,7 +552,13 @@ for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, o
 explorers.conflict_dial()
 
 # %% [markdown]
-# RESULT
+# Compare the groups with the plain network that has four times the filters. Their lead is about 14 points with full
+# decoys, and 7 at a brightness of 0.8. At 0.5 it is gone: the true digit is then the brightest one in every source, so
+# one set of filters can serve them all.
+#
+# A wider network doesn't close the gap. It learns to route on the three tints that it has seen, but it still loses many
+# points on the new tint. The line marked "DSFG" has lesson 6's meta step too. In full conflict that step does harm: it
+# moves some of the weight to the groups that read decoys.
 #
 # ## Digits with no conflict
 #
@@ -609,7 +615,7 @@ explorers.draw_a_digit(dglab.load_model("dsfg"))
 # We compare DSFG with the plain network, and with DANN (Ganin et al., 2016). DANN has the opposite aim. DSFG gives each
 # source its own filters, and DANN trains the network to make the sources look alike in its last layer.
 #
-# **Predict.** On the digits in conflict, groups were worth about 10 points. How many are they worth here?
+# **Predict.** On the digits in conflict, groups were worth over 10 points. How many are they worth here?
 
 # %%
 plots.accuracy_bars(
@@ -626,8 +632,8 @@ plots.accuracy_bars(
 # - F-Conv mixes a shared group of filters with one group per source, by weights that depend on the image.
 # - The in-domain stage gives each group its source. The cross-domain stage rehearses the test.
 # - The generator's weights show which source a target resembles, according to the generator.
-# - Groups help when the sources need conflicting filters, and most when the network is too small to do its own routing.
-#   Without a conflict, a plain network does as well.
+# - Groups help when the sources need conflicting filters, and the target is much like one source. Without a conflict,
+#   a plain network with as many filters does as well.
 #
 # **Where this fails.** The weights only blend what the sources provide, so a target unlike all of them gets no new
 # filter. And looking like a source is not the same as needing its filters.
