@@ -76,14 +76,19 @@ These are our stand-in corruptions at severity 5, on 1,000 images, and not CIFAR
 layer, and trains on 9,000 images.
 
 {gains_table(CIFAR, ["MetaCNN", "no addressing", "blur"], kinds)}
-CIFAR_TEXT
+**The paper's gain under noise appears, and a blur gets it too.** MetaCNN differs from the blur there by
+{gain(CIFAR, "MetaCNN", "blur", CIFAR_NOISE)}. It pays {-gain(CIFAR, "MetaCNN", "plain", "cifar10").mean:.0f} points on clean images, which is more than the blur pays. Over all ten corruptions it gains far
+less than the 24.4 points that the paper reports on CIFAR-10-C. Without addressing the layer costs nothing on clean images,
+and gets about half of the gain under noise, with a wide interval.
 
 ### Woven digits
 
 We built this problem for BoMF. A digit's ink is a fine grating, which a blur weakens as much as it weakens the noise.
 
 {gains_table(WOVEN, ["MetaCNN", "40 atoms, no addressing", blur], levels)}
-WOVEN_TEXT
+**Here sparsity beats every blur.** On the mean of the three noise levels, MetaCNN is ahead of the best of four blurs by
+{gain(WOVEN, "MetaCNN", blur, WOVEN_NOISE)}. That blur is the weakest one, and stronger blurs do worse. With 40 atoms and no addressing, the layer is one
+learned linear filter for all patches, and it gains nothing. So the gain comes from choosing atoms for each patch.
 """
 
 

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 4. Learning meta features
 #
-# **Can a network grow its own vocabulary out of noise, and does speaking in it help on unseen domains?**
+# **Can a network grow its own vocabulary out of noise, and under which shifts does that vocabulary help?**
 #
 # By the end of this lesson you can
 #

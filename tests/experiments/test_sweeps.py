@@ -246,6 +246,7 @@ def test_every_studys_networks_take_its_images(name, scale, tiny_transformer):
 
 # Their records were made with earlier settings. They stay for saved notebooks, and no page uses them.
 NOT_CURRENT = {"augmentation", "dsfg_table4", "metacnn_exact", "metacnn_figure7", "metacnn_table6", "strokes"}
+NOT_CURRENT |= {"metacnn_table5"}
 
 
 @pytest.mark.parametrize("name", recorded_studies())
