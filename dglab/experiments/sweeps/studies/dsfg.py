@@ -34,7 +34,7 @@ def dsfg_table1(paper: bool) -> list[Job]:
     rows = {label: row for label, row in DIGITS_ROWS.items() if not (paper and "alpha" in row)}
     if not paper:  # without a warm-up, much of the last layer dies
         rows |= {f"{name}, warm-up": {"recipe": name, "warmup": 0.1} for name in ("baseline", "dsfg")}
-    changes = _PAPER_SGD | {"alpha": 50.0, "steps": 125_000} if paper else {"steps": 300, "warmup": 0.0}
+    changes = _PAPER_SGD | {"alpha": 50.0, "steps": 125_000} if paper else {"steps": 300}
     jobs = [replace(job, scored=names) for job in grid(rows, "digits", targets=names, **changes)]
     # Named sources must be there. The reduced scale takes those that are, and says which it lacks.
     return [replace(job, source=tuple(n for n in names if n != job.target)) for job in jobs] if paper else jobs

@@ -66,13 +66,13 @@ def dsfg_search(paper: bool) -> list[Job]:
             "recipe": "dsfg" if step else "dsfg_no_meta",  # a step of 0 gives no meta gradient
             **{"alpha": alpha, "beta": beta, "look_ahead": step, "reduction": reduction},
         }
-    return grid(rows, seeds=(0,), steps=300, warmup=0.0)
+    return grid(rows, seeds=(0,), steps=300)
 
 
 @study
 def dsfg_comparison(paper: bool) -> list[Job]:
     """Lesson 6: DSFG and its baselines on the bundled domains, with other seeds than the search's."""
-    return grid(DIGITS_ROWS, seeds=(1, 2, 3), steps=300, warmup=0.0)
+    return grid(DIGITS_ROWS, seeds=(1, 2, 3), steps=300)
 
 
 def _all_methods(steps: int, batch_size: int, n_sources: int) -> Variants:
