@@ -67,3 +67,7 @@ if __name__ == "__main__":
         module = ".".join(package.parent.relative_to(NOTEBOOKS.parent).parts)
         names |= {f"{module}.{name}" for name in getattr(__import__(module, fromlist=["_"]), "__all__", ())}
     Path("names.json").write_text(json.dumps(sorted(names), indent=0) + "\n")
+
+    paths = [path.relative_to(NOTEBOOKS.parent) for path in sorted(Path(dglab.__file__).parent.rglob("*.py"))]
+    modules = [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths]
+    Path("modules.json").write_text(json.dumps(modules, indent=0) + "\n")

@@ -1,7 +1,9 @@
 """Store what the second release offered. Run it in this folder, with dglab at commit 67a2a23."""
 
+import ast
 import json
 import runpy
+import shutil
 import signal
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +11,7 @@ from pkgutil import resolve_name
 
 import nbformat
 import torch
+from PIL import Image
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dglab
@@ -16,6 +19,34 @@ from dglab.course.build import lessons, make_notebook
 from dglab.experiments import RECIPES
 
 FIRST = runpy.run_path(Path(__file__).parents[1] / "make.py")
+
+def defined_names():
+    """Each module's public functions, classes and constants."""
+    root, names = Path(dglab.__file__).parents[1], {}
+    for path in sorted(root.glob("dglab/**/*.py")):
+        module = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        names[module] = []
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            targets = [*getattr(node, "targets", ()), getattr(node, "target", None)] if "Assign" in repr(node) else []
+            assigned = [name.id for target in targets if target for name in ast.walk(target) if hasattr(name, "id")]
+            names[module] += [name for name in [getattr(node, "name", "_"), *assigned] if not name.startswith("_")]
+    return names
+
+
+def photos():
+    """Write a small folder of images, the same each time."""
+    for name, domain in dglab.load_domains(only=["mnist", "printed"]).items():
+        for number, (image, label) in enumerate(zip(domain.images[:200], domain.labels[:200].tolist(), strict=True)):
+            if label < 2:
+                Path(f"photos/{name}/{label}").mkdir(parents=True, exist_ok=True)
+                Image.fromarray(image.permute(1, 2, 0).numpy()).save(f"photos/{name}/{label}/{number}.png")
+    return "photos"
+
+
+def jobs():
+    small = {"channels": (4, 4), "hidden": (8,), "steps": 3}
+    return dglab.grid("erm", photos(), source="mnist", seeds=[0], **small)
+
 
 if __name__ == "__main__":
     Path("notebooks").mkdir(exist_ok=True)
@@ -33,7 +64,15 @@ if __name__ == "__main__":
         names |= {f"{module}.{name}" for name in getattr(resolve_name(module), "__all__", ())}
     Path("names.json").write_text(json.dumps(sorted(names), indent=0) + "\n")
 
+    modules = ",\n".join(f"{json.dumps(module)}: {json.dumps(names)}" for module, names in defined_names().items())
+    Path("modules.json").write_text(f"{{\n{modules}\n}}\n")
+
     torch.set_num_threads(1)
+    dglab.sweep(jobs(), "sweep", device="cpu", progress=False)
+    shutil.rmtree("photos")
+    run = dglab.load_run(next(Path("sweep/runs").glob("erm-*")))
+    run.data = "photos"  # in place of its absolute path
+    run.save()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     options = FIRST["RUNS"]["baseline"] | FIRST["SHORT"]
     dglab.train(**options, out="finished")
