@@ -13,6 +13,7 @@ dependencies:
   - ipywidgets>=7.7.1
   - jupyterlab>=3.6
   - jupytext>=1.16
+  - lazy_loader>=0.4
   - matplotlib-base>=3.10
   - nbclient>=0.10
   - numba>=0.61.2

@@ -41,7 +41,7 @@ def layer_table(title: str, layer: BoMF, features: Tensor) -> None:
     floor = ms(median_seconds({"": lambda: patches @ layer.atoms.detach().T}, 15)[""])
     rows = {}
     if features.is_cuda:
-        from dglab.bomf.gpu import launch
+        from dglab._kernels.triton import launch
 
         layer.implementation, usual = "triton", launch.TILE
         for launch.TILE in (usual // 4, usual // 2, 2 * usual, usual):

@@ -19,9 +19,8 @@ from timing import print_table
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from dglab.bomf import BoMFSettings, Windows
-from dglab.bomf.dictionary import Dictionary
-from dglab.bomf.gpu import launch
+from dglab._kernels.triton import launch
+from dglab.bomf import BoMFSettings, Dictionary, Windows
 
 LAYERS = {
     "first layer, OMP": (BoMFSettings((3, 9, 9), (1, 2, 2), 100, 4, "omp"), (3, 32, 32)),

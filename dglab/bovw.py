@@ -1,6 +1,7 @@
 """Bag of Visual Words (Csurka et al., 2004): describe, quantize, count, classify."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -9,12 +10,21 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from dglab.data import Domain
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
 
 SPACING = 4  # pixels between keypoints
 REACH = 5  # a descriptor sees about this many pixels to each side
 SIFT_SIZE = 1.5  # OpenCV's keypoint size that gives this reach
+
+
+class LabelledImages(Protocol):
+    """What this file needs of a `dglab.Domain`."""
+
+    @property
+    def images(self) -> Tensor: ...  # uint8 (image, 3, height, width)
+
+    @property
+    def labels(self) -> Tensor: ...  # (image,)
 
 
 def keypoints(height: int, width: int) -> Tensor:
@@ -58,7 +68,7 @@ class BagOfVisualWords:
     classifier: LogisticRegression | LinearRule  # it reads the square root of a histogram
 
     @classmethod
-    def fit(cls, domain: Domain, n_words: int = 64, seed: int = 0) -> "BagOfVisualWords":
+    def fit(cls, domain: LabelledImages, n_words: int = 64, seed: int = 0) -> "BagOfVisualWords":
         """Cluster the descriptors of all `domain`'s images into words, then learn classes from histograms."""
         descriptors = sift_descriptors(domain.images)
         pooled = descriptors.flatten(0, 1)
@@ -81,7 +91,7 @@ class BagOfVisualWords:
         """(image,) labels"""
         return torch.from_numpy(self.classifier.predict(self.histograms(images).sqrt().numpy()))
 
-    def accuracy(self, domain: Domain) -> float:
+    def accuracy(self, domain: LabelledImages) -> float:
         return float((self.predict(domain.images) == domain.labels).float().mean())
 
     def word_pictures(self, images: Tensor) -> Tensor:

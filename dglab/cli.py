@@ -10,8 +10,8 @@ import typer
 from typer import Argument, Option
 
 import dglab
-from dglab.errors import DglabError
-from dglab.registry import import_modules
+from dglab._utils.errors import DglabError
+from dglab._utils.registry import import_modules
 
 app = typer.Typer(
     add_completion=False,
@@ -161,7 +161,7 @@ def sweep(
     imports: Imports = None,
 ) -> None:
     """Run a named study, or a grid of recipes, targets and seeds. Repeat the command to go on."""
-    from dglab.experiments import sweeps
+    from dglab import sweeps
 
     if study and any((recipe, data, source, target, seed, steps, changes)):
         raise DglabError("A named study fixes its recipes, data, seeds and settings. For your own grid, leave it out.")
@@ -192,7 +192,7 @@ def compare(
     imports: Imports = None,
 ) -> None:
     """Give each recipe's gain over a control, paired by seed and target, with its 95% interval."""
-    from dglab.experiments.sweeps import format_comparison
+    from dglab.sweeps import format_comparison
 
     print(format_comparison(dglab.compare(folder, control), format))
 
@@ -220,7 +220,7 @@ def grade(
     imports: Imports = None,
 ) -> None:
     """Grade submitted notebooks: a row for each, and a feedback page. This runs the students' code."""
-    from dglab.course.grading import grade
+    from dglab.course.grading.gradebook import grade
 
     table = grade(folder, out, seconds=seconds, megabytes=megabytes, overwrite=overwrite)
     print(f"Graded {len(table)} notebook{'s' * (len(table) != 1)}: {out}")
@@ -232,7 +232,7 @@ def progress(
     imports: Imports = None,
 ) -> None:
     """Show which exercises pass in your saved notebooks."""
-    from dglab.course.grading import progress
+    from dglab.course.grading.gradebook import progress
 
     print(progress(folder))
 

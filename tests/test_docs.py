@@ -5,8 +5,9 @@ from pkgutil import resolve_name
 
 import pytest
 
-from dglab.experiments import RECIPES, load_records
-from dglab.experiments.sweeps import STUDIES, summarise, tidy
+from dglab.experiments import RECIPES
+from dglab.papers import load_records
+from dglab.sweeps import STUDIES, summarise, tidy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 
 import dglab
 from dglab import DglabError
-from dglab.course.exercises import EXERCISES
+from dglab.course.exercises.base import EXERCISES
 from dglab.experiments import RECIPES
 from dglab.experiments.recipes import REGISTRIES
 from dglab.methods import METHODS

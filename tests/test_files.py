@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dglab.files import write_csv
+from dglab._utils.files import write_csv
 
 
 def test_a_table_keeps_text_as_text_and_numbers_as_numbers():

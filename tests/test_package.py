@@ -5,38 +5,44 @@ import sys
 import tomllib
 import zipfile
 from importlib.util import resolve_name
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 import dglab
+from dglab._compat import MOVED, ONCE_EXPORTED
 from dglab.course.build import lessons
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "cli",
-    "course",
-    "explorers",
-    "reports",
-    "views",
-    "plots",
-    "experiments",
-    "methods",
-    "models",
-    "bovw",
-    "bomf",
-    "dsfg",
-    "data",
-    "registry",
-    "fingerprint",
-    "settings",
-    "files",
-    "errors",
-    "paths",
-]
+# Each part imports only its own tier, the tiers before it, and what is hidden. dglab/README.md is the map.
+TIERS = {
+    "core": ["bovw", "bomf", "dsfg", "methods"],
+    "training": ["data", "models", "experiments"],
+    "workbench": ["pretrained", "sweeps", "plots", "explorers", "reports"],
+    "content": ["course", "papers", "cli", "__main__"],
+}
+HIDDEN = {"_utils": ["_utils"], "_kernels": ["_kernels", "_utils", *TIERS["core"]], "_compat": []}
+CORE_BUDGET = 3000  # lines of dglab that importing the whole core may load
+STUB = ast.parse((ROOT / "dglab/__init__.pyi").read_text()).body
+HOMES = {alias.name: node.module or alias.name for node in STUB if hasattr(node, "module") for alias in node.names}
 
 
-def imported_layers(source, package):
+def files_of(part):
+    return [*ROOT.glob(f"dglab/{part}.py"), *ROOT.glob(f"dglab/{part}/**/*.pyi"), *ROOT.glob(f"dglab/{part}/**/*.py")]
+
+
+def allowed_for(part):
+    if part in HIDDEN:
+        return set(HIDDEN[part])
+    allowed = {"_utils", "_kernels"}
+    for parts in TIERS.values():
+        allowed.update(parts)
+        if part in parts:
+            return allowed
+
+
+def imported_names(source, package):
     """By any form of import: absolute or relative, of a module or from one, or through `dglab.name`."""
     names = []
     for node in ast.walk(ast.parse(source)):
@@ -47,34 +53,83 @@ def imported_layers(source, package):
             names += [f"{module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Attribute):
             names.append(ast.unparse(node))
-    firsts = {name.split(".")[1] for name in names if name.startswith("dglab.")}
-    return {dglab._HOMES.get(first, first).split(".")[0] for first in firsts if not first.startswith("__")}
+    return [name for name in names if name.startswith("dglab.")]
+
+
+def imported_parts(source, package):
+    firsts = {name.split(".")[1] for name in imported_names(source, package)}
+    return {HOMES.get(first, first).split(".")[0] for first in firsts if not first.startswith("__")}
+
+
+def loaded_by(program):
+    """The files of dglab that a fresh Python loads to run `program`."""
+    report = "import sys; print(*(getattr(m, '__file__', '') for m in list(sys.modules.values())), sep='\\n')"
+    printed = subprocess.check_output([sys.executable, "-c", f"{program}\n{report}"], text=True)
+    return [Path(line) for line in printed.splitlines() if Path(line).is_relative_to(Path(dglab.__file__).parent)]
+
+
+def parts_among(paths):
+    return {path.relative_to(Path(dglab.__file__).parent).parts[0].removesuffix(".py") for path in paths}
 
 
 @pytest.mark.parametrize(
     "line", ["import dglab.course.build", "from .. import course", "from ..course import check", "dglab.check(1)"]
 )
 def test_every_form_of_import_is_seen(line):
-    assert imported_layers(line, "dglab.data") == {"course"}
+    assert imported_parts(line, "dglab.data") == {"course"}
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_down(layer):
-    paths = [*ROOT.glob(f"dglab/{layer}.py"), *ROOT.glob(f"dglab/{layer}/**/*.py")]
-    allowed = [layer] if layer in ("bomf", "dsfg") else LAYERS[LAYERS.index(layer) :]
-    assert paths
-    for path in paths:
+def test_every_part_has_a_tier():
+    parts = parts_among(Path(dglab.__file__).parent.rglob("*.py")) - {"__init__"}
+    assert parts == {*HIDDEN, *chain(*TIERS.values())}
+
+
+@pytest.mark.parametrize("part", [*chain(*TIERS.values()), *HIDDEN])
+def test_a_part_imports_only_its_tier_and_those_before_it(part):
+    assert files_of(part)
+    for path in files_of(part):
         package = ".".join(path.parent.relative_to(ROOT).parts)
-        assert imported_layers(path.read_text(encoding="utf-8"), package) <= set(allowed), path
+        assert imported_parts(path.read_text(encoding="utf-8"), package) <= allowed_for(part), path
+
+
+def test_the_whole_core_loads_within_its_budget():
+    paths = loaded_by("import " + ", ".join(f"dglab.{part}" for part in TIERS["core"]))
+    assert set(TIERS["core"]) <= parts_among(paths) <= {*TIERS["core"], *HIDDEN, "__init__"}
+    assert sum(len(path.read_text(encoding="utf-8").splitlines()) for path in paths) < CORE_BUDGET
+
+
+def test_training_and_scoring_load_nothing_of_the_later_tiers():
+    program = """
+import dglab
+run = dglab.train("dsfg_bars", "bars", target="orange", steps=2, progress=False)
+dglab.evaluate(dglab.load_run(run.folder), "bars", progress=False)
+"""
+    assert {"experiments"} <= parts_among(loaded_by(program)) <= allowed_for("experiments") | {"__init__", "_compat"}
+
+
+def test_importing_dglab_loads_no_torch():
+    program = "import sys, dglab.cli, dglab.course.start; assert 'torch' not in sys.modules"
+    assert "experiments" not in parts_among(loaded_by(program))
+
+
+@pytest.mark.parametrize("folder", ["dglab", "notebooks/src", "tools", "benchmarks"])
+def test_our_own_code_uses_no_old_path(folder):
+    for path in ROOT.glob(f"{folder}/**/*.py"):
+        package = ".".join(path.parent.relative_to(ROOT).parts)
+        for name in imported_names(path.read_text(encoding="utf-8"), package):
+            module, _, last = name.removeprefix("dglab.").rpartition(".")
+            assert module not in MOVED or files_of(module.replace(".", "/")), (path, name)
+            assert last not in ONCE_EXPORTED.get(module, "").split(), (path, name)
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall("site")
     program = """
-import dglab, dglab.paths
+import dglab
+from dglab._utils.files import DATA
 from dglab.course.start import start
-assert "site" in dglab.paths.DATA.parts and "_bundle" in dglab.paths.DATA.parts
+assert "site" in DATA.parts and "_bundle" in DATA.parts
 assert dglab.evaluate("erm", dglab.load_domains(only=["mnist"]))["mnist"]["accuracy"] > 0.97
 start("lessons", launch=False), start("lessons", solutions=True, launch=False)
 """

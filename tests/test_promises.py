@@ -1,6 +1,7 @@
 """What each release offered and stored keeps working. The two `make.py` under `released` made the files."""
 
 import json
+import pickle
 import runpy
 import shutil
 from dataclasses import replace
@@ -10,17 +11,23 @@ from pkgutil import resolve_name
 
 import pytest
 import torch
+from dglab.experiments.sweeps import read_records
+from dglab.experiments.upgrades import is_former_form
 from safetensors.torch import load_file
 
 import dglab
 from dglab import DglabError
-from dglab.experiments import load_records, predict
-from dglab.experiments.sweeps import read_records
-from dglab.experiments.upgrades import is_former_form
-from dglab.moved import MOVED
+from dglab.experiments import load_records, predict, predict_logits
 
 RELEASED = Path(__file__).parent / "released"
 SECOND = RELEASED / "second"
+SECOND_MODULES = json.loads((SECOND / "modules.json").read_text())
+# Plumbing that was neither exported, documented nor used in a lesson, and has no successor.
+GONE = {
+    "dglab.moved": {"MovedModules"},
+    "dglab.explorers.of_views": {"Arguments", "with_controls"},
+    "dglab.course.grading.feedback": {"PAGE"},
+}
 MADE = runpy.run_path(RELEASED / "make.py")
 RUNS, SHORT = MADE["RUNS"], MADE["SHORT"]
 
@@ -99,9 +106,58 @@ def test_every_released_record_keeps_its_study_and_its_label():
         assert set(labels) <= {record["label"] for record in load_records(study)}, study
 
 
-@pytest.mark.parametrize("old", MOVED)
-def test_a_moved_module_imports_from_its_old_place(old):
-    assert import_module(f"dglab.{old}") is import_module(f"dglab.{MOVED[old]}")
+def test_every_module_of_the_first_release_imports():
+    for module in json.loads((RELEASED / "modules.json").read_text()):
+        if module != "dglab.__main__":
+            import_module(module)
+
+
+@pytest.mark.parametrize("module", [name for name in SECOND_MODULES if name != "dglab.__main__"])
+def test_a_module_of_the_second_release_has_all_its_names(module):
+    if module.startswith("dglab.bomf.gpu."):
+        pytest.importorskip("triton")
+    missing = {name for name in SECOND_MODULES[module] if not hasattr(import_module(module), name)}
+    assert missing == GONE.get(module, set())
+
+
+@pytest.mark.parametrize("folder", [RELEASED, SECOND], ids=["first", "second"])
+def test_a_star_import_gives_what_it_gave(folder):
+    exported = [name.rpartition(".") for name in json.loads((folder / "names.json").read_text())]
+    for package in ("data", "models", "experiments", "experiments.sweeps", "plots", "plots.diagrams", "views"):
+        namespace = {}
+        exec(f"from dglab.{package} import *", namespace)
+        wanted = {name for module, _, name in exported if module == f"dglab.{package}"} - {"sweeps"}
+        assert wanted <= namespace.keys(), package
+
+
+def test_an_old_name_means_what_it_meant(small):
+    from dglab import plots, views
+    from dglab.plots import shift
+
+    assert predict is predict_logits is not dglab.predict
+    assert views.error_browser("erm_classroom", small).figure(domain="optical").alt
+    assert views.error_browser("erm_classroom", small).controls["page"].value == 1
+    assert shift.gallery({"mnist": small["mnist"].images[:8]}, small["mnist"].floats()[:1], "Title").alt
+    assert plots.diagrams.leave_one_out is dglab.course.diagrams.leave_one_out
+    assert callable(dglab.data.augment) and dglab.errors.DglabError is DglabError
+    assert dglab.experiments.sweeps.studies.get_study("robust")
+    with pytest.raises(ImportError):
+        from dglab.views import no_such_view  # noqa: F401
+
+
+def test_a_pickled_network_of_an_old_module_loads():
+    assert pickle.loads(b"cdglab.models.perceptron\nPerceptron\n.") is dglab.models.Perceptron
+
+
+def test_a_sweep_of_the_second_release_on_a_folder_is_finished(capsys):
+    """Its run is found by a hash of the folder, and trusted by a hash of each domain."""
+    shutil.copytree(SECOND / "sweep", "sweep")
+    dglab.sweep(runpy.run_path(SECOND / "make.py")["jobs"](), "sweep", device="cpu")
+    assert "of which 1 are finished" in capsys.readouterr().out
+    assert read_records("sweep") == read_records(SECOND / "sweep")
+    run = dglab.load_run(next(Path("sweep/runs").glob("erm-*")))
+    assert dglab.train(run.settings.recipe, "photos", source="mnist", out=run.folder).finished
+    assert "Nothing was trained" in capsys.readouterr().out
 
 
 def test_a_method_is_still_made_in_the_released_way():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dglab.experiments.sweeps import STUDIES
+from dglab.sweeps import STUDIES
 
 TOOLS = Path(__file__).parents[1] / "tools"
 

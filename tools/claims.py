@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from dglab.experiments.published import comparable, published_mean
-from dglab.experiments.sweeps import current_records, paired_gain, tidy
-from dglab.experiments.verdicts import MAX_SHORTFALL, Gain, verdict
+from dglab.papers import current_records
+from dglab.papers.records import comparable, published_mean
+from dglab.sweeps import paired_gain, tidy, verdict
+from dglab.sweeps.verdicts import MAX_SHORTFALL, Gain
 
 
 class Claim(NamedTuple):

@@ -6,9 +6,9 @@ from statistics import fmean
 from mechanism_map import CIFAR_NOISE, WOVEN_NOISE, accuracies, best_blur, gain, score
 from study_tables import markdown
 
-from dglab.experiments.sweeps import current_records
-from dglab.experiments.sweeps.studies.mechanisms import CONFLICT_MODELS, conflict_label
-from dglab.experiments.verdicts import Gain
+from dglab.papers import current_records
+from dglab.papers.mechanisms import CONFLICT_MODELS, conflict_label
+from dglab.sweeps.verdicts import Gain
 
 MNIST, CIFAR, WOVEN, CONFLICT = "mnist_shifts", "metacnn_table3", "woven_digits", "digits_in_conflict"
 _, AS_MANY, NO_META, DSFG = CONFLICT_MODELS

@@ -22,9 +22,10 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from dglab.bomf import BoMFSettings, gpu
+from dglab._kernels import triton as gpu
+from dglab.bomf import BoMFSettings
 from dglab.experiments import pick_device
-from dglab.experiments.results import RESULTS
+from dglab.papers.records import RESULTS
 
 ROOT = Path(__file__).parents[1]
 LOGS = Path("runs", "gpu")
@@ -122,7 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("--carry", type=Path, help="a .tar.gz file that gets the records and the logs")
     options = parser.parse_args()
     name = torch.cuda.get_device_name(options.device) if options.device.type == "cuda" else "cpu"
-    real = name != "cpu" and not gpu.obstacle(BoMFSettings(), torch.zeros(1, device=options.device))
+    real = name != "cpu" and not gpu.why_unsupported(BoMFSettings(), torch.zeros(1, device=options.device))
     records = ROOT / "benchmarks" / "records" / re.sub(r"\W+", "_", f"{name} {gpu.version()}".lower())
     todo = [task for task in tasks(str(options.device), options.workers) if task.name in (options.only or [task.name])]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's way to say that the time is up

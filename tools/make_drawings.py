@@ -19,7 +19,7 @@ from pathlib import Path
 import resvg_py
 from PIL import Image, ImageChops, ImageOps
 
-from dglab.data.benchmarks.drawings import ARCHIVE, SIDE
+from dglab.data.benchmarks.photos import ARCHIVE, SIDE
 
 ICON_SETS = {"flat": "twemoji", "painted": "noto", "shaded": "fluent-emoji", "stencil": "emojione-monotone"}
 SUBGROUPS = {  # Unicode's, and the class of each

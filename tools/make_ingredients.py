@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from skimage import data as photographs
 
-from dglab.data.benchmarks.readers import read_mnist
-from dglab.paths import DATA
+from dglab._utils.files import DATA
+from dglab.data.benchmarks.published_files import read_mnist
 
 PHOTOGRAPHS = [
     "astronaut",

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from dglab.experiments.sweeps import current_records
-from dglab.experiments.sweeps.studies.mechanisms import conflict_label
-from dglab.experiments.verdicts import Gain, t_interval
-from dglab.plots.theme import ACCENT, INK, MUTED, SECOND, Figure, themed
+from dglab.papers import current_records
+from dglab.papers.mechanisms import conflict_label
+from dglab.plots import Figure
+from dglab.plots.theme import ACCENT, INK, MUTED, SECOND, themed
+from dglab.sweeps.verdicts import Gain, t_interval
 
 CIFAR_NOISE = ("gaussian_noise_5", "shot_noise_5")
 WOVEN_NOISE = ("noise_0.05", "noise_0.1", "noise_0.15")

@@ -10,10 +10,11 @@ from findings import bomf_section, dsfg_section, summary
 from mechanism_map import map_figure
 from study_tables import markdown, most_dead, tables_page
 
-from dglab.experiments.backbones import PRETRAINING
-from dglab.experiments.published import published_mean
-from dglab.experiments.sweeps import current_records, get_study, paired_gain
-from dglab.plots.replication import gains
+from dglab.papers import current_records
+from dglab.papers.figures import gains_figure
+from dglab.papers.records import published_mean
+from dglab.pretrained.settings import PRETRAINING
+from dglab.sweeps import get_study, paired_gain
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -152,4 +153,4 @@ if __name__ == "__main__":
     (DOCS / "tables.md").write_text(tables_page(), encoding="utf-8")
     (DOCS / "images/map.png").write_bytes(map_figure().png())
     judged = {claim.text: found[:3] for claim in CLAIMS if (found := judge(claim))}
-    (DOCS / "images/gains.png").write_bytes(gains(judged).png())
+    (DOCS / "images/gains.png").write_bytes(gains_figure(judged).png())

@@ -13,9 +13,8 @@ from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
 
-from dglab.experiments.results import RESULTS
-from dglab.experiments.sweeps import STUDIES, Job, get_study, sweep
-from dglab.experiments.sweeps.studies import SCALES
+from dglab.papers.records import RESULTS
+from dglab.sweeps import SCALES, STUDIES, Job, get_study, sweep
 
 OUT = Path("runs", "studies")
 

@@ -7,9 +7,10 @@ from claims import on_targets
 from mechanism_map import accuracies
 
 from dglab.data import SHIFTS
-from dglab.experiments.published import PUBLISHED, comparable, published_mean
-from dglab.experiments.sweeps import STUDIES, current_records, get_study, summarise, tidy
-from dglab.experiments.sweeps.tables import as_grid
+from dglab.papers import current_records
+from dglab.papers.records import PUBLISHED, comparable, published_mean
+from dglab.sweeps import STUDIES, get_study, summarise, tidy
+from dglab.sweeps.tables import as_grid
 
 OPENING = """\
 # The studies' tables

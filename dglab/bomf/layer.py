@@ -1,4 +1,4 @@
-"""The BoMF layer: a thin module over `reference`, and the kernels `fused` and `gpu`."""
+"""The BoMF layer: a thin module over `reference`, or over a faster kernel that computes the same."""
 
 import math
 import warnings
@@ -16,7 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from . import gpu, reference
+from dglab._kernels import triton as gpu
+
+from . import reference
 from .addressing import METHODS
 from .composition import fit
 from .dictionary import Dictionary, full_precision
@@ -25,8 +27,12 @@ from .windows import Windows
 
 Implementation = Literal["auto", "fused", "triton", "reference"]
 
+
 USAGE_MOMENTUM = 0.05  # usage is an average over about the last 20 batches
+
+
 RARE = 0.25  # the usage bias helps atoms that get less than this part of an even share
+
 
 _losses: ContextVar[list[Tensor] | None] = ContextVar("reconstruction_losses", default=None)
 
@@ -227,12 +233,12 @@ class BoMF(nn.Module):
         if self.implementation == "reference" or self.settings.addressing in ("none", "positive"):
             return reference
         if self.implementation == "triton" or (features.is_cuda and gpu.trusted()):
-            if not (obstacle := gpu.obstacle(self.settings, features)):
+            if not (obstacle := gpu.why_unsupported(self.settings, features)):
                 return import_module(".launch", gpu.__name__)  # imports Triton
             if self.implementation == "triton":
                 warnings.warn(f"BoMF runs its reference, and not the Triton kernel: {obstacle}.", stacklevel=2)
             return reference
-        return import_module(".fused", __package__) if fusable else reference  # imports numba, which takes a second
+        return import_module("dglab._kernels.cpu") if fusable else reference  # imports numba, which takes a second
 
 
 class _Compose(torch.autograd.Function):
@@ -273,3 +279,8 @@ class _Compose(torch.autograd.Function):
                 ctx.needs_input_grad[0],
             )
         return grad_features, grad_atoms[: settings.n_atoms], None, None, None, None
+
+
+def bomf_layers(model: nn.Module) -> list[BoMF]:
+    """The BoMF layers of any model, in order."""
+    return [module for module in model.modules() if isinstance(module, BoMF)]

@@ -1,18 +1,5 @@
-"""The course around the notebooks: exercise checks, the lesson builder, and the set-up check."""
+"""The course around the notebooks: exercise checks, diagrams, grading, the lesson builder and the set-up check."""
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-from .scale import scaled
-
-if TYPE_CHECKING:
-    from .checking import check, yours_or_ours
-
-__all__ = ["check", "scaled", "yours_or_ours"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'dglab.course' has no attribute {name!r}")
-    from . import checking  # imports torch, which `dglab start` and `dglab doctor` must do without
-
-    return getattr(checking, name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -16,8 +16,8 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
-from dglab.errors import DglabError, unknown_name
-from dglab.paths import NOTEBOOKS
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.files import NOTEBOOKS
 
 SOLUTION = re.compile(r"^( *)# BEGIN SOLUTION\n(.*?)\n *# END SOLUTION$", re.MULTILINE | re.DOTALL)
 BLANK = r"\1raise NotImplementedError  # replace this line with your code"

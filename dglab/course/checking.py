@@ -1,6 +1,8 @@
 """What a lesson calls: `check` judges an answer, and `yours_or_ours` hands it, or a stand-in, to the next cells."""
 
 import dis
+import math
+import os
 from collections.abc import Iterator
 from functools import wraps
 from types import CodeType, SimpleNamespace
@@ -9,13 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dglab.errors import unknown_name
-from dglab.experiments.randomness import globally_seeded
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.randomness import globally_seeded
 
-from .exercises import EXERCISES
-from .exercises.base import Exercise, Function, as_tensor
-from .judging import Verdict, judge
-from .watching import Watched, methods_of
+from .exercises.base import EXERCISES, Exercise, Function, as_tensor
+from .judging import Verdict, Watched, judge, methods_of
 
 MARKS = {"passed": "✓", "blank": "○", "wrong": "✗"}
 
@@ -109,3 +109,21 @@ def _with_types_of(exercise: Exercise, answer: Function) -> Function:
 
     example = _example(exercise, exercise.solution)
     return wraps(answer)(lambda *inputs, **options: like(answer(*inputs, **options), example))
+
+
+def scaled(steps: int) -> int:
+    """`steps` times the environment variable DGLAB_SCALE. Its default is 1, which suits two cores, or 3 on a GPU."""
+    text = os.environ.get("DGLAB_SCALE") or _default()
+    try:
+        scale = float(text)
+    except ValueError:
+        scale = math.nan
+    if not 0 < scale < math.inf:
+        raise DglabError(f"DGLAB_SCALE must be a positive number, such as 10 or 0.5, got {text!r}.")
+    return max(1, round(steps * scale))
+
+
+def _default() -> str:
+    import torch  # which `dglab start` must do without
+
+    return "3" if torch.cuda.is_available() else "1"

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from .scale import scaled
+from .checking import scaled
 
 REINSTALL = "Install dglab again, in a new virtual environment."
 FIND_DATA = "Set DGLAB_DATA to the folder that holds mnist/, svhn/ and so on, or unset it to have them downloaded."
@@ -121,14 +121,14 @@ def _scale() -> str:
 
 
 def _benchmarks() -> str:
-    from dglab.data.load import data_root
-    from dglab.data.names import some
+    from dglab._utils.names import join_first
+    from dglab.data.benchmarks import data_root
 
     root = data_root()
     if not os.environ.get("DGLAB_DATA"):
         return f"not set, so benchmarks are downloaded to {root}"
     if root.exists() and (folders := sorted(path.name for path in root.iterdir() if path.is_dir())):
-        return f"{root} holds {some(folders)}"
+        return f"{root} holds {join_first(folders)}"
     return (
         f"the lessons don't need it, but no benchmark will load: {root} is missing or holds no folders.\n"
         f"        {FIND_DATA}"

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import nbformat
 
-from dglab.errors import DglabError
-from dglab.paths import NOTEBOOKS
+from dglab._utils.errors import DglabError
+from dglab._utils.files import NOTEBOOKS
 
 from .build import lessons, make_notebook
 

@@ -5,17 +5,30 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from dglab._utils.names import join_first, natural_key, printable
+
 from .domain import Domain, Domains
 from .load import Data, absent_classes, read_domains
-from .names import natural_key, printable, some
-from .near_copies import MAX_IMAGES, near_copies
 from .user_files.arrays import fingerprints_of
 from .user_files.splits import SPLITS
 
 if TYPE_CHECKING:
     import pandas as pd
 
+
 N_SHOWN = 20  # findings of each kind in the text; `to_dict` has all
+
+
+MAX_IMAGES = 200_000  # every pair of hashes is compared
+MAX_BITS = 10  # in which a copy's 64-bit hash may differ
+NOISE = 3.0  # grey levels, of 255
+N_CANDIDATES = 3  # for each image
 
 
 @dataclass(frozen=True)
@@ -162,9 +175,46 @@ def _copy(domain: Domain, image: int) -> Copy:
 def _describe(copies: list[Copy]) -> str:
     labels = sorted({copy.label for copy in copies})
     conflict = f"; labelled both {' and '.join(labels)}" if len(labels) > 1 else ""
-    return some((f"{copy.file} ({copy.domain}, {copy.split})" for copy in copies), separator=" = ") + conflict
+    return join_first((f"{copy.file} ({copy.domain}, {copy.split})" for copy in copies), separator=" = ") + conflict
 
 
 def _section(title: str, lines: list[str]) -> str:
     rest = [f"and {len(lines) - N_SHOWN:,} more, which the JSON lists"] if len(lines) > N_SHOWN else []
     return "\n  ".join([f"{title} ({len(lines):,})", *lines[:N_SHOWN], *rest])
+
+
+def near_copies(parts: list[Tensor]) -> list[tuple[int, int]]:
+    """Pairs of places among the uint8 images of `parts`, counted through all of them.
+
+    The perceptual hash keeps the signs of an image's 64 lowest frequencies, and so finds candidates quickly. Simple
+    shapes, such as two handwritten ones, can share a hash. So a pair counts only if its thumbnails agree too.
+    """
+    from imagehash import phash
+
+    pictures = (Image.fromarray(image.permute(1, 2, 0).numpy()) for images in parts for image in images)
+    signs = torch.from_numpy(np.stack([phash(picture).hash.ravel() for picture in pictures])).float() * 2 - 1
+    thumbnails = torch.cat([_thumbnails(batch) for images in parts for batch in images.split(256) if len(batch)])
+    pairs: list[tuple[int, int]] = []
+    for start in range(0, len(signs), 256):
+        agreement = (signs[start : start + 256] @ signs[: start + 256].T).add_(64).tril_(start - 1)  # with earlier ones
+        best, earlier = agreement.topk(min(N_CANDIDATES, agreement.shape[1]))
+        rows, columns = (best >= 2 * (64 - MAX_BITS)).nonzero().T
+        if not len(rows):
+            continue
+        first, second = earlier[rows, columns], start + rows
+        close = _alike(thumbnails[first].float(), thumbnails[second].float())
+        pairs += zip(first[close].tolist(), second[close].tolist(), strict=True)
+    return pairs
+
+
+def _thumbnails(images: Tensor) -> Tensor:
+    """Grey, (image, pixel). JPEG keeps brightness far better than colour."""
+    small = F.interpolate(images.float(), 16, mode="bilinear", antialias=True).flatten(2)
+    return (torch.tensor([0.299, 0.587, 0.114]) @ small).half()
+
+
+def _alike(a: Tensor, b: Tensor) -> Tensor:
+    """Compression adds a little noise whatever the contrast, so a faint drawing may differ by a larger share."""
+    contrast = a.std(dim=1, correction=0)
+    allowed = torch.maximum(0.08 * contrast, (0.25 * contrast).clamp(max=NOISE))
+    return ((a - b).std(dim=1, correction=0) <= allowed) & ((a - b).mean(dim=1).abs() <= 3 * NOISE)

@@ -1,5 +1,6 @@
 """A domain is a set of labelled images from one distribution, with fixed splits."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
@@ -9,9 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dglab.errors import DglabError, UnknownName, unknown_name
-
-from .names import name_key
+from dglab._utils.errors import DglabError, UnknownName, unknown_name
+from dglab._utils.names import name_key
 
 DIGIT_CLASSES = tuple("0123456789")
 
@@ -188,3 +188,12 @@ def as_images(pixels: np.ndarray, size: int) -> Tensor:
         resized = (F.interpolate(part.float(), size, mode="bilinear", antialias=True) for part in images.split(1024))
         images = torch.cat([part.round().byte() for part in resized])
     return images.expand(-1, 3, -1, -1).contiguous()
+
+
+def content_hash(domains: Iterable[Domain], header: bytes = b"") -> str:
+    """Hash the images and labels of `domains`, in order. Runs and sweeps store the result, so it must never change."""
+    sha = hashlib.sha256(header)
+    for domain in domains:
+        sha.update(domain.images.contiguous().numpy().data)
+        sha.update(domain.labels.contiguous().numpy().data)
+    return sha.hexdigest()[:16]

@@ -6,37 +6,17 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from dglab.errors import DglabError, unknown_name
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.names import join_first
 
-from .benchmarks.bars import BARS, bars
-from .benchmarks.bundled import BUNDLED
-from .benchmarks.cifar import CIFAR10C, STAND_INS, load_cifar10c, load_stand_ins
-from .benchmarks.coloured_mnist import COLOURED, coloured_mnist
-from .benchmarks.digits import DIGITS, load_digits_domain
-from .benchmarks.drawings import SIDE, STYLES, load_drawings
-from .benchmarks.made_digits import DECOYS, WOVEN_NOISE, digits_in_conflict, woven_digits
-from .benchmarks.photos import PACS, VLCS, load_pacs, load_vlcs
+from .benchmarks import BENCHMARKS, Request, benchmark_named
 from .domain import Domain, Domains
-from .names import some
 from .user_files.arrays import InMemory, from_memory
 from .user_files.reading import entries_by_domain, list_path, read_listing
 
 Data = str | Path | InMemory
 
-DOMAIN_NAMES = {
-    "bundled": tuple(BUNDLED),
-    "coloured_mnist": tuple(COLOURED),
-    "drawings": STYLES,
-    "digits": tuple(DIGITS),
-    "cifar10c": CIFAR10C,
-    "cifar10_corrupted": STAND_INS,
-    "pacs": tuple(PACS),
-    "vlcs": tuple(VLCS),
-    "bars": tuple(BARS),
-    "marked_bars": tuple(BARS),
-    **dict.fromkeys(DECOYS, tuple(BARS)),
-    "woven_digits": tuple(WOVEN_NOISE),
-}
+DOMAIN_NAMES = {name: benchmark.domains for name, benchmark in BENCHMARKS.items()}
 SIZES = range(8, 519)
 
 
@@ -46,13 +26,6 @@ class DataWarning(UserWarning):
 
 class MissingDomainWarning(DataWarning):
     """One domain could not be read. The others were."""
-
-
-def data_root() -> Path:
-    """The folder of the benchmarks: `DGLAB_DATA`, or else dglab's folder in the user's cache."""
-    import pooch
-
-    return Path(os.environ.get("DGLAB_DATA") or pooch.os_cache("dglab")).expanduser()
 
 
 def load_domains(
@@ -79,16 +52,17 @@ def load_domains(
     A domain or a file that can't be read is left out, with a warning that says why.
     """
     if size is None:
-        size = SIDE if isinstance(data, str) and data == "drawings" else 32
+        benchmark = benchmark_named(data)
+        size = benchmark.size if benchmark else 32
     domains = read_domains(data, size, only, test_only, download)
     for message in _grouped(domains.missing):
         warnings.warn(message, MissingDomainWarning, stacklevel=2)
     if domains.skipped:
-        causes = some((f"{file}: {why}" for file, why in domains.skipped.items()), separator="; ")
+        causes = join_first((f"{file}: {why}" for file, why in domains.skipped.items()), separator="; ")
         warnings.warn(f"Some files were left out. {causes}. `dglab audit` lists all.", DataWarning, stacklevel=2)
     gaps = {name: absent_classes(domain) for name, domain in domains.items() if domain.scored_whole}
-    if lacks := [f"{name} has no images of {some(classes)}" for name, classes in gaps.items() if classes]:
-        warnings.warn(f"{some(lacks, separator='; ')}.", DataWarning, stacklevel=2)
+    if lacks := [f"{name} has no images of {join_first(classes)}" for name, classes in gaps.items() if classes]:
+        warnings.warn(f"{join_first(lacks, separator='; ')}.", DataWarning, stacklevel=2)
     domains.missing = {name: _grouped({name: why})[0] for name, why in domains.missing.items()}
     return domains
 
@@ -105,7 +79,8 @@ def read_domains(
         if Path(data).is_dir():
             warnings.warn(f"Using dglab's own data {data}. For the folder of that name, write ./{data}.", stacklevel=3)
         download = not os.environ.get("DGLAB_DATA") if download is None else download
-        domains = _read_named(data, _chosen(only, DOMAIN_NAMES[data], f"domain of {data},"), size, download, test_only)
+        names = _chosen(only, DOMAIN_NAMES[data], f"domain of {data},")
+        domains = BENCHMARKS[data].load(Request(names, size, download, test_only))
     else:
         files, listing = list_path(_as_path(data))
         domains = read_listing(files, listing, _chosen(only, entries_by_domain(listing), "domain"), size)
@@ -128,37 +103,6 @@ def domain_names(data: Data) -> tuple[str, ...]:
 def absent_classes(domain: Domain) -> list[str]:
     present = set(domain.labels.unique().tolist())
     return [name for number, name in enumerate(domain.classes) if number not in present]
-
-
-def _read_named(data: str, names: list[str], size: int, download: bool, test_only: bool) -> Domains:
-    if data == "bundled":
-        return Domains(BUNDLED[name](size) for name in names)
-    if data == "coloured_mnist":
-        return Domains(coloured_mnist(name, size) for name in names)
-    if data in ("bars", "marked_bars"):
-        return Domains(bars(name, data == "marked_bars") for name in names)
-    if data in DECOYS:
-        domains = digits_in_conflict(DECOYS[data], size)
-        return Domains(domains[name] for name in names)
-    if data == "woven_digits":
-        return woven_digits(names, size)
-    if data == "drawings":
-        return load_drawings(names, size)
-    if data == "pacs":
-        return load_pacs(names, data_root(), size, download)
-    if data == "vlcs":
-        return load_vlcs(names, data_root(), size)
-    if data == "cifar10c":
-        return load_cifar10c(names, data_root(), size, download, test_only)
-    if data == "cifar10_corrupted":
-        return load_stand_ins(names, data_root(), size, download, test_only)
-    domains = Domains()
-    for name in names:
-        try:
-            domains[name] = load_digits_domain(name, data_root(), size, download, test_only)
-        except DglabError as error:
-            domains.missing[name] = str(error)
-    return domains
 
 
 def _as_path(data: object) -> Path:
@@ -188,6 +132,6 @@ def _grouped(missing: Mapping[str, str]) -> list[str]:
     return [
         f"The domain {names[0]} is not available: {why}"
         if len(names) == 1
-        else f"The domains {some(names)} are not available: {why}"
+        else f"The domains {join_first(names)} are not available: {why}"
         for why, names in by_cause.items()
     ]

@@ -8,12 +8,13 @@ from .fconv import FConv
 from .generator import WeightGenerator
 from .losses import cross_domain_loss, entropy_loss, in_domain_loss, in_domain_weights, prior_loss
 from .meta import generator_losses, look_ahead
-from .network import GroupedNet
+from .network import GroupedNet, add_filter_groups
 
 __all__ = [
     "FConv",
     "GroupedNet",
     "WeightGenerator",
+    "add_filter_groups",
     "cross_domain_loss",
     "entropy_loss",
     "generator_losses",

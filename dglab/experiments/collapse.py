@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from dglab.bomf import BoMF
 from dglab.data import Domain
 
-from .evaluation import predict
+from .evaluation import predict_logits
 
 N_IMAGES = 1000  # to look at. With few, a channel that rarely fires would pass for dead.
 # A layer with a larger share dead is warned of. Under RandConv, half of the atoms serve colours that no source has.
@@ -42,7 +42,7 @@ def dead_shares(model: nn.Module, images: Tensor) -> dict[str, dict[str, float]]
                 hooks.enter_context(module.register_forward_hook(partial(look, name)))
         for part in images.split(64):
             batch: dict[tuple[str, str], list[Tensor]] = {}
-            predict(model, part)
+            predict_logits(model, part)
             alive = {key: torch.cat(seen) | alive.get(key, False) for key, seen in batch.items()}
     shares: dict[str, dict[str, float]] = {"channels": {}, "atoms": {}}
     for (kind, name), seen in alive.items():

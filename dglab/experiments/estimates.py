@@ -11,10 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from dglab._utils.files import DATA
 from dglab.data import Domain
-from dglab.paths import DATA
 
-from .evaluation import predict
+from .evaluation import predict_logits
 
 MEASURED = DATA / "estimates.json"  # by `tools/estimates.py`
 
@@ -36,7 +36,7 @@ class TrackRecord(NamedTuple):
 def threshold_on(model: nn.Module, sources: list[Domain]) -> dict[str, float]:
     """The threshold, and the accuracy on the sources' pooled validation images, which it reproduces."""
     parts = [source.validation for source in sources]
-    confidence, answers = probabilities(torch.cat([predict(model, part.images) for part in parts])).max(dim=1)
+    confidence, answers = probabilities(torch.cat([predict_logits(model, part.images) for part in parts])).max(dim=1)
     right = answers == torch.cat([part.labels_for(model) for part in parts])
     accuracy = float(right.double().mean())
     return {"confidence": float(confidence.quantile(1 - accuracy)), "accuracy": accuracy, "n": len(right)}

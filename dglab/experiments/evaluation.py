@@ -2,28 +2,26 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from dglab._utils.errors import DglabError
+from dglab._utils.names import join_first
 from dglab.data import Data, DataWarning, Domain, to_float
-from dglab.data.names import some
 from dglab.data.user_files.arrays import fingerprints_of
 from dglab.dsfg import GroupedNet
-from dglab.errors import DglabError
-from dglab.models import Classifier, as_classifier
+from dglab.methods import Classifier, as_classifier
 
-from .devices import pick_device
-from .runs import Run, load_run
+from .runs import Model, open_model
 from .scores import score_answers
 from .sources import as_domains, groups_seen
 
 
 @torch.no_grad()
-def predict(model: nn.Module, images: Tensor, batch_size: int = 128) -> Tensor:
+def predict_logits(model: nn.Module, images: Tensor, batch_size: int = 128) -> Tensor:
     """Logits (image, class) on the CPU, computed in eval mode on the model's device. Images may be uint8."""
     device, was_training = next(model.parameters()).device, model.training
     model.eval()
@@ -37,7 +35,7 @@ def predict(model: nn.Module, images: Tensor, batch_size: int = 128) -> Tensor:
 @torch.no_grad()
 def group_weights(model: GroupedNet, images: Tensor) -> Tensor:
     """The weight (image, group) that DSFG's generator gives each group, averaged over the filters."""
-    return predict(model.generator, images).mean(dim=2)
+    return predict_logits(model.generator, images).mean(dim=2)
 
 
 @torch.no_grad()
@@ -46,7 +44,7 @@ def group_accuracies(model: GroupedNet, domain: Domain) -> list[float]:
     accuracies = []
     for weights in torch.eye(model.n_groups, device=next(model.parameters()).device):
         with model.using(weights[None, :, None].expand(1, -1, model.n_filters)):
-            answers = predict(model.network, domain.images).argmax(dim=1)
+            answers = predict_logits(model.network, domain.images).argmax(dim=1)
         accuracies.append(float((answers == domain.labels_for(model)).double().mean()))
     return accuracies
 
@@ -61,11 +59,11 @@ def accuracy(model: nn.Module, domain: Domain) -> float:
     if unknown := _unknown_classes(model, domain):
         raise DglabError(f"{domain.name} has classes that the model was not trained on: {', '.join(unknown)}.")
     _check_not_empty(domain)
-    return int((predict(model, domain.images).argmax(dim=1) == domain.labels_for(model)).sum()) / len(domain)
+    return int((predict_logits(model, domain.images).argmax(dim=1) == domain.labels_for(model)).sum()) / len(domain)
 
 
 def evaluate(
-    model: nn.Module | Run | str | Path,
+    model: Model,
     data: Data = "bundled",
     device: str | torch.device | None = None,
     progress: bool = True,
@@ -85,9 +83,7 @@ def evaluate(
 
     A run, or its name, is loaded onto `device`; a network is scored where it is.
     """
-    if not isinstance(model, nn.Module):
-        model = (model if isinstance(model, Run) else load_run(model)).model(pick_device(device))
-    model = as_classifier(model)
+    model = open_model(model, device)
     domains = as_domains(data, (model.image_size or (32,))[0], test_only=True)
     check_classes(model, list(domains.values()))
     total = sum(len(domain.scored_for(model)) for domain in domains.values())
@@ -99,7 +95,7 @@ def evaluate(
 def check_classes(model: Classifier, domains: Sequence[Domain]) -> None:
     """Raise an error if the model knows none of the classes in `domains`."""
     if domains and all(len(domain) and domain.labels_for(model).max() < 0 for domain in domains):
-        theirs, ours = some(domains[0].classes), some(model.classes)
+        theirs, ours = join_first(domains[0].classes), join_first(model.classes)
         raise DglabError(f"The data has only classes that the model was not trained on: {theirs}. It knows {ours}.")
 
 
@@ -152,7 +148,7 @@ def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) 
     scored, logits = domain.scored_for(model), []
     _check_not_empty(scored)
     for images in scored.images.split(256):
-        logits.append(predict(model, images))
+        logits.append(predict_logits(model, images))
         bar.update(len(images))
     confidence, answers = torch.cat(logits).double().softmax(dim=1).nan_to_num().max(dim=1)
     right = (answers == scored.labels_for(model)).numpy()
@@ -176,7 +172,10 @@ def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) 
         score["published_n"] = domain.published_n_test
     if unknown := _unknown_classes(model, scored):
         score["unknown_classes"] = unknown
-        _warn(f"{domain.name} has classes that the model was not trained on, which count as errors: {some(unknown)}.")
+        _warn(
+            f"{domain.name} has classes that the model was not trained on, which count as errors: "
+            f"{join_first(unknown)}."
+        )
     size = tuple(domain.images.shape[2:])
     if size != (trained := tuple(model.image_size or size)):
         _warn(

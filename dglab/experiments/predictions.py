@@ -12,23 +12,22 @@ from typing import TYPE_CHECKING
 import torch
 from tqdm.auto import tqdm
 
+from dglab._utils.errors import DglabError
+from dglab._utils.files import write_csv
+from dglab._utils.names import join_first, printable
 from dglab.data import DataWarning, load_domains
-from dglab.data.names import printable, some
 from dglab.data.user_files.decoding import N_IN_FLIGHT, attempt_all
 from dglab.data.user_files.reading import list_unlabelled
-from dglab.errors import DglabError
-from dglab.files import write_csv
-from dglab.models import Classifier, as_classifier
+from dglab.methods import Classifier
 
-from . import evaluation
-from .devices import pick_device
 from .estimates import describe_estimate, probabilities, threshold_on, track_record
-from .runs import Run, load_run
+from .evaluation import predict_logits
+from .runs import Model, Run, as_run, open_model
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Model = torch.nn.Module | Run | str | Path
+
 COLUMNS = {"file": str, "label": object, "confidence": float, "runner_up": object, "runner_up_confidence": float}
 N_NAMED = 10  # files, in the summary
 MIN_IMAGES = 30  # new ones, and for the threshold. With fewer, luck alone moves an estimate by 20 points.
@@ -63,7 +62,7 @@ class Summary:
         self.unreadable = [*self.unreadable, *(f"{row.file}: {row.problem}" for row in failed.itertuples())][:N_NAMED]
 
     def __str__(self) -> str:
-        counts = some((f"{n:,} × {label}" for label, n in self.counts.most_common()), 12)
+        counts = join_first((f"{n:,} × {label}" for label, n in self.counts.most_common()), 12)
         if self._enough_images:
             outlook = describe_estimate(self.n_confident / self.counts.total(), self.threshold["accuracy"])
         elif self.threshold:
@@ -124,10 +123,10 @@ def _as_path(images: object) -> Path:
 
 
 def _open(model: Model, device: str | torch.device | None) -> tuple[Classifier, Summary]:
-    if isinstance(model, torch.nn.Module):
-        return as_classifier(model), Summary({})
-    run = model if isinstance(model, Run) else load_run(model)
-    network = run.model(pick_device(device))
+    run = as_run(model)
+    network = open_model(run or model, device)
+    if run is None:
+        return network, Summary({})
     return network, Summary(run.threshold or _threshold_from_the_data(run, network))
 
 
@@ -167,7 +166,7 @@ def _rows(network: Classifier, chunk: list[tuple[str, tuple[bytes, int] | str]],
 
     answers: Iterator[tuple[object, ...]] = iter([])
     if pixels := bytearray().join(result[0] for _, result in chunk if not isinstance(result, str)):
-        logits = evaluation.predict(network, torch.frombuffer(pixels, dtype=torch.uint8).view(-1, 3, size, size))
+        logits = predict_logits(network, torch.frombuffer(pixels, dtype=torch.uint8).view(-1, 3, size, size))
         names, (top, order) = network.classes or range(logits.shape[1]), probabilities(logits).topk(2)
         answers = ((names[a], p, names[b], q, "") for (a, b), (p, q) in zip(order.tolist(), top.tolist(), strict=True))
     rows = [

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from dglab._utils.settings import Count, Names, NonNegative, Settings, Share, Switch
 from dglab.data.augment import AUGMENTERS, parse_augmentation
 from dglab.methods import ERM, METHODS
 from dglab.methods.base import OptimizerName, as_method
 from dglab.models import NETWORKS, DigitNetSettings
 from dglab.models.networks import as_network
-from dglab.settings import Count, Names, NonNegative, Settings, Share, Switch
 
 Schedule = Literal["two_drops", "one_drop", "late_drop", "cosine", "constant"]
 ClassWeights = Annotated[

@@ -15,25 +15,27 @@ from pydantic_core import to_json
 from torch import Tensor, nn
 
 import dglab
-from dglab.errors import DglabError, unknown_name
-from dglab.files import write_atomically
-from dglab.methods import Method
-from dglab.models import Classifier, as_classifier
-from dglab.paths import DATA
-from dglab.registry import NO_MODULE
-from dglab.settings import without_defaults
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.files import DATA, write_atomically
+from dglab._utils.randomness import globally_seeded
+from dglab._utils.registry import NO_MODULE
+from dglab._utils.settings import without_defaults
+from dglab.methods import Classifier, Method, as_classifier
 
-from .randomness import globally_seeded
 from .recipes import REGISTRIES, Recipe
 from .storage import load_tensors, save_tensors, under_prefix
 
 FORMAT_VERSION = 1
+
+
 RECORD, WEIGHTS, SNAPSHOTS, CHECKPOINT = (
     "run.json",
     "weights.safetensors",
     "snapshots.safetensors",
     "checkpoint.safetensors",
 )
+
+
 SHIPPED = DATA / "runs"
 
 
@@ -185,6 +187,12 @@ def as_run(model: Model) -> Run | None:
     return None if isinstance(model, nn.Module) else model if isinstance(model, Run) else load_run(model)
 
 
+def open_model(model: Model, device: str | torch.device | None = None) -> Classifier:
+    """Return any kind of model as a `Classifier`. A run is loaded onto `device`, and a network stays where it is."""
+    run = as_run(model)
+    return as_classifier(model) if run is None else run.model(pick_device(device))
+
+
 def name_of(model: Model) -> str:
     if (run := as_run(model)) is None:
         return type(model).__name__
@@ -208,3 +216,14 @@ def describe_environment(device: torch.device) -> dict[str, str]:
 
 def _sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def pick_device(device: str | torch.device | None = None) -> torch.device:
+    """CUDA where present, else the CPU. Apple's "mps" lacks some solvers, so it is used only on request."""
+    if device is None or device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0]
+        raise DglabError(f"The device {str(device)!r} can't be used: {cause}. Try 'cpu'.") from error

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from dglab.errors import DglabError, Stopped
+from dglab._utils.errors import DglabError, Stopped
 
 from .collapse import dead_on_sources
 from .estimates import threshold_on

@@ -1,6 +1,5 @@
 """Choosing the source domains, and drawing batches from them."""
 
-import hashlib
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
@@ -8,16 +7,15 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.names import join_first
+from dglab._utils.randomness import seeded
 from dglab.data import Data, DataWarning, Domain, domain_names, load_domains, to_float
-from dglab.data.benchmarks import cifar
-from dglab.data.benchmarks.made_digits import DECOYS
+from dglab.data.benchmarks import benchmark_named
+from dglab.data.domain import content_hash
 from dglab.data.load import absent_classes
-from dglab.data.names import some
 from dglab.data.user_files.arrays import fingerprints_of
-from dglab.errors import DglabError, unknown_name
 from dglab.methods import Batch
-
-from .randomness import seeded
 
 MAX_BYTES_ON_DEVICE = 2**29  # of one source. A larger one stays where it is, and its batches are copied over.
 
@@ -36,10 +34,10 @@ def choose_sources(data: Data, source: str | Sequence[str] | None, target: str |
         if name not in known:
             raise unknown_name("domain", name, known)
 
-    if data in ("cifar10c", "cifar10_corrupted"):  # where a benchmark fixes the splits, targets are not even opened
-        domains = as_domains(data, size, only=names or [cifar.SOURCE])
-    elif data in ("bundled", "digits", "bars", "marked_bars", "coloured_mnist", "woven_digits", *DECOYS):
-        domains = as_domains(data, size, only=names or [name for name in known if name != target])
+    benchmark = benchmark_named(data)
+    if benchmark and benchmark.fixed_splits:  # the targets are not even opened
+        candidates = [benchmark.only_source] if benchmark.only_source else [name for name in known if name != target]
+        domains = as_domains(data, size, only=names or candidates)
     else:  # elsewhere they are read, only to look for leaks
         domains = as_domains(data, size)
     sources = [domains[name] for name in names or _trainable(domains, target)]
@@ -72,7 +70,7 @@ def _trainable(domains: Mapping[str, Domain], target: str | None) -> list[str]:
         raise DglabError(f"No domain but the target {target} has training images.")
     for note in dict.fromkeys(domain.note for domain in others.values() if not domain.n_train):
         idle = [name for name, domain in others.items() if not domain.n_train and domain.note == note]
-        print(f"{some(idle)} {'is' if len(idle) == 1 else 'are'} left out, for want of training images. {note}")
+        print(f"{join_first(idle)} {'is' if len(idle) == 1 else 'are'} left out, for want of training images. {note}")
     return names
 
 
@@ -88,7 +86,7 @@ def _warn_of_leaks(sources: list[Domain], scored: list[Domain]) -> None:
         images = domain if domain.scored_whole and domain not in sources else domain.test
         if not domain.shares_groups and (shared := sorted(seen_groups.intersection(images.groups or ()))):
             warnings.warn(
-                f"Leak: training sees groups that {domain.name} is scored on: {some(shared)}. That flatters it.",
+                f"Leak: training sees groups that {domain.name} is scored on: {join_first(shared)}. That flatters it.",
                 DataWarning,
                 stacklevel=4,
             )
@@ -106,7 +104,7 @@ def _without_unseen_classes(sources: list[Domain]) -> list[Domain]:
     """A class that only the target has gets no output, or the target would have a say in the network."""
     unseen = set.intersection(*(set(absent_classes(domain)) for domain in sources))
     if untrained := set.intersection(*(set(absent_classes(domain.train)) for domain in sources)) - unseen:
-        warnings.warn(f"No training image is of the class {some(sorted(untrained))}.", DataWarning, stacklevel=4)
+        warnings.warn(f"No training image is of the class {join_first(sorted(untrained))}.", DataWarning, stacklevel=4)
     classes = [name for name in sources[0].classes if name not in unseen]
     if len(classes) < 2:
         raise DglabError(f"Training takes at least two classes, and the sources have only {classes[0]}.")
@@ -114,12 +112,8 @@ def _without_unseen_classes(sources: list[Domain]) -> list[Domain]:
 
 
 def digest(sources: Sequence[Domain]) -> str:
-    """A fingerprint of all that training sees of `sources`."""
-    sha = hashlib.sha256()
-    for split in (split for domain in sources for split in (domain.train, domain.validation)):
-        sha.update(split.images.contiguous().numpy().data)
-        sha.update(split.labels.contiguous().numpy().data)
-    return sha.hexdigest()[:16]
+    """Hash all that training sees of `sources`."""
+    return content_hash(split for domain in sources for split in (domain.train, domain.validation))
 
 
 def few_fingerprints(sources: Sequence[Domain]) -> tuple[int, ...]:
@@ -134,7 +128,7 @@ def draw_weights(class_weights: str | Sequence[float] | None, domain: Domain) ->
     if class_weights is not None and len(class_weights) != len(domain.classes):
         raise DglabError(
             f"class_weights has {len(class_weights)} numbers, and there are {len(domain.classes)} classes: "
-            f"{some(domain.classes)}."
+            f"{join_first(domain.classes)}."
         )
     return None if class_weights is None else torch.tensor(class_weights, dtype=torch.float32)
 

@@ -1,27 +1,33 @@
 """All that changes in training, and the small steps of the loop that change it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 
 import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
+from dglab._kernels import triton as gpu
+from dglab._kernels.graphs import GraphedUpdate
+from dglab._utils.errors import DglabError
+from dglab._utils.randomness import globally_seeded
+from dglab.bomf import bomf_layers
 from dglab.data import Domain
-from dglab.errors import DglabError
-from dglab.models import modules_named
+from dglab.methods import ERM, Baseline, Batch, Dsfg, Method, modules_named
 
-from .averaging import WeightAverage
-from .graphs import fastest_update
-from .randomness import globally_seeded
 from .recipes import Recipe
 from .runs import RunSettings
-from .selection import best_checkpoint
 from .sources import Sampler, draw_weights
 
 N_SNAPSHOTS = 24
+
+
 CHECK_EVERY = 50  # steps between looks at the loss, each of which makes the host wait for a GPU
+
+
+Update = Callable[[list[Batch], float, Generator], dict[str, Tensor]]
 
 
 class State:
@@ -70,7 +76,7 @@ class State:
                 sizes = f"batch_size ({self.recipe.batch_size}) or image_size ({self.recipe.image_size})"
                 raise DglabError(f"A step needs more memory than the {self.device} has. Lower {sizes}.") from error
             if "Expected more than 1 value per channel" in str(error):  # from BatchNorm
-                raise misfit(error, self.recipe) from error
+                raise shape_error(error, self.recipe) from error
             raise
 
     def count_step(self, losses: Mapping[str, Tensor]) -> None:
@@ -119,9 +125,56 @@ def freeze(model: nn.Module, recipe: Recipe) -> list[nn.Module]:
     return frozen
 
 
-def misfit(error: Exception, recipe: Recipe) -> DglabError:
+def shape_error(error: Exception, recipe: Recipe) -> DglabError:
     """For a layer that refuses its input's shape."""
     return DglabError(
         f"The network of {recipe.name} can't take these images: {str(error).rstrip('.')}. "
         f"Change the network, image_size ({recipe.image_size}) or batch_size ({recipe.batch_size})."
     )
+
+
+def best_checkpoint(scores: Sequence[float]) -> int:
+    """The index of the highest score, and the later of equals. Training applies it to source validation alone."""
+    return max(range(len(scores)), key=lambda index: (scores[index], index))
+
+
+def fastest_update(recipe: Recipe, method: Method, device: torch.device) -> Update:
+    """`method.update`, through a graph where that is known to give the same result."""
+    if device.type == "cuda" and gpu.trusted() and replayable(recipe, method.model):
+        return GraphedUpdate(method, device)
+    return method.update
+
+
+def replayable(recipe: Recipe, model: nn.Module) -> bool:
+    """Whether every step runs the same kernels, and takes no number from the host. Users' code may do either."""
+    return (
+        type(recipe.method) in (ERM, Baseline, Dsfg)
+        and not vars(recipe.method).get("consistency")  # it draws filters on the host
+        and recipe.network.kind in ("digit_net", "conv_net")
+        and vars(recipe.network).get("front_end", "none") == "none"
+        and not recipe.users_code()
+        and all(not gpu.why_unsupported(layer.settings, layer.atoms) for layer in bomf_layers(model))
+    )
+
+
+class WeightAverage:
+    """Weight averaging (Izmailov et al., UAI 2018; for domain generalization, SWAD: Cha et al., NeurIPS 2021).
+
+        average = (theta_1 + ... + theta_n) / n, over the weights after each of the last n steps
+
+    The mean of the points on a valley's walls lies nearer to its flat floor. BatchNorm's statistics are averaged too.
+    """
+
+    def __init__(self, model: nn.Module, recipe: Recipe) -> None:
+        self.trained, self.start = model, recipe.steps - round(recipe.weight_averaging * recipe.steps)
+        self.mean = deepcopy(model) if self.start < recipe.steps else nn.Identity()
+
+    @torch.no_grad()
+    def add(self, step: int) -> None:
+        if step > self.start:
+            for mean, new in zip(self.mean.state_dict().values(), self.trained.state_dict().values(), strict=True):
+                mean.copy_(mean.lerp(new, 1 / (step - self.start)) if new.is_floating_point() else new)
+
+    def candidate(self, step: int) -> nn.Module:
+        """The network to validate, and perhaps to keep: the average, once it has begun."""
+        return self.mean if step > self.start else self.trained

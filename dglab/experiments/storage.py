@@ -7,8 +7,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from dglab.errors import DglabError
-from dglab.files import write_atomically
+from dglab._utils.errors import DglabError
+from dglab._utils.files import write_atomically
 
 SCALE = ":scale"  # the suffix of an 8-bit matrix's row scales
 LARGE = 50_000  # values; smaller tensors are never rounded

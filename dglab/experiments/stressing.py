@@ -9,21 +9,21 @@ import torch
 from pydantic import Field
 from tqdm.auto import tqdm
 
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.settings import Count, checked
 from dglab.data import SHIFTS, Data, Domain, domain_names
 from dglab.data.domain import to_bytes
-from dglab.errors import DglabError, unknown_name
-from dglab.models import Classifier, as_classifier
-from dglab.models.feature_cache import left_unchanged
-from dglab.settings import Count, checked
+from dglab.data.user_files.cache import left_unchanged
+from dglab.methods import Classifier
 
-from .devices import pick_device
-from .evaluation import check_classes, predict
-from .runs import Model, as_run, by_name
+from .evaluation import check_classes, predict_logits
+from .runs import Model, by_name, open_model
 from .scores import accuracy_with_interval
 from .sources import as_domains
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 Strength = Annotated[float, Field(ge=0, le=1, description="a number from 0 to 1")]
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -68,7 +68,7 @@ class StressTest:
         n: int | None = None,
         device: str | torch.device | None = None,
     ) -> None:
-        self.networks = {name: _as_network(model, device) for name, model in by_name(models).items()}
+        self.networks = {name: open_model(model, device) for name, model in by_name(models).items()}
         if not self.networks:
             raise DglabError("No model was given.")
         self.sample = _held_out_sample(list(self.networks.values()), data, domain, n)
@@ -130,11 +130,6 @@ def describe_stress(table: "pd.DataFrame") -> str:
     return "\n\n".join(parts)
 
 
-def _as_network(model: Model, device: str | torch.device | None) -> Classifier:
-    run = as_run(model)
-    return as_classifier(model) if run is None else run.model(pick_device(device))
-
-
 def _held_out_sample(
     networks: Sequence[Classifier], data: Data | Domain | None, name: str | None, n: int | None
 ) -> Domain:
@@ -172,6 +167,6 @@ def _one_domain(data: Data, name: str | None, sources: Sequence[str], size: int)
 def _accuracy(network: Classifier, sample: Domain) -> dict[str, Any]:
     images = sample.resized(network.image_size).images if network.image_size else sample.images
     with left_unchanged():  # a frozen backbone would otherwise store the features of every shifted image
-        answers = predict(network, images).argmax(dim=1)
+        answers = predict_logits(network, images).argmax(dim=1)
     right = answers == sample.labels_for(network)
     return accuracy_with_interval(right.numpy(), sample.groups)

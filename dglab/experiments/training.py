@@ -1,31 +1,35 @@
-"""`train`: from names and settings to a run in a folder. The loop itself is in `loop.py`."""
+"""`train` turns names and settings into a run in a folder. `fit` is its loop, the same for every method.
+
+`state.py` has the loop's small steps, and `saving.py` writes them to the disk.
+"""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
+from tqdm.auto import tqdm
 
 import dglab
-from dglab.data import Data, Domain
+from dglab._utils.errors import DglabError
+from dglab._utils.randomness import globally_seeded, seeded
+from dglab._utils.settings import Seed, checked
+from dglab.data import Data, Domain, augment
 from dglab.data.load import DOMAIN_NAMES
-from dglab.errors import DglabError
-from dglab.settings import Seed, checked
+from dglab.models.networks import OnBackbone
 
-from .backbones import PretrainedSettings, compute_features
 from .collapse import CollapseWarning, describe_collapse
-from .devices import pick_device
-from .evaluation import predict
+from .evaluation import accuracy, predict_logits
 from .folders import claim_folder, default_folder, settings_as_begun
-from .loop import fit
 from .named_recipes import get_recipe
-from .randomness import globally_seeded
 from .recipes import Recipe
-from .runs import Run, RunSettings, describe_environment
+from .runs import Run, RunSettings, describe_environment, pick_device
+from .saving import saving
 from .sources import choose_sources, digest, few_fingerprints
-from .state import State, misfit
+from .state import State, shape_error
 
 
 def train(
@@ -56,7 +60,7 @@ def train(
         changes: to the recipe, such as `steps=500`, `method="coral"` or `augmentation="randconv"`.
     """
     recipe, device, seed = get_recipe(recipe, **changes), pick_device(device), checked("seed", seed, Seed)
-    if isinstance(recipe.network, PretrainedSettings):
+    if isinstance(recipe.network, OnBackbone):
         recipe = replace(recipe, network=recipe.network.pinned())
     sources = choose_sources(data, source, target, recipe.image_size)
     recipe.method.check(recipe, len(sources))
@@ -78,17 +82,49 @@ def train(
             run.seen = few_fingerprints(sources)
             if isinstance(data, str | Path):
                 run.data = data if data in DOMAIN_NAMES else str(Path(data).expanduser().absolute())  # type: ignore[assignment]
-            compute_features(model, [d.first(d.n_train + d.n_validation) for d in sources], progress)
+            if isinstance(recipe.network, OnBackbone):
+                seen = [source.first(source.n_train + source.n_validation) for source in sources]
+                recipe.network.cache_features(model, seen, progress)
             fit(run, state, monitor or {}, watch, progress)
     if collapse := describe_collapse(run.dead):
         warnings.warn(collapse, CollapseWarning, stacklevel=2)
     return run
 
 
+def fit(run: Run, state: State, monitor: Mapping[str, Domain], watch: Callable[[Run], None], show_bar: bool) -> None:
+    recipe, seed = run.settings.recipe, run.settings.seed
+    validation_steps = recipe.validation_steps()
+
+    with (
+        saving(run, state) as after_step,  # resumes from the folder, and writes the finished run to it
+        tqdm(desc=recipe.name, total=recipe.steps, initial=state.step, unit="step", disable=not show_bar) as bar,
+    ):
+        while state.step < recipe.steps:
+            progress, generator = state.step / recipe.steps, seeded(seed, state.step)
+            state.scale_learning_rates(recipe.learning_rate_factor(progress))
+            with state.stepping(generator):
+                batches = [sampler.batch(state.step) for sampler in state.samplers]
+                batches = [augment(recipe.augmentation, images, labels, generator) for images, labels in batches]
+                with state.autocast:
+                    losses = state.update(batches, progress, generator)
+            state.count_step(losses)
+            state.average.add(state.step)
+
+            if state.step in validation_steps:
+                model = state.average.candidate(state.step)
+                score = fmean(accuracy(model, source.validation) for source in state.sources)
+                oracle = {f"oracle/{name}": accuracy(model, domain) for name, domain in monitor.items()}
+                run.best_step = state.add_checkpoint(model, score, oracle)
+                bar.set_postfix_str(f"validation {score:.1%}")
+                watch(run)
+            bar.update()
+            after_step()
+
+
 def _try_one_image(model: torch.nn.Module, source: Domain, recipe: Recipe) -> None:
     try:
-        shape = tuple(predict(model, source.images[:1]).shape)
+        shape = tuple(predict_logits(model, source.images[:1]).shape)
     except (ValueError, RuntimeError) as error:
-        raise misfit(error, recipe) from error
+        raise shape_error(error, recipe) from error
     if shape != (wanted := (1, len(source.classes))):
         raise DglabError(f"The network must give logits (image, class), so {wanted} for one image, and gave {shape}.")

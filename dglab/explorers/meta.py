@@ -6,21 +6,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from dglab._utils.errors import DglabError
 from dglab.dsfg import generator_losses, look_ahead
-from dglab.errors import DglabError
+from dglab.experiments.runs import Model, by_name
 from dglab.methods import domain_numbers, pool
-from dglab.plots import meta as plot
-from dglab.plots.theme import Figure
-from dglab.views.inputs import Images, Model, as_mapping, by_name, fitted, grouped_on_cpu
+from dglab.plots import Figure
+from dglab.plots.panels import draw_heatmap
+from dglab.plots.theme import ACCENT, INK, MUTED, PALE, SECOND, themed
 
-from .base import Explorer, menu, slider, stops
+from .inputs import Images, as_mapping, fit_to_network, grouped_on_cpu
+from .view import View, menu, slider, stops
+from .widget import explorer
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def look_ahead_surface() -> Explorer:
+@explorer
+def look_ahead_surface() -> View:
     """One step on `w/2 |theta - a|^2 + (1 - w)/2 |theta - b|^2`, judged by `1/2 |theta - goal|^2`."""
     optima, start = torch.tensor([[4.0, 0.0], [0.0, 4.0]]), torch.zeros(2)
 
@@ -33,11 +38,11 @@ def look_ahead_surface() -> Explorer:
             loss = 0.5 * (ahead - goal).square().sum()
             (slope,) = torch.autograd.grad(loss, w)
         reachable = start.lerp(optima[1].lerp(optima[0], torch.linspace(0, 1, 30)[:, None]), step_size)
-        return plot.look_ahead_surface(
+        return look_ahead_surface_figure(
             optima, goal, start, reachable, weight, ahead.detach(), loss.item(), slope.item()
         )
 
-    return Explorer(
+    return View(
         draw,
         weight=slider("weight w", 0.5, 0, 1, 0.05),
         step_size=slider("step δ", 0.5, 0, 1.2, 0.05),
@@ -46,7 +51,8 @@ def look_ahead_surface() -> Explorer:
     )
 
 
-def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) -> Explorer:
+@explorer
+def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) -> View:
     """How hard each term of Eq. 10 pulls on a trained generator, on four training images of each source."""
     models = {name: grouped_on_cpu(run) for name, run in by_name(runs).items()}
     samples = {}
@@ -54,7 +60,9 @@ def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) ->
         known, names = as_mapping(domains, model, with_training=True), model.sources
         if not names or not all(source in known and known[source].n_train for source in names):
             raise DglabError(f"This explorer needs training images of the model's sources: {', '.join(names)}.")
-        samples[name] = list(fitted({source: known[source].train.sample(40) for source in names}, model).values())
+        samples[name] = list(
+            fit_to_network({source: known[source].train.sample(40) for source in names}, model).values()
+        )
 
     @lru_cache(maxsize=256)
     @torch.enable_grad()
@@ -68,9 +76,9 @@ def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) ->
 
     def draw(model: str, alpha: float, beta: float, step_size: float, batch: int) -> Figure:
         sizes = unweighted(model, step_size, batch)
-        return plot.gradient_sizes(sizes | {"prior": alpha * sizes["prior"], "entropy": beta * sizes["entropy"]})
+        return gradient_sizes_figure(sizes | {"prior": alpha * sizes["prior"], "entropy": beta * sizes["entropy"]})
 
-    return Explorer(
+    return View(
         draw,
         model=menu("model", models),
         alpha=stops("α (prior)", [0, 0.01, 0.1, 1, 10, 50]),
@@ -80,7 +88,8 @@ def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) ->
     )
 
 
-def weights_over_training(results: "pd.DataFrame", sources: tuple[str, ...]) -> Explorer:
+@explorer
+def weights_over_training(results: "pd.DataFrame", sources: tuple[str, ...]) -> View:
     """Group weights through training, over a grid of alpha and beta: rows of `load_results("dsfg_search")`."""
     import pandas as pd
 
@@ -93,10 +102,96 @@ def weights_over_training(results: "pd.DataFrame", sources: tuple[str, ...]) -> 
         kinds = {at: (w[:, 1:][own].mean(), w[:, 0].mean(), w[:, 1:][~own].mean()) for at, w in frames.items()}
         trend = pd.DataFrame.from_dict(kinds, orient="index", columns=["own", "shared", "another's"])
         now = pd.DataFrame(frames[step], list(sources), ["shared", *sources])
-        return plot.weights_over_training(now, trend, step, f"In the end, {row[row['target']]:.1%} on {row['target']}")
+        return weights_over_training_figure(
+            now, trend, step, f"In the end, {row[row['target']]:.1%} on {row['target']}"
+        )
 
     alphas, betas = (sorted(set(rows.index.get_level_values(level))) for level in (0, 1))
     steps = [int(step) for step in rows["source_weights"].iloc[0]]
-    return Explorer(
+    return View(
         draw, alpha=stops("α (prior)", alphas), beta=stops("β (entropy)", betas, betas[0]), step=stops("step", steps)
     )
+
+
+@themed
+def look_ahead_surface_figure(
+    optima: Tensor,
+    goal: Tensor,
+    start: Tensor,
+    reachable: Tensor,
+    weight: float,
+    ahead: Tensor,
+    loss: float,
+    slope: float,
+) -> Figure:
+    """A step from `start` toward a mix of two `optima`, judged by its distance to `goal`.
+
+    `reachable` (n, 2) holds where the step would end for weights from 0 to 1.
+    """
+    figure = Figure("A gradient step on a plane of two parameters, and the loss after it against the weight.", 4.3)
+    axes = figure.panel(0.7, 0.4, 3.3, 3.3, "The step, on the judge's loss", xlabel="θ₁", ylabel="θ₂")
+    axis = np.linspace(-1, 5, 40)
+    axes.contour(
+        axis, axis, np.hypot(axis - float(goal[0]), axis[:, None] - float(goal[1])), 10, colors=PALE, linewidths=1
+    )
+    axes.plot(*optima.T, "s", color=MUTED)
+    for name, point in zip(("a", "b"), optima.tolist(), strict=True):
+        axes.annotate(name, point, (6, 6), textcoords="offset points", size=13)
+    axes.plot(*goal, "*", color=SECOND, ms=16, label="the judge's optimum")
+    axes.plot(*reachable.T, "--", color=ACCENT, lw=1, label="θ⁺ for other weights")
+    axes.annotate(
+        "", tuple(ahead.tolist()), tuple(start.tolist()), arrowprops={"arrowstyle": "-|>", "color": ACCENT, "lw": 2}
+    )
+    axes.plot(*start, "o", color=INK, label="θ")
+    axes.plot(*ahead, "o", color=ACCENT, label="θ⁺")
+    axes.set(xlim=(-1, 5), ylim=(-1, 5), xticks=[0, 2, 4], yticks=[0, 2, 4])
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.3)
+
+    axes = figure.panel(
+        6.7, 0.4, 3.1, 3.3, f"Meta gradient: {slope:+.2f}", xlabel="weight w on a", ylabel="the judge's loss at θ⁺"
+    )
+    losses = 0.5 * (reachable - goal).square().sum(dim=1)
+    figure.numbers = {"weight": np.linspace(0, 1, len(reachable)), "loss": losses.numpy()}
+    axes.plot(figure.numbers["weight"], losses, color=SECOND)
+    axes.plot([weight - 0.15, weight + 0.15], [loss - 0.15 * slope, loss + 0.15 * slope], color=ACCENT)
+    axes.plot(weight, loss, "o", color=ACCENT, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 12), xticks=[0, 0.5, 1], yticks=[0, 4, 8, 12])
+    return figure
+
+
+def _two_digits(value: float) -> str:
+    return np.format_float_positional(round(value, 8), precision=2, fractional=False, trim="-")
+
+
+@themed
+def gradient_sizes_figure(sizes: Mapping[str, float]) -> Figure:
+    """The length of the generator's gradient from each term of Eq. 10, on a log scale."""
+    others = max(size for name, size in sizes.items() if name != "meta")
+    title = f"The meta term's gradient is {_two_digits(sizes['meta'] / max(others, 1e-30))} times the largest other one"
+    figure = Figure("The size of the generator's gradient from each loss term.", 2.8)
+    axes = figure.panel(1.4, 0.4, 8.2, 1.8, title, xlim=(-7, 4), xlabel="length of the gradient (log scale)")
+    lengths = [max(0.0, 7 + float(np.log10(max(size, 1e-30)))) for size in sizes.values()]
+    bars = axes.barh(
+        range(len(sizes)), lengths, 0.7, -7, color=[ACCENT if name == "meta" else SECOND for name in sizes]
+    )
+    axes.bar_label(bars, list(map(_two_digits, sizes.values())), padding=4)
+    axes.set_xticks(range(-6, 4, 2), [f"{10.0**power:g}" for power in range(-6, 4, 2)])
+    axes.set_yticks(range(len(sizes)), [name.replace("_", "-") for name in sizes])
+    axes.invert_yaxis()
+    figure.numbers = {"term": list(sizes), "gradient_length": list(sizes.values())}
+    return figure
+
+
+@themed
+def weights_over_training_figure(now: "pd.DataFrame", trend: "pd.DataFrame", step: int, accuracy: str) -> Figure:
+    """The sources' group weights at one step, and how the kinds of weight moved through training."""
+    figure = Figure("A heatmap of each source's weight on each filter group, and its course through training.", 3.2)
+    figure.numbers = now.rename_axis("images from")
+    draw_heatmap(figure.panel(1.15, 0.4, 3.5, 2.2, f"Mean weights at step {step}"), now, "images from")
+    axes = figure.panel(5.6, 0.4, 2.9, 2.2, accuracy, xlabel="step", ylabel="mean weight", ylim=(-0.02, 1.02))
+    for kind, style in zip(trend.columns, ("-", "--", ":"), strict=False):
+        axes.plot(trend.index, trend[kind], style, label=kind)
+    axes.axvline(step, color=PALE, lw=3, zorder=0)
+    axes.locator_params(nbins=4)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), title="group", handlelength=1.5)
+    return figure

@@ -1,42 +1,25 @@
-"""Explorers of a sweep's records: against the published figures, and under two rules of selection."""
+"""The explorer of checkpoint selection: on the source, and by an oracle."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dglab.errors import DglabError
-from dglab.experiments.published import PUBLISHED, comparable, published_mean
-from dglab.experiments.selection import best_checkpoint
-from dglab.experiments.sweeps import current_records, tidy
-from dglab.experiments.sweeps.tables import MEAN
-from dglab.plots import replication as plot
-from dglab.plots.theme import MUTED, Figure, domain_colour
+import numpy as np
 
-from .base import Explorer, menu
+from dglab._utils.errors import DglabError
+from dglab.experiments.state import best_checkpoint
+from dglab.plots import Figure, domain_colour
+from dglab.plots.names import short
+from dglab.plots.theme import ACCENT, MUTED, SECOND, themed
 
+from .view import View, menu
+from .widget import explorer
 
-def published_and_measured() -> Explorer:
-    """Our shipped runs on the real benchmarks, seed by seed, beside the papers' figures."""
-    views = {}
-    for study in PUBLISHED:
-        rows = tidy(current_records(study)).query("role == 'target'")
-        if rows.empty or not comparable(study, rows["domain"].unique()):
-            continue
-        table = 100 * rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False).droplevel("seed")
-        if len(whole := table.dropna()):
-            views[f"{study}: {MEAN}"] = study, whole
-        views |= {f"{study}: {domain}": (study, table[[domain]].dropna()) for domain in table.columns}
-
-    def draw(view: str) -> Figure:
-        study, table = views[view]
-        published = {label: published_mean(study, label, table.columns) for label in table.index}
-        known = {label: figure for label, figure in published.items() if figure is not None}
-        colour = domain_colour(table.columns[0]) if len(table.columns) == 1 else MUTED
-        return plot.published_and_measured(table.mean(axis=1), known, view, colour)
-
-    return Explorer(draw, view=menu("table", views))
+if TYPE_CHECKING:
+    pass
 
 
-def selection(records: Sequence[Mapping[str, Any]]) -> Explorer:
+@explorer
+def selection(records: Sequence[Mapping[str, Any]]) -> View:
     """What a run scores if its checkpoint is chosen on the source, and if an oracle chooses it on the target.
 
     `records` are from `load_records` or `read_records`, of a grid with `n_monitored`.
@@ -55,6 +38,32 @@ def selection(records: Sequence[Mapping[str, Any]]) -> Explorer:
 
     def draw(run: str, target: str) -> Figure:
         gaps = [gap(*curves(other, target)) for other in runs]
-        return plot.selection(runs[run]["step"], *curves(run, target), target, gaps)
+        return selection_figure(runs[run]["step"], *curves(run, target), target, gaps)
 
-    return Explorer(draw, run=menu("run", runs), target=menu("target", targets))
+    return View(draw, run=menu("run", runs), target=menu("target", targets))
+
+
+@themed
+def selection_figure(
+    steps: Sequence[float], validation: Sequence[float], target: Sequence[float], name: str, gaps: Sequence[float]
+) -> Figure:
+    """One run's accuracies (%) by checkpoint, the checkpoint that each would choose, and the gap in every run."""
+    figure = Figure(f"Accuracy on source validation and on {name} through a run, and the checkpoint each chooses.", 3.7)
+    honest, oracle = best_checkpoint(validation), best_checkpoint(target)
+    left = figure.panel(0.8, 0.4, 2.4, 2.3, "Source validation", xlabel="step", ylabel="accuracy (%)")
+    middle = figure.panel(3.9, 0.4, 2.9, 2.3, f"{short(name)}: {target[honest]:.1f} or {target[oracle]:.1f}?")
+    middle.set_xlabel("step")
+    for axes, curve, colour in ((left, validation, MUTED), (middle, target, domain_colour(name))):
+        axes.plot(steps, curve, ".-", color=colour)
+        axes.plot(
+            steps[honest], curve[honest], "o", ms=12, mfc="none", mew=2, color=SECOND, label="chosen on the source"
+        )
+        axes.margins(0.08, 0.12)
+    middle.plot(steps[oracle], target[oracle], "*", ms=14, color=ACCENT, label="chosen on the target (oracle)")
+    figure.legend(handles=middle.lines[1:], loc="lower left", bbox_to_anchor=(0.07, 0), ncols=2, handletextpad=0.2)
+    right = figure.panel(7.6, 0.4, 2.2, 2.3, f"All runs: +{np.mean(gaps):.1f} on average", ylabel="runs")
+    right.hist(gaps, np.arange(max(gaps) + 2).tolist(), color=ACCENT, rwidth=0.9)
+    right.locator_params(integer=True)
+    right.set_xlabel("the oracle's gain (points)")
+    figure.numbers = {"step": steps, "source_validation": validation, "target": target}
+    return figure

@@ -1,35 +1,41 @@
-"""Explorers of domain shift."""
+"""Explorers of a model under shifts: sliders for one set of images, and the curves of a stress test."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING
 
 import torch
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from torch import Tensor
 
-from dglab.data import Shift
-from dglab.plots import shift as plot
-from dglab.plots.theme import Figure
-from dglab.views.inputs import MAX_ROWS, Images, Model, affordable, as_mapping, on_cpu, one_sample, with_common_classes
+from dglab.data import Data, Domain, Shift
+from dglab.experiments.runs import Model, by_name
+from dglab.experiments.stressing import STRENGTHS, StressTest, shift_names
+from dglab.plots import Figure
+from dglab.plots.images import caption, draw_grid
+from dglab.plots.names import short, shorts
+from dglab.plots.panels import draw_accuracies
+from dglab.plots.theme import ACCENT, INK, MUTED, PALE, SECOND_TINT, SERIES, themed
 
-from .base import ALL, Explorer, menu, slider
+from .inputs import Images, on_cpu, one_sample
+from .view import ALL, View, menu, slider
+from .widget import explorer
 
-
-def domain_gallery(domains: Images) -> Explorer:
-    """The same class in every domain."""
-    pools = with_common_classes(
-        {name: domain.sample(affordable(4000, domain)) for name, domain in as_mapping(domains).items()}
-    )
-    classes = next(iter(pools.values())).classes
-
-    def draw(label: str, page: int, first: int = 0) -> Figure:
-        samples, means = {}, []
-        for name, pool in list(pools.items())[first : first + MAX_ROWS]:
-            images = pool.images if label == ALL else pool.images[pool.labels == classes.index(label)]
-            samples[name] = images[(torch.arange(8) + 8 * page) % len(images)] if len(images) else images
-            means.append((images[: affordable(200, pool)].float().mean(dim=0) / 255).nan_to_num(1.0))
-        return plot.gallery(samples, torch.stack(means), "All classes" if label == ALL else f"Class {label}")
-
-    more = {"first": slider("first domain", 0, 0, len(pools) - MAX_ROWS)} if len(pools) > MAX_ROWS else {}
-    return Explorer(draw, label=menu("class", [ALL, *classes]), page=slider("page", 0, 0, 15), **more)
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> Explorer:
+N_SHOWN = 5  # images at each strength
+
+
+HEIGHT = 5.9  # inches, of both figures, so that an explorer can swap them
+N_COLUMNS = 5  # of panels
+
+
+@explorer
+def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> View:
     """Distort `n` test images of one domain, and watch the model's accuracy."""
     network = on_cpu(model)
     sample = one_sample(domain, 100, network, n)
@@ -38,9 +44,9 @@ def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> 
 
     def draw(**amounts: float) -> Figure:
         images = Shift(**amounts)(sample.floats())
-        return plot.shifted_predictions(images, network(images), sample.labels, sample.classes, clean)
+        return shifted_predictions_figure(images, network(images), sample.labels, sample.classes, clean)
 
-    return Explorer(
+    return View(
         draw,
         rotation=slider("rotation (°)", 0, -90, 90, 5),
         zoom=slider("zoom", 1, 0.5, 2, 0.05),
@@ -49,3 +55,132 @@ def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> 
         contrast=slider("contrast", 1, -1, 1, 0.1),
         noise=slider("noise", 0, 0, 1, 0.05),
     )
+
+
+@themed
+def shifted_predictions_figure(
+    images: Tensor, logits: Tensor, labels: Tensor, classes: Sequence[str], clean: float
+) -> Figure:
+    """The first shifted images with the model's answers, and the accuracy on all of them."""
+    confidence, predicted = logits.softmax(dim=1).max(dim=1)
+    right = predicted == labels
+    score = float(right.float().mean())
+    figure = Figure(f"Shifted images with the model's answers. Accuracy is {score:.0%}, against {clean:.0%}.", 2.9)
+    for row in range(1 + (len(images) > 6)):
+        axes = figure.panel(0.1, 0.4 + 1.2 * row, 5.4, 0.9, "" if row else "Shifted images, and the model's answers")
+        shown = range(6 * row, min(6 * row + 6, len(images)))
+        draw_grid(axes, images[shown.start : shown.stop], 6)
+        answers = [short(classes[int(predicted[i])], 8, classes) + ("" if right[i] else " ✗") for i in shown]
+        caption(axes, 0, answers, [INK if right[i] else ACCENT for i in shown])
+    figure.numbers = {
+        "label": [classes[label] for label in labels.tolist()],
+        "predicted": [classes[label] for label in predicted.tolist()],
+        "confidence": confidence.numpy(),
+    }
+    scores = {"no shift": {"accuracy": clean, "n": len(images)}, "shifted": {"accuracy": score, "n": len(images)}}
+    axes = figure.panel(6.5, 0.4, 3.4, 1.9, f"Mean confidence now: {confidence.mean():.0%}")
+    draw_accuracies(axes, scores, [PALE, SECOND_TINT])
+    return figure
+
+
+@explorer
+def shift_curves(
+    models: Model | Mapping[str, Model],
+    data: Data | Domain | None = None,
+    *,
+    domain: str | None = None,
+    shifts: str | Sequence[str] | None = None,
+    n: int | None = None,
+) -> View:
+    """Show each model's accuracy against the strength of each shift, with the shifted images.
+
+    The arguments are those of `dglab.stress`. Choose a shift in the menu, or click its panel, to see it alone.
+    """
+    names = shift_names(shifts)
+    networks = {name: on_cpu(model) for name, model in by_name(models).items()}
+    return curves_of(StressTest(networks, data, domain, n), names, STRENGTHS)
+
+
+def curves_of(test: StressTest, shifts: Sequence[str], strengths: Sequence[float]) -> View:
+    """Make the view for a test that is already set up."""
+    n_images = min(len(test.sample), 4 * N_SHOWN)  # that can be shown
+    images = {  # each is (strength, image, channel, height, width)
+        shift: torch.stack([test.shifted(shift, strength).images[:n_images] for strength in strengths])
+        for shift in shifts
+    }
+
+    def draw(shift: str, image: int) -> Figure:
+        if shift == ALL:
+            strips = {name: shifted[:, image] for name, shifted in images.items()}
+            return every_shift_figure(test.table(shifts, strengths), strips, test.sample.name)
+        shown = (image + torch.arange(min(N_SHOWN, n_images))) % n_images
+        return one_shift_figure(test.table(shift, strengths), images[shift][:, shown], test.sample.name)
+
+    options = [ALL, *shifts] if len(shifts) > 1 else shifts
+    return View(draw, shift=menu("shift", options), image=slider("image", 0, 0, n_images - 1))
+
+
+@themed
+def every_shift_figure(table: "pd.DataFrame", images: Mapping[str, Tensor], domain: str) -> Figure:
+    """Draw a panel for each shift. `table` is from `stress`, and `images[shift]` is one image at each strength."""
+    models = ", ".join(map(str, table["model"].unique()))
+    figure = Figure(f"Accuracy of {models} on {domain}, against the strength of {', '.join(images)}.", HEIGHT)
+    figure.numbers = table
+    n_rows = math.ceil(len(images) / N_COLUMNS)
+    n_columns = math.ceil(len(images) / n_rows)
+    width, height = 9.2 / n_columns, 4.9 / n_rows
+    for number, (shift, strip) in enumerate(images.items()):
+        row, column = divmod(number, n_columns)
+        left, top = 0.75 + column * width, 0.8 + row * height
+        cell = min(0.9, (width - 0.2) / len(strip))
+        pictures = figure.panel(left, top, width - 0.2, cell, shift)
+        draw_grid(pictures, strip, len(strip))
+        pictures.set_anchor("N")
+        axes = figure.panel(left, top + cell + 0.05, width - 0.2, height - cell - 0.8)
+        keys = draw_curves(axes, table[table["shift"] == shift])
+        axes.set(xticks=[0, 0.5, 1], xticklabels=["0", "0.5", "1"], yticks=[0, 50, 100])
+        axes.set_ylabel("accuracy (%)" if column == 0 else "")
+        axes.tick_params(labelleft=column == 0)
+        figure.clickable(axes, lambda x, y, shift=shift: {"shift": shift})  # type: ignore[misc]
+    _add_keys(figure, keys)
+    figure.supxlabel(f"strength of the shift ({_what_was_scored(table, domain)})", size=11)
+    return figure
+
+
+@themed
+def one_shift_figure(table: "pd.DataFrame", images: Tensor, domain: str) -> Figure:
+    """Draw one shift's curves, beside its `images` (strength, image, channel, height, width)."""
+    shift, strengths = table["shift"].iloc[0], table["strength"].unique()
+    models = ", ".join(map(str, table["model"].unique()))
+    figure = Figure(f"Accuracy of {models} on {domain}, against the strength of {shift}, with the images.", HEIGHT)
+    figure.numbers = table
+    pictures = figure.panel(0.15, 0.85, 4.2, 4.2, f"{short(domain, 20)} under {shift}")
+    draw_grid(pictures, torch.cat(images.unbind(dim=1)), len(strengths))
+    caption(pictures, images.shape[1] - 1, [f"{strength:g}" for strength in strengths])
+    pictures.text((len(strengths) - 1) / 2, images.shape[1] - 0.1, "strength", ha="center", va="top")
+    axes = figure.panel(5.2, 0.85, 4.6, 4.2, ylabel="accuracy (%)", xlabel=f"strength of {shift}", xticks=strengths)
+    _add_keys(figure, draw_curves(axes, table))
+    figure.text(0.98, 0.015, _what_was_scored(table, domain), ha="right", color=MUTED, size=10)
+    return figure
+
+
+def draw_curves(axes: Axes, table: "pd.DataFrame") -> dict[str, Line2D]:
+    """Draw a line for each model, in a band from its `low` to its `high`. Return the lines by model."""
+    lines = {}
+    styles = zip(cycle(SERIES), cycle("os^Dv"))
+    for (model, rows), (colour, marker) in zip(table.groupby("model", sort=False), styles, strict=False):
+        axes.fill_between(rows["strength"], 100 * rows["low"], 100 * rows["high"], color=colour, alpha=0.15, lw=0)
+        (lines[str(model)],) = axes.plot(rows["strength"], 100 * rows["accuracy"], color=colour, marker=marker, ms=5)
+    axes.set(xlim=(-0.125, 1.125), ylim=(0, 104))
+    axes.grid(axis="y", color="#eeeeee")
+    axes.set_axisbelow(True)
+    return lines
+
+
+def _add_keys(figure: Figure, lines: Mapping[str, Line2D]) -> None:
+    names = shorts(lines, max(12, 80 // len(lines)))
+    figure.legend(lines.values(), names, loc="upper center", ncols=min(len(lines), 6), fontsize=11)
+
+
+def _what_was_scored(table: "pd.DataFrame", domain: str) -> str:
+    return f"{table['n'].max():,} images of {short(domain, 24)}; bands are 95% intervals"

@@ -1,49 +1,57 @@
 """Explorers of visual words and of patches."""
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dglab.data import shuffle_tiles
-from dglab.experiments import predict
-from dglab.plots import words as plot
-from dglab.plots.theme import Figure
-from dglab.views.base import image_slider
-from dglab.views.inputs import MAX_ROWS, Images, Model, affordable, as_mapping, on_cpu, one_sample, samples_of
+from dglab.experiments import predict_logits
+from dglab.experiments.runs import Model
+from dglab.plots import Figure
+from dglab.plots.images import by_number, by_pixel, caption, draw_grid, draw_image, outline
+from dglab.plots.names import short
+from dglab.plots.panels import draw_accuracies
+from dglab.plots.theme import ACCENT, MUTED, PALE, SECOND, SECOND_TINT, domain_colours, themed
 
-from .base import Explorer, menu, slider, stops
-from .common import corner, window_controls
+from .inputs import MAX_ROWS, Images, as_mapping, on_cpu, one_sample, sample_size, samples_of
+from .view import View, corner, image_slider, menu, slider, stops, window_controls
+from .widget import explorer
 
 if TYPE_CHECKING:
     from dglab.bovw import BagOfVisualWords
 
 
-def vocabulary(bag: "BagOfVisualWords", domains: Images) -> Explorer:
+@explorer
+def vocabulary(bag: "BagOfVisualWords", domains: Images) -> View:
     """An image as visual words. The words' pictures come from the first domain."""
     from dglab.bovw import keypoints
 
     domains = as_mapping(domains)
     samples, first = samples_of(domains, 100), next(iter(domains.values()))
-    pictures = bag.word_pictures(first.sample(affordable(300, first)).images)
+    pictures = bag.word_pictures(first.sample(sample_size(300, first)).images)
 
     def draw(domain: str, image: int, word: int) -> Figure:
         chosen = samples[domain].images[image]
-        return plot.vocabulary(chosen, keypoints(*chosen.shape[1:]), bag.words(chosen[None])[0], pictures, word)
+        return vocabulary_figure(chosen, keypoints(*chosen.shape[1:]), bag.words(chosen[None])[0], pictures, word)
 
     words = bag.words(next(iter(samples.values())).images[:1])[0]
     word = slider("word", int(words[len(words) // 2]), 0, len(pictures) - 1)
-    return Explorer(draw, domain=menu("domain", samples), image=image_slider(samples), word=word)
+    return View(draw, domain=menu("domain", samples), image=image_slider(samples), word=word)
 
 
-def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n: int | None = None) -> Explorer:
+@explorer
+def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n: int | None = None) -> View:
     """Shuffle an image's tiles: what changes for the bag of words, and what for a CNN?"""
     network = on_cpu(model)
     sample = one_sample(domain, 80, network, n)
 
     def accuracies(images: Tensor) -> list[float]:
-        answers = bag.predict(images), predict(network, images).argmax(dim=1)
+        answers = bag.predict(images), predict_logits(network, images).argmax(dim=1)
         return [float((answer == sample.labels).float().mean()) for answer in answers]
 
     whole = accuracies(sample.images)
@@ -52,20 +60,21 @@ def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n
         shuffled = shuffle_tiles(sample.images, tiles, shuffle)
         pair = torch.stack([sample.images[image], shuffled[image]])
         scores = dict(zip(("BoVW", "CNN"), zip(whole, accuracies(shuffled), strict=True), strict=True))
-        return plot.tile_shuffle(pair, bag.histograms(pair), scores, len(sample))
+        return tile_shuffle_figure(pair, bag.histograms(pair), scores, len(sample))
 
     height, width = sample.images.shape[2:]
     fitting = [count for count in (1, 2, 4, 8) if height % count == width % count == 0]
     tiles = stops("tiles a side", fitting, max(fitting[:2]))
-    return Explorer(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 21), image=image_slider({sample.name: sample}))
+    return View(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 21), image=image_slider({sample.name: sample}))
 
 
-def patch_similarity(domains: Images) -> Explorer:
+@explorer
+def patch_similarity(domains: Images) -> View:
     """Slide a window over an image of the first domain, and find its patch again in the first eight domains."""
     shown = dict(list(as_mapping(domains).items())[:MAX_ROWS])
     samples = samples_of(shown, 50)
     images = next(iter(samples.values())).floats()
-    pools = {name: domain.sample(affordable(60, domain)).floats() for name, domain in shown.items()}
+    pools = {name: domain.sample(sample_size(60, domain)).floats() for name, domain in shown.items()}
 
     def nearest(patch: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
         """The best match in each image of `pool`, for the 7 images that match best."""
@@ -82,7 +91,87 @@ def patch_similarity(domains: Images) -> Explorer:
         top, left = corner(row, size, images.shape[2]), corner(column, size, images.shape[3])
         patch = images[image, :, top : top + size, left : left + size]
         found = {name: nearest(patch, pool) for name, pool in pools.items()}
-        return plot.similar_patches(images[image], (top, left), size, found)
+        return similar_patches_figure(images[image], (top, left), size, found)
 
     size = slider("window", 9, 3, min(27, *images.shape[2:]), 2)
-    return Explorer(draw, image=image_slider(samples), size=size, **window_controls(samples))
+    return View(draw, image=image_slider(samples), size=size, **window_controls(samples))
+
+
+@themed
+def vocabulary_figure(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, word: int) -> Figure:
+    """An image with the word at each keypoint, all words as pictures, and the image's histogram."""
+    figure = Figure("An image with a word at each keypoint, the vocabulary, and the image's histogram.", 3.6)
+    axes = figure.panel(0.1, 0.4, 3.0, 3.0, "The word at each keypoint")
+    draw_image(axes, 0.7 + 0.3 * image / 255)
+    for (row, column), found in zip(points.tolist(), words.tolist(), strict=True):
+        style = {"color": ACCENT, "weight": "bold", "size": 12} if found == word else {"size": 9}
+        axes.text(column, row, str(found), ha="center", va="center", **style)  # type: ignore[arg-type]
+
+    side = math.ceil(math.sqrt(len(pictures)))
+    axes = figure.panel(3.3, 0.4, 3.0, 3.0, f"The vocabulary; word {word} framed")
+    draw_grid(axes, pictures, side)
+    outline(axes, *divmod(word, side))
+    figure.clickable(axes, by_number("word", len(pictures), side))
+
+    counts = words.bincount(minlength=len(pictures)).numpy()
+    figure.numbers = {"word": range(len(counts)), "count": counts}
+    axes = figure.panel(7.1, 0.4, 2.8, 2.6, "The histogram", xlabel="word", ylabel="count")
+    axes.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=SECOND)
+    axes.bar(word, counts[word], 1, color=ACCENT)
+    axes.plot(word, 0, "^", color=ACCENT, clip_on=False)
+    axes.yaxis.get_major_locator().set_params(integer=True, nbins=4)  # type: ignore[call-arg]
+    return figure
+
+
+@themed
+def tile_shuffle_figure(
+    pair: Tensor, histograms: Tensor, accuracies: Mapping[str, tuple[float, float]], n: int
+) -> Figure:
+    """An image and its shuffled copy, their histograms, and each model's accuracy before and after."""
+    figure = Figure("An image and its shuffled tiles, their word histograms, and the accuracy of two models.", 3.2)
+    draw_grid(figure.panel(0.9, 0.4, 1.1, 2.2), pair, 1, ["whole", "shuffled"])
+    overlap = float(histograms.amin(dim=0).sum())
+    axes = figure.panel(
+        2.9, 0.4, 2.9, 2.2, f"The histograms overlap by {overlap:.0%}", xlabel="word", ylabel="share of keypoints"
+    )
+    edges = np.arange(histograms.shape[1] + 1) - 0.5
+    for sign, shares_of_words, colour in zip((1, -1), histograms, (MUTED, SECOND), strict=True):
+        axes.stairs(sign * shares_of_words.numpy(), edges, fill=True, color=colour)
+    limit = math.ceil(20 * float(histograms.max())) / 20
+    axes.set_yticks([-limit, 0, limit], [f"{limit:.0%}", "0", f"{limit:.0%}"])
+    scores = {
+        f"{name}, {state}": {"accuracy": pair[i], "n": n}
+        for name, pair in accuracies.items()
+        for i, state in enumerate(("whole", "shuffled"))
+    }
+    figure.numbers = [{"model": name, "whole": a, "shuffled": b} for name, (a, b) in accuracies.items()]
+    axes = figure.panel(7.3, 0.4, 2.65, 2.2, "On test images")
+    draw_accuracies(axes, scores, [PALE, SECOND_TINT] * len(accuracies))
+    return figure
+
+
+@themed
+def similar_patches_figure(
+    image: Tensor, corner: tuple[int, int], size: int, nearest: Mapping[str, tuple[Tensor, Tensor]]
+) -> Figure:
+    """A window on an image, and for each domain its nearest patches (patch, 3, size, size) with their distances."""
+    figure = Figure(
+        "A window on an image, and the patches nearest to it in each domain.", 0.5 + 0.95 * max(3, len(nearest))
+    )
+    axes = figure.panel(0.1, 0.4, 2.6, 2.6, f"Click to move the {size}×{size} window")
+    draw_image(axes, image)
+    outline(axes, *corner, size, size)
+    figure.clickable(axes, by_pixel)
+    row, column = corner
+    figure.numbers = [
+        {"domain": name, "distance": distance} for name, (_, found) in nearest.items() for distance in found.tolist()
+    ]
+    draw_image(figure.panel(2.95, 0.4, 1.0, 1.0, "Its patch"), image[:, row : row + size, column : column + size])
+    for i, (name, (patches, distances)) in enumerate(nearest.items()):
+        axes = figure.panel(
+            5.1, 0.4 + 0.95 * i, 4.8, 0.68, "" if i else "Nearest patches, and their distance per pixel"
+        )
+        draw_grid(axes, patches, len(patches), [short(name, among=nearest)])
+        axes.texts[0].set(color=domain_colours(nearest)[name], weight="bold")
+        caption(axes, 0, [f"{distance:.2f}" for distance in distances.tolist()])
+    return figure

@@ -10,13 +10,13 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
-from dglab.bomf import collect_reconstruction_losses
-from dglab.errors import DglabError
-from dglab.models import Classifier, bomf_layers
-from dglab.registry import Registry
-from dglab.settings import NonNegative, Settings, plain, values_of
+from dglab._utils.errors import DglabError
+from dglab._utils.registry import Registry
+from dglab._utils.settings import NonNegative, Settings, plain, values_of
+from dglab.bomf import bomf_layers, collect_reconstruction_losses
 
 from .batches import Batch, split_batches
+from .classifier import Classifier
 
 OptimizerName = Literal["adam", "sgd"]
 

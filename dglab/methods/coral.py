@@ -11,12 +11,12 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from dglab.errors import DglabError
-from dglab.models import Classifier, embedding_and_logits, embedding_size
-from dglab.settings import NonNegative
+from dglab._utils.errors import DglabError
+from dglab._utils.settings import NonNegative
 
 from .base import Method, Training, register_method
 from .batches import Batch, by_source, pool, risks
+from .classifier import Classifier, embedding_and_logits, embedding_size
 
 
 @register_method("coral")

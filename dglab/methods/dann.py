@@ -5,11 +5,11 @@ import math
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dglab.models import Classifier, embedding_and_logits, embedding_size
-from dglab.settings import NonNegative
+from dglab._utils.settings import NonNegative
 
 from .base import Method, register_method
 from .batches import Batch, domain_numbers, pool
+from .classifier import Classifier, embedding_and_logits, embedding_size
 
 
 @register_method("dann")

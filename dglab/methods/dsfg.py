@@ -5,11 +5,10 @@ from typing import Any, Literal
 import torch
 from torch import Generator, Tensor, nn
 
-from dglab.dsfg import GroupedNet, cross_domain_loss, generator_losses, in_domain_loss
+from dglab._utils.errors import DglabError
+from dglab._utils.settings import NonNegative, Rate
+from dglab.dsfg import GroupedNet, add_filter_groups, cross_domain_loss, generator_losses, in_domain_loss
 from dglab.dsfg.losses import Reduction
-from dglab.errors import DglabError
-from dglab.models import add_filter_groups
-from dglab.settings import NonNegative, Rate
 
 from .base import Method, Training, descend, register_method
 from .batches import Batch, by_source, domain_numbers, pool, split_batches

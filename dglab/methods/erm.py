@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dglab._utils.settings import NonNegative, Share
 from dglab.bomf import collect_reconstruction_losses
-from dglab.data import rand_conv
-from dglab.models import Classifier
-from dglab.settings import NonNegative, Share
 
 from .base import Method, register_method
 from .batches import Batch, pool
+from .classifier import Classifier
+from .randconv import rand_conv
 
 
 @register_method("erm")

@@ -9,11 +9,11 @@ A source that stays hard gathers weight, step by step.
 import torch
 from torch import Tensor
 
-from dglab.models import Classifier
-from dglab.settings import NonNegative
+from dglab._utils.settings import NonNegative
 
 from .base import Method, register_method
 from .batches import Batch, pool, risks
+from .classifier import Classifier
 
 
 @register_method("group_dro")

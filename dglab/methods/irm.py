@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from dglab.models import Classifier
-from dglab.settings import NonNegative, Share
+from dglab._utils.settings import NonNegative, Share
 
 from .base import Method, register_method
 from .batches import Batch, by_source, pool, risks
+from .classifier import Classifier
 
 
 @register_method("irm")

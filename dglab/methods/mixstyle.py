@@ -12,13 +12,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from dglab._utils.errors import DglabError
+from dglab._utils.settings import Names
 from dglab.dsfg import FConv
-from dglab.errors import DglabError
-from dglab.models import Classifier, modules_named
-from dglab.settings import Names
 
 from .base import register_method
 from .batches import Batch
+from .classifier import Classifier, modules_named
 from .erm import ERM
 
 

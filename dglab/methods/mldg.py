@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.func import functional_call
 
+from dglab._utils.settings import NonNegative
 from dglab.dsfg import look_ahead
-from dglab.models import Classifier
-from dglab.settings import NonNegative
 
 from .base import Method, register_method
 from .batches import Batch, pool
+from .classifier import Classifier
 
 
 @register_method("mldg")

@@ -1,4 +1,4 @@
-"""The DSFG paper's digits network: three convolutions and a linear layer. The paper gives no sizes."""
+"""Two small networks: the DSFG paper's for digits, which gives no sizes, and the IRM paper's for Coloured MNIST."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,13 +7,14 @@ from typing import Literal
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dglab.errors import DglabError
-from dglab.settings import Count, Counts, Settings, Switch
+from dglab._utils.errors import DglabError
+from dglab._utils.settings import Count, Counts, Settings, Switch
+from dglab.dsfg import add_filter_groups
+from dglab.methods import Classifier
 
-from .contract import Classifier
-from .convert import add_filter_groups
-from .inputs import prepared
-from .networks import register_network
+from .networks import prepare_images, register_network
+
+SIDE, HIDDEN = 14, 390
 
 
 @register_network("conv_net")
@@ -48,7 +49,7 @@ class ConvNet(Classifier):
 
     def embed(self, images: Tensor) -> Tensor:
         """What the classifier sees: (image, feature)."""
-        features = self.blocks(2 * prepared(images, 2 ** len(self.settings.channels)) - 1)
+        features = self.blocks(2 * prepare_images(images, 2 ** len(self.settings.channels)) - 1)
         if features.shape[2:] != (self.settings.pooled_size,) * 2:
             features = F.adaptive_avg_pool2d(features, self.settings.pooled_size)
         return features.flatten(1)
@@ -56,3 +57,19 @@ class ConvNet(Classifier):
     def forward(self, images: Tensor) -> Tensor:
         """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
         return self.classifier(self.embed(images))
+
+
+@register_network("perceptron")
+class Perceptron(Classifier):
+    def __init__(self, n_classes: int) -> None:
+        super().__init__()
+        linear = [nn.Linear(2 * SIDE**2, HIDDEN), nn.Linear(HIDDEN, HIDDEN), nn.Linear(HIDDEN, n_classes)]
+        for layer in linear:
+            nn.init.xavier_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
+        self.layers = nn.Sequential(linear[0], nn.ReLU(), linear[1], nn.ReLU(), linear[2])
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[2:] != (SIDE, SIDE):
+            images = nn.functional.adaptive_avg_pool2d(images, SIDE)
+        return self.layers(images[:, :2].flatten(1))

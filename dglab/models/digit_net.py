@@ -7,14 +7,13 @@ from typing import Literal
 
 from torch import Tensor, nn
 
+from dglab._utils.errors import DglabError
+from dglab._utils.settings import Counts, NonNegative, Settings, Switch
 from dglab.bomf import BoMF, BoMFSettings
-from dglab.errors import DglabError
-from dglab.settings import Counts, NonNegative, Settings, Switch
+from dglab.methods import Classifier
 
-from .contract import Classifier
 from .front_ends import FRONT_ENDS, Blur, Centre, FrontEnd
-from .inputs import prepared
-from .networks import register_network
+from .networks import prepare_images, register_network
 
 
 @register_network("digit_net")
@@ -91,7 +90,7 @@ class DigitNet(Classifier):
 
     def forward(self, images: Tensor) -> Tensor:
         """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
-        features = self.features(prepared(images, self.min_size))
+        features = self.features(prepare_images(images, self.min_size))
         if features.shape[2:] != (5, 5):  # images of another size than 32
             features = nn.functional.adaptive_avg_pool2d(features, 5)
         return self.classifier(features.flatten(1))

@@ -6,11 +6,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dglab.data.transforms.shifts import gaussian_blur
+from dglab.data.shifts import gaussian_blur
 
 from .strokes import Patches, SkewedPatches, Strokes
 
 FrontEnd = Literal["none", "grey", "standardised", "edges", "patches", "skewed_patches", "strokes"]
+
+
+class Normalise(nn.Module):
+    """By ImageNet's statistics, as pretrained weights expect."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
+        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.deviation
+
+    def undo(self, features: Tensor) -> Tensor:
+        return features * self.deviation + self.mean
 
 
 class Centre(nn.Module):

@@ -1,16 +1,12 @@
 """Looking inside any model."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor, nn
 
 from dglab.bomf import BoMF
-from dglab.errors import unknown_name
+from dglab.methods import embedding_and_logits
 
-from .backbones import Normalise
-from .contract import embedding_and_logits
-from .front_ends import Centre
+from .front_ends import Centre, Normalise
 
 
 @torch.no_grad()
@@ -40,18 +36,3 @@ def saliency(model: nn.Module, image: Tensor) -> Tensor:
     image = image.clone().requires_grad_()
     (gradient,) = torch.autograd.grad(model(image[None]).max(), image)
     return gradient.norm(dim=0)
-
-
-def bomf_layers(model: nn.Module) -> list[BoMF]:
-    """The BoMF layers of any model, in order."""
-    return [module for module in model.modules() if isinstance(module, BoMF)]
-
-
-def modules_named(model: nn.Module, names: Iterable[str]) -> list[nn.Module]:
-    """Each name is the end of one in `model.named_modules()`: "stem" finds "features.stem"."""
-    modules, found = dict(model.named_modules()), []
-    for wanted in names:
-        if not (matches := [module for name, module in modules.items() if f".{name}".endswith(f".{wanted}")]):
-            raise unknown_name("layer", wanted, [name for name in modules if name and name.count(".") < 3])
-        found += matches
-    return found

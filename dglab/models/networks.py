@@ -1,15 +1,19 @@
 """Networks by name. A registered network is a function of the number of classes, or a dataclass of settings."""
 
 import inspect
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, is_dataclass
-from typing import Any
+from typing import Any, Protocol, Self, runtime_checkable
 
+import torch
+import torch.nn.functional as F
 from pydantic import TypeAdapter
-from torch import nn
+from torch import Tensor, nn
 
-from dglab.errors import DglabError
-from dglab.registry import Registry
+from dglab._utils.errors import DglabError
+from dglab._utils.registry import Registry
+from dglab.data import Domain
 
 
 def _check_maker(name: str, maker: Any) -> None:
@@ -22,7 +26,16 @@ def _check_maker(name: str, maker: Any) -> None:
         raise DglabError(f"The network {name!r} must be a function from n_classes to an nn.Module.") from error
 
 
-NETWORKS = Registry("network", _check_maker)
+NETWORKS = Registry(
+    "network",
+    _check_maker,
+    homes=(
+        "dglab.models.digit_net",
+        "dglab.models.conv_net",
+        "dglab.pretrained.backbones",
+        "dglab.pretrained.settings",
+    ),
+)
 register_network = NETWORKS.register
 
 
@@ -37,6 +50,17 @@ class NamedNetwork:
         return deepcopy(maker) if isinstance(maker, nn.Module) else maker(n_classes)
 
 
+@runtime_checkable
+class OnBackbone(Protocol):
+    """The settings of a network on a pretrained backbone. Training takes two more steps for such a network."""
+
+    def pinned(self) -> Self:
+        """Return these settings with the backbone's full name and revision."""
+
+    def cache_features(self, model: nn.Module, domains: Sequence[Domain], progress: bool) -> None:
+        """Compute in advance what the backbone makes of these images, if it is frozen."""
+
+
 def as_network(given: Any) -> Any:
     """A network's settings, from themselves, their stored record, a name, a function or a module."""
     if hasattr(given, "build") and not isinstance(given, type | nn.Module):
@@ -45,3 +69,14 @@ def as_network(given: Any) -> Any:
         given = {"kind": given if isinstance(given, str) else NETWORKS.name_for(given), "centred": True}
     maker = NETWORKS[given.get("kind", "")]
     return TypeAdapter(maker if is_dataclass(maker) else NamedNetwork).validate_python(given)
+
+
+def prepare_images(images: Tensor, min_size: int) -> Tensor:
+    """Check the images, enlarge them if they are too small for the network, and put their channels last in memory."""
+    if images.ndim != 4 or images.shape[1] != 3 or 0 in images.shape[2:]:
+        raise DglabError(f"Expected images of shape (image, 3, height, width), got {tuple(images.shape)}.")
+    if not images.is_floating_point():
+        raise DglabError(f"Expected float images in [0, 1], got {images.dtype}. Divide by 255, or use `.floats()`.")
+    if min(images.shape[2:]) < min_size:
+        images = F.interpolate(images, [max(min_size, side) for side in images.shape[2:]], mode="bilinear")
+    return images.contiguous(memory_format=torch.channels_last)  # convolutions are a third faster so

@@ -1,32 +1,5 @@
-"""Tensors in, matplotlib Figure out. The figures that explorers redraw are in this package's modules too."""
+"""The theme of every figure, and the plots that lessons and users call. Each takes tensors and returns a figure."""
 
-from . import diagrams
-from .accuracies import accuracy_bars, score_card
-from .atoms import atoms_and_compositions, dictionaries
-from .concepts import spotlit
-from .groups import embeddings, weight_heatmaps
-from .images import as_tiles, image_rows
-from .scores import curves, learning_curve, seed_spread
-from .spread import target_spread
-from .theme import Figure, domain_colour
-from .words import patch_distances
+import lazy_loader
 
-__all__ = [
-    "Figure",
-    "accuracy_bars",
-    "as_tiles",
-    "atoms_and_compositions",
-    "curves",
-    "diagrams",
-    "dictionaries",
-    "domain_colour",
-    "embeddings",
-    "image_rows",
-    "learning_curve",
-    "patch_distances",
-    "score_card",
-    "seed_spread",
-    "spotlit",
-    "target_spread",
-    "weight_heatmaps",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

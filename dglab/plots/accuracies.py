@@ -1,20 +1,32 @@
-"""Figures of what `evaluate` returns. Every bar has its 95% interval and its number of images."""
+"""Figures of scores: accuracies with their intervals, learning curves, and the spread over seeds."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.lines import Line2D
 
-from dglab.data.names import some
+from dglab._utils.names import join_first
 from dglab.experiments.scores import interval
 
 from .names import short, shorts
-from .scores import draw_accuracies
+from .panels import draw_accuracies, draw_seeds
 from .theme import ACCENT, INK, MUTED, PALE, Figure, domain_colour, domain_colours, themed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+
 Score = Mapping[str, Any]
+
+
 MAX_CLASSES = 12  # the worst are shown
+
+
 ROW = 0.27  # inches
+
+
+MAX_TARGETS = 4  # panels side by side
 
 
 @themed
@@ -45,7 +57,7 @@ def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test ac
     heading = "tested on" + "\n(line: 95% interval)" * any("n" in score for score in table[0].values())
     axes.legend(keys.values(), keys, title=heading, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")
     if lacking:
-        names = some(shorts(sorted(lacking), 20), 3)
+        names = join_first(shorts(sorted(lacking), 20), 3)
         figure.text(0.08, 0.03, f"* The model lacks the class {names}, which counts as errors.", size=10, color=ACCENT)
     return figure
 
@@ -91,4 +103,95 @@ def score_card(score: Score, domain: str, among: Iterable[str] = ()) -> Figure:
         slot = 10 * min(int(x // 10), 9) + 5  # the bin's middle, since two bins' means may lie close
         axes.text(slot, 103, f"{part['n']:,}", ha="center", va="bottom", rotation=90, size=8, color=MUTED)
     axes.set(xlim=(0, 102), ylim=(0, 122), yticks=range(0, 101, 25))
+    return figure
+
+
+@themed
+def curves(
+    series: Mapping[str, Iterable[float]],
+    x: Iterable[float] | None = None,
+    *,
+    xlabel: str,
+    ylabel: str,
+    title: str = "",
+    **axes_options: Any,
+) -> Figure:
+    """A line for each entry. `axes_options`, such as `yscale="log"`, go to the axes."""
+    figure = Figure(f"{title}: {ylabel} against {xlabel}, for {', '.join(series)}.", 3.5)
+    width = max(5.0, 8.3 - 0.085 * max(map(len, series), default=0))  # the rest is for the legend
+    axes = figure.panel(0.9, 0.4, width, 2.5, title, xlabel=xlabel, ylabel=ylabel)
+    for number, (name, values) in enumerate(series.items()):
+        y = [float(value) for value in values]
+        style = {"marker": "os^Dv"[number % 5], "ms": 5} if len(y) <= 15 else {"ls": ("-", "--", "-.", ":")[number % 4]}
+        axes.plot(range(len(y)) if x is None else list(x), y, label=name, **style)  # type: ignore[arg-type]
+    axes.set(**axes_options)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+@themed
+def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, name: str = "") -> Figure:
+    """A run's training losses and its accuracy on the sources' validation splits."""
+    figure = Figure(f"Training losses and validation accuracy of {name}, against the step.", 2.9)
+    shared = {"xlabel": "step", "xlim": (0, 1.02 * total_steps)}
+    losses = figure.panel(0.9, 0.4, 3.4, 1.9, f"Training {name}", ylabel="loss", yscale="log", **shared)
+    steps, scores = [row["step"] for row in history], [100 * row["validation_accuracy"] for row in history]
+    terms = [term for term in ("classification", "reconstruction", "in_domain", "cross_domain") if term in history[0]]
+    for term, marker in zip(terms or ["loss"], "os^", strict=False):
+        losses.plot(steps, [row[term] for row in history], marker=marker, ms=4, label=term.replace("_", "-"))
+    low, high = losses.get_ylim()
+    if high < 30 * low:  # a log scale would have hardly a tick
+        losses.set_yscale("linear")
+    losses.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
+    right = figure.panel(6.9, 0.4, 2.9, 1.9, f"Source validation: {scores[-1]:.1f}%", ylabel="accuracy (%)", **shared)
+    right.plot(steps, scores, color=INK, marker="o", ms=4)
+    right.set_ylim(min(90, min(scores) - 3), 100.5)
+    return figure
+
+
+@themed
+def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy (%)", **axes_options: Any) -> Figure:
+    """A panel for each column of accuracies, and a line for each index label. Each row, a seed, is a dot."""
+    labels = list(dict.fromkeys(table.index))
+    height, width = 0.34 * len(labels), 7.5 / len(table.columns)
+    figure = Figure(f"{title}: each seed's accuracy on {', '.join(table.columns)}.", height + 1.4)
+    figure.suptitle(title, x=0.01, y=1 - 0.1 / (height + 1.4), ha="left", size=12)
+    for i, (column, colour) in enumerate(domain_colours(table.columns).items()):
+        axes = figure.panel(2.4 + i * width, 0.8, width - 0.3, height, column, ylim=(len(labels) - 0.5, -0.5))
+        for row, label in enumerate(labels):
+            values = 100 * table.loc[[label], column].to_numpy()
+            draw_seeds(axes, row, values, MUTED if "mean" in column else colour)
+        axes.set_yticks(range(len(labels)), shorts(map(str, labels), 28) if i == 0 else [])
+        axes.margins(x=0.1)
+        axes.set(**axes_options)
+        axes.locator_params(axis="x", nbins=3)
+    figure.supxlabel(xlabel, x=0.6, size=11)
+    keys = [Line2D([], [], ls="", marker="o", color=MUTED), Line2D([], [], ls="", marker="|", ms=12, mew=2, color=INK)]
+    figure.legend(keys, ["one seed", "mean"], loc="lower left", ncols=2, columnspacing=0.5, handletextpad=0)
+    return figure
+
+
+@themed
+def target_spread(rows: "pd.DataFrame") -> Figure:
+    """From what `dglab.sweep` returns: a dot for each seed on each target, or on their mean if there are many."""
+    scores = rows.loc[rows["role"] == "target", ["label", "seed", "domain", "accuracy"]]
+    counts = rows[rows["role"] == "target"].groupby("domain")["n"].min() if "n" in rows else {}
+    if (n := scores["domain"].nunique()) > MAX_TARGETS:
+        means = scores.groupby(["label", "seed"], sort=False)["accuracy"].agg(accuracy="mean", n="size").reset_index()
+        whole = means[means["n"] == means["n"].max()]
+        scores = whole.drop(columns="n").assign(domain=f"mean of {means['n'].max()} of {n} targets")
+    labels, colours = list(scores["label"].unique()), domain_colours(scores["domain"].unique())
+    height, width = 0.4 * len(labels) + 0.2, 7.6 / len(colours)
+    figure = Figure(f"Each seed's accuracy on {', '.join(colours)}, for {', '.join(labels)}.", height + 1.3)
+    figure.numbers = scores
+    for i, (domain, colour) in enumerate(colours.items()):
+        title = short(domain, 64 // len(colours), colours) + (f"\nn = {counts[domain]:,}" if domain in counts else "")
+        axes = figure.panel(2.4 + i * width, 0.6, width - 0.3, height, title, ylim=(len(labels) - 0.5, -0.5))
+        for row, label in enumerate(labels):
+            values = 100 * scores.loc[(scores["label"] == label) & (scores["domain"] == domain), "accuracy"]
+            draw_seeds(axes, row, values.to_numpy(), colour)
+        axes.set_yticks(range(len(labels)), shorts(labels, 28) if i == 0 else [])
+        axes.margins(x=0.15)
+        axes.locator_params(axis="x", nbins=8 // len(colours) + 1)
+    figure.supxlabel("accuracy on the unseen domain (%): a dot for each seed, a line for their mean", x=0.6, size=11)
     return figure

@@ -7,11 +7,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
 from .names import shorts
 from .theme import ACCENT, INK, WIDTH, Figure, Finder, themed
+
+RING = "#ee3377"  # around the place where an atom fires
 
 
 def as_pictures(images: Tensor) -> Tensor:
@@ -99,3 +102,17 @@ def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
     pictures = torch.cat([as_pictures(images[:n_columns]) for images in rows.values()])
     draw_grid(axes, pictures, n_columns, shorts(rows, 20))
     return figure
+
+
+def spotlit(pictures: Tensor, places: Tensor, ringed: bool = True) -> Tensor:
+    """uint8 pictures, veiled except where `places` (image, row, column) are strong, with a line round those parts."""
+    around = F.avg_pool2d(places[:, None], 3, stride=1, padding=1, count_include_pad=False)
+    strength = F.interpolate(around.lerp(places[:, None], 0.25), pictures.shape[2:], mode="bicubic")
+    strength = strength / strength.amax(dim=(2, 3), keepdim=True).clamp(min=1e-9)
+    colours = pictures / 255
+    veiled = 0.5 + 0.42 * colours.lerp(colours.mean(dim=1, keepdim=True), 0.7)
+    lit = veiled.lerp(colours, ((strength - 0.25) / 0.2).clamp(0, 1))
+    if ringed:
+        inside = (strength > 0.4).float()
+        lit = lit.lerp(torch.tensor(to_rgb(RING))[:, None, None], F.avg_pool2d(inside, 3, 1, 1).mul(torch.pi).sin())
+    return (255 * lit.clamp(0, 1)).byte()

@@ -17,12 +17,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.transforms import Bbox
 from PIL import Image
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
 
 from .names import as_text, drawable
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 WIDTH = 10.0  # inches, at 100 pixels each
 INK, MUTED, PALE, ACCENT, SECOND = "#222222", "#777777", "#cfcfcf", "#cc3311", "#332288"

@@ -8,20 +8,21 @@ from typing import Any
 
 import torch
 
-from dglab import plots, views
+from dglab import explorers, plots
+from dglab.bomf import bomf_layers
 from dglab.data import SHIFTS, Data, Domain, audit
 from dglab.data.load import DOMAIN_NAMES
 from dglab.dsfg import GroupedNet
 from dglab.experiments import Run, evaluate
-from dglab.experiments.backbones import PRETRAINING, PretrainedSettings
 from dglab.experiments.collapse import describe_collapse
 from dglab.experiments.evaluation import notes_on, worst_class
 from dglab.experiments.stressing import StressTest
-from dglab.models import Classifier, bomf_layers
-from dglab.models.bags import Bag, OnFeatures
-from dglab.views.concepts import TITLES
-from dglab.views.inputs import as_mapping
-from dglab.views.stress import curves_of
+from dglab.explorers.concepts import TITLES, concepts_view
+from dglab.explorers.inputs import as_mapping
+from dglab.explorers.shift import curves_of
+from dglab.methods import Classifier
+from dglab.pretrained import Bag, OnFeatures, PretrainedSettings
+from dglab.pretrained.settings import PRETRAINING
 
 from .page import facts, folded, key_to_names, picture, table, tag, verbatim
 
@@ -91,7 +92,7 @@ def audit_parts(domains: Mapping[str, Domain]) -> Iterator[str]:
     found = audit(domains)
     if found.leaks or found.near_copies or found.shared_groups:
         yield tag("p", "Some images or groups occur twice. If training saw one side, the scores above are too high.")
-    yield picture(views.audit_view(domains, found).figure())
+    yield picture(explorers.audit_view.view(domains, found).figure())
     yield folded("The findings, as text", verbatim(str(found)))
 
 
@@ -148,28 +149,28 @@ def _dead(dead: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
 def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -> Iterator[str]:
     yield tag("h2", "Errors")
     yield tag("p", f"On up to {MAX_DOMAINS} domains. A large one is sampled, so it can differ from the table.")
-    browser = views.error_browser(run, domains)
+    browser = explorers.error_browser.view(run, domains)
     for name in sorted(domains, key=lambda name: name in run.settings.sources):
         figure = picture(browser.figure(domain=name))
         yield folded(f"The source {name}", figure) if name in run.settings.sources else figure
     if any(isinstance(module, torch.nn.Linear) for module in model.modules()):  # the embedding is read before one
         yield tag("h2", "Features")
-        embedding = views.embedding(run, domains)
+        embedding = explorers.embedding.view(run, domains)
         yield from (picture(embedding.figure(colour=colour)) for colour in ("domain", "class"))
     if isinstance(model, OnFeatures) and isinstance(model.pool, Bag):
         yield from _concepts(run, domains)
     elif bomf_layers(model):
         yield tag("h2", "Atoms")
-        for view in (views.atlas, views.atom_usage, views.residual_maps):
-            yield picture(view(run, domains).figure())
+        for explorer in (explorers.atlas, explorers.atom_usage, explorers.residual_maps):
+            yield picture(explorer.view(run, domains).figure())
     if isinstance(model, GroupedNet):
         yield tag("h2", "Filter groups")
-        yield picture(views.weight_heatmap(run, domains).figure())
-        yield picture(views.group_filters(run, domains).figure())
+        yield picture(explorers.weight_heatmap.view(run, domains).figure())
+        yield picture(explorers.group_filters.view(run, domains).figure())
 
 
 def _concepts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
-    atlas: Any = views.concept_atlas(run, domains, progress=False)
+    atlas: Any = concepts_view(run, domains, progress=False)
     yield tag("h2", "Concept atlas")
     yield tag("p", "Each logit is a sum of atoms' votes. An atom is shown by the places where it fires most strongly.")
     yield from (picture(atlas.figure(show=show)) for show in ("atom", "image", "heatmap"))

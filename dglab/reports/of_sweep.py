@@ -4,19 +4,17 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from dglab._utils.errors import DglabError
 from dglab.data import Data
-from dglab.errors import DglabError
 from dglab.experiments import load_model
 from dglab.experiments.scores import score_answers
-from dglab.experiments.sweeps import read_records, summarise, tidy
-from dglab.experiments.sweeps.comparing import comparable, gains_over, unmatched
-from dglab.experiments.sweeps.measuring import RUNS
-from dglab.experiments.sweeps.tables import MANIFEST, as_grid, caveats
-from dglab.plots import score_card
-from dglab.plots.mistakes import confusions
-from dglab.plots.spread import target_spread
-from dglab.views.inputs import on_cpu, one_sample
-from dglab.views.mistakes import N_IMAGES, answers_on
+from dglab.explorers.inputs import on_cpu, one_sample
+from dglab.explorers.mistakes import N_IMAGES, answers_on, confusions_figure
+from dglab.plots import score_card, target_spread
+from dglab.sweeps import read_records, summarise, tidy
+from dglab.sweeps.comparing import comparable, gains_over, unmatched
+from dglab.sweeps.tables import MANIFEST, as_grid, caveats
+from dglab.sweeps.tasks import RUNS
 
 from .of_run import NO_DATA, audit_parts, domains_at_hand
 from .page import facts, folded, key_to_names, picture, table, tag
@@ -76,4 +74,4 @@ def sweep_parts(folder: Path, data: Data | None) -> Iterator[str]:
         confidence, labels = answers.probabilities.amax(dim=1).double().numpy(), sample.labels.numpy()
         score = score_answers(answers.right.numpy(), confidence, labels, sample.classes, sample.groups)
         yield picture(score_card(score, row.domain, domains))
-        yield picture(confusions(answers, row.domain, among=list(domains)))
+        yield picture(confusions_figure(answers, row.domain, among=list(domains)))

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import TYPE_CHECKING
 
+from dglab.plots import Figure
 from dglab.plots.names import as_text, key_to
-from dglab.plots.theme import Figure
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: white; max-width: 1000px; margin: 2em auto;
@@ -32,10 +33,12 @@ summary { cursor: pointer; margin: 0.5em 0 }
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # the browser fetches and runs nothing
 
 
-def page(title: str, parts: Iterable[str]) -> bytes:
+def page(title: str, parts: Iterable[str], style: str = STYLE) -> bytes:
+    """Build a whole page, which has no scripts and nothing to fetch."""
     head = (
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{POLICY}">'
-        f'<meta name="viewport" content="width=device-width">{tag("title", title)}<style>{STYLE}</style>'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"{tag('title', title)}<style>{style}</style>"
     )
     body = "\n".join([tag("h1", title), *parts])
     return as_text(f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body>\n{body}\n</body></html>\n').encode()

@@ -1,15 +1,15 @@
-"""`report`: tell a run from a sweep, and write its page."""
+"""`report` tells a run from a sweep, and writes its page."""
 
 from pathlib import Path
 
 import torch
 
+from dglab._utils.errors import DglabError
+from dglab._utils.files import write_atomically
+from dglab._utils.names import join_first
 from dglab.data import Data
-from dglab.data.names import some
-from dglab.errors import DglabError
 from dglab.experiments import Run, load_run, pick_device
-from dglab.experiments.sweeps.tables import MANIFEST
-from dglab.files import write_atomically
+from dglab.sweeps.tables import MANIFEST
 
 from .of_run import run_parts
 from .of_sweep import sweep_parts
@@ -43,7 +43,7 @@ def report(
     else:
         run = folder if isinstance(folder, Run) else load_run(folder)
         content = page(
-            f"{run.settings.recipe.name}, trained on {some(run.settings.sources)}", run_parts(run, data, device)
+            f"{run.settings.recipe.name}, trained on {join_first(run.settings.sources)}", run_parts(run, data, device)
         )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -30,9 +30,10 @@ from torch import nn
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled, yours_or_ours
-from dglab.data import Shift, dark_background, rand_conv
-from dglab.experiments import predict
+from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.data import Shift, dark_background
+from dglab.experiments import predict_logits
+from dglab.methods import rand_conv
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -59,7 +60,7 @@ explorers.domain_gallery(domains)
 # ships a model to a hospital, a camera or a country that they have no data from.
 
 # %%
-plots.diagrams.sources_and_target(domains["mnist"].images, domains["printed"].images)
+diagrams.sources_and_target(domains["mnist"].images, domains["printed"].images)
 
 # %% [markdown]
 # The green box is the one that people forget. A learning rate, an augmentation and the moment to stop are all choices,
@@ -99,7 +100,8 @@ def accuracy(logits, labels):
 
 large = dglab.load_model("erm")
 if dglab.check(accuracy):
-    print(f"The large network scores {accuracy(predict(large, mnist.test.images), mnist.test.labels):.1%} on MNIST.")
+    logits = predict_logits(large, mnist.test.images)
+    print(f"The large network scores {accuracy(logits, mnist.test.labels):.1%} on MNIST.")
 
 # %% [markdown]
 # ## Training on the source
@@ -258,7 +260,7 @@ def confusion_matrix(labels, predictions, n_classes):
 if dglab.check(confusion_matrix):
     optical = domains["optical"].test
     print("On optical. Which digits does it take for which?")
-    print(confusion_matrix(optical.labels, predict(model, optical.images).argmax(dim=1), 10))
+    print(confusion_matrix(optical.labels, predict_logits(model, optical.images).argmax(dim=1), 10))
 
 # %% [markdown]
 # ## Three kinds of shift
@@ -268,7 +270,7 @@ if dglab.check(confusion_matrix):
 # ([Moreno-Torres et al., 2012](https://doi.org/10.1016/j.patcog.2011.06.019)).
 
 # %%
-plots.diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
+diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
 
 # %% [markdown]
 # - Under **covariate shift** the images, $p(x)$, change, and any image still means what it meant. A new scanner does
@@ -285,7 +287,7 @@ plots.diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
 
 # %%
 def score(model, images, labels):
-    return 100 * float((predict(model, images).argmax(dim=1) == labels).float().mean())
+    return 100 * float((predict_logits(model, images).argmax(dim=1) == labels).float().mean())
 
 
 test_images, test_labels = mnist.test.floats(), mnist.test.labels
@@ -297,7 +299,7 @@ shifted = {
     "concept": (test_images, swapped),
 }
 for name, (images, labels) in shifted.items():
-    nines = (predict(model, images).argmax(dim=1) == 9).float().mean()
+    nines = (predict_logits(model, images).argmax(dim=1) == 9).float().mean()
     print(
         f"{name:10}accuracy {score(model, images, labels):3.0f}%, brightness {images.mean():.2f}, says 9: {nines:.0%}"
     )

@@ -23,7 +23,7 @@ from sklearn.cluster import KMeans
 import dglab
 from dglab import bovw, explorers, plots
 from dglab.bomf import Windows
-from dglab.course import scaled, yours_or_ours
+from dglab.course import diagrams, scaled, yours_or_ours
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -45,7 +45,7 @@ plots.image_rows({name: domain.test.images[:12] for name, domain in domains.item
 # which you build one. The lower row is the second half, where each step gets a replacement.
 
 # %%
-plots.diagrams.bovw_and_bomf(mnist.test.images[0])
+diagrams.bovw_and_bomf(mnist.test.images[0])
 
 # %% [markdown]
 # Why should this help with domain shift? The vocabulary is made from the source alone. Whatever a target's images look

@@ -20,7 +20,7 @@ import torch.nn.functional as F
 
 import dglab
 from dglab import bomf, explorers, plots
-from dglab.course import scaled, yours_or_ours
+from dglab.course import diagrams, scaled, yours_or_ours
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -173,7 +173,7 @@ dglab.check(soft_threshold)
 # simpler that *touches* it at the current code, and to minimise that instead.
 
 # %%
-plots.diagrams.ista_bound()
+diagrams.ista_bound()
 
 # %% [markdown]
 # The dashed curve is a round bowl, with the same value and slope as $E$ at the current code, which we call

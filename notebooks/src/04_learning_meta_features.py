@@ -24,10 +24,11 @@ from torch import nn
 import dglab
 from dglab import explorers, plots
 from dglab.bomf import Windows
-from dglab.course import scaled, yours_or_ours
+from dglab.course import diagrams, scaled, yours_or_ours
 from dglab.data import Shift
 from dglab.experiments import accuracy
-from dglab.experiments.sweeps import current_records, tidy
+from dglab.papers import current_records
+from dglab.sweeps import tidy
 
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
@@ -205,7 +206,7 @@ plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in re
 # ## Inside a CNN
 
 # %%
-plots.diagrams.metacnn()
+diagrams.metacnn()
 
 # %% [markdown]
 # **MetaCNN** puts a BoMF before each convolution; the upper row is the paper's Table 1. A BoMF's output has its
@@ -217,7 +218,7 @@ plots.diagrams.metacnn()
 # serves every place.
 
 # %%
-plots.diagrams.channel_window()
+diagrams.channel_window()
 
 # %% [markdown]
 # The network is trained on the sum of two losses, the paper's Eq. 3:

@@ -21,8 +21,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import dglab
-from dglab import explorers, plots
-from dglab.course import yours_or_ours
+from dglab import explorers, papers, plots
+from dglab.course import diagrams, yours_or_ours
 from dglab.data import digits_in_conflict
 from dglab.experiments import group_accuracies, group_names, group_weights
 from dglab.models import ConvNetSettings
@@ -48,7 +48,7 @@ plots.image_rows(rows, 'Four domains. Every image here has the label "horizontal
 # ## F-Conv
 
 # %%
-plots.diagrams.f_conv(bars["red"].images[0])
+diagrams.f_conv(bars["red"].images[0])
 
 # %% [markdown]
 # An ordinary convolution has $K$ filters. F-Conv has $S + 1$ **groups** of $K$ filters: group 0 is **shared**, and
@@ -232,7 +232,7 @@ dglab.check(in_domain_loss)
 # that looks at the image: $W = G(x)$ (Eq. 3).
 
 # %%
-plots.diagrams.weight_generator(bars["red"].images[0])
+diagrams.weight_generator(bars["red"].images[0])
 
 # %% [markdown]
 # ### Exercise 6 (build): the generator
@@ -549,7 +549,7 @@ for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, o
 # (You can also change `DECOYS` above, and run those three cells again.)
 
 # %%
-explorers.conflict_dial()
+papers.conflict_dial()
 
 # %% [markdown]
 # Compare the groups with the plain network that has four times the filters. Their lead is about 14 points with full

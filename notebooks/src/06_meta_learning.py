@@ -23,9 +23,9 @@ from torch.func import functional_call
 
 import dglab
 from dglab import dsfg, explorers, plots
-from dglab.course import scaled, yours_or_ours
-from dglab.experiments import load_results
+from dglab.course import diagrams, scaled, yours_or_ours
 from dglab.methods import Dsfg, pool
+from dglab.papers import load_results
 
 torch.manual_seed(0)
 explorers.look_ahead_surface()
@@ -86,7 +86,7 @@ dglab.check(slope_by_hand)
 # ## With autograd
 
 # %%
-plots.diagrams.look_ahead_graph()
+diagrams.look_ahead_graph()
 
 # %% [markdown]
 # A gradient is itself the result of a computation, so autograd can differentiate it, if we ask it to keep that

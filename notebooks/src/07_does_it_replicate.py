@@ -23,14 +23,13 @@ import torch
 from scipy import stats
 
 import dglab
-from dglab import explorers, plots
-from dglab.course import scaled, yours_or_ours
-from dglab.experiments import load_records, sweeps
-from dglab.experiments.sweeps import read_records, tidy
-from dglab.experiments.verdicts import verdict
+from dglab import explorers, papers, plots, sweeps
+from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.papers import load_records
+from dglab.sweeps import read_records, tidy, verdict
 
 torch.manual_seed(0)
-explorers.published_and_measured()
+papers.published_and_measured()
 
 # %% [markdown]
 # ## A claim, and our attempt
@@ -414,7 +413,7 @@ plots.curves(
 # target in turn, and the others are the sources. No one can then pick the target that flatters their method.
 
 # %%
-plots.diagrams.leave_one_out(list(domains))
+diagrams.leave_one_out(list(domains))
 
 # %% [markdown]
 # ### Exercise 8 (build): the splits

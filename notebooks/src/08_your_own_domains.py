@@ -32,10 +32,10 @@ from torchvision.transforms.functional import resize, to_pil_image
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled, yours_or_ours
+from dglab.course import diagrams, scaled, yours_or_ours
 from dglab.data import Shift
-from dglab.experiments import accuracy, predict
-from dglab.models.inspect import features_of
+from dglab.experiments import accuracy, predict_logits
+from dglab.models import features_of
 
 warnings.filterwarnings("ignore", "Some files were left out|.* has no images of")  # the audit will say so in full
 folder, planted = Path(MY_IMAGES or "practice_images"), []
@@ -80,7 +80,7 @@ explorers.domain_gallery(domains)
 # network. Here is our path:
 
 # %%
-plots.diagrams.folder_to_report()
+diagrams.folder_to_report()
 
 # %% [markdown]
 # ## Audit first
@@ -262,7 +262,7 @@ dglab.check(estimated_accuracy)
 # %%
 estimator = yours_or_ours(confidence_and_right, estimated_accuracy)
 checked = [domains[name].validation for name in sources]
-source_logits = predict(model, torch.cat([part.images for part in checked]))
+source_logits = predict_logits(model, torch.cat([part.images for part in checked]))
 source_labels = torch.cat([part.labels_for(model) for part in checked])
 
 confidence, right = estimator.confidence_and_right(source_logits, source_labels)
@@ -391,7 +391,7 @@ shifts = {
     "turned": Shift(rotation=90),
     "negative": Shift(contrast=-1),
 }
-sites = [(predict(model, shift(hidden.floats())), hidden.labels_for(model)) for shift in shifts.values()]
+sites = [(predict_logits(model, shift(hidden.floats())), hidden.labels_for(model)) for shift in shifts.values()]
 estimates, truths = built.track_record((source_logits, source_labels), sites)
 
 record = {}
@@ -483,7 +483,7 @@ if dglab.check(balanced_accuracy):
     from sklearn.metrics import confusion_matrix
 
     sample = domains[target].sample(500)
-    answers = [model.classes[i] for i in predict(model, sample.images).argmax(dim=1)]
+    answers = [model.classes[i] for i in predict_logits(model, sample.images).argmax(dim=1)]
     counts = torch.tensor(confusion_matrix([sample.classes[i] for i in sample.labels], answers))
     print(f"On {target}: {counts.trace() / counts.sum():.1%} plain, {balanced_accuracy(counts):.1%} balanced")
 

@@ -22,8 +22,8 @@ from torch import nn
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled, yours_or_ours
-from dglab.experiments import predict
+from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import predict_logits
 
 torch.manual_seed(0)
 domains = dglab.load_domains("coloured_mnist", size=14)
@@ -42,7 +42,7 @@ plots.image_rows(rows, "Two sources and a target, by label")
 # the rows. Some digits seem to be in the wrong one, and the colours are not random. The images were made like this:
 
 # %%
-plots.diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9}, label_noise=0.25)
+diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9}, label_noise=0.25)
 
 # %% [markdown]
 # The label follows the **shape**, but is wrong a quarter of the time. So a perfect reader of digits scores 75%, in
@@ -151,7 +151,7 @@ dglab.check(group_accuracies)
 source = domains["flip_20"].test
 is_red = source.images[:, 0].flatten(1).any(dim=1).bool()
 is_flipped = is_red != (source.labels == 1)
-is_right = predict(erm.model(), source.images).argmax(dim=1) == source.labels
+is_right = predict_logits(erm.model(), source.images).argmax(dim=1) == source.labels
 usual, flipped = yours_or_ours(group_accuracies).group_accuracies(is_right, is_flipped.long(), 2)
 print(f"In a source: {usual:.0%} right where the colour matches the label, and {flipped:.0%} where it doesn't.")
 

@@ -30,9 +30,8 @@ from sklearn.linear_model import LogisticRegression
 
 import dglab
 from dglab import explorers, plots
-from dglab.course import scaled, yours_or_ours
-from dglab.experiments.backbones import compute_features
-from dglab.models.bags import Bag, OnFeatures
+from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.pretrained import Bag, OnFeatures, compute_features
 
 torch.manual_seed(0)
 SOURCES, TARGET = ("flat", "painted", "shaded"), "stencil"
@@ -49,7 +48,7 @@ plots.image_rows({name: domain.images[5::18] for name, domain in domains.items()
 # That is 357 images, far too few to learn what a mammal looks like. So we borrow eyes.
 
 # %%
-plots.diagrams.bag_of_atoms(domains["painted"].images[5])
+diagrams.bag_of_atoms(domains["painted"].images[5])
 
 # %% [markdown]
 # This is lesson 2's bag once more: describe, look up, count, classify. Only the first step is new.

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.linear_model import Lasso, orthogonal_mp
 
 from dglab.bomf import BoMFSettings, Dictionary, soft_threshold, top_eigenvalue

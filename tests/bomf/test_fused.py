@@ -4,12 +4,10 @@ import sys
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from dglab import BoMF
-from dglab.bomf import fused
-from dglab.bomf.fused import threads
+from dglab._kernels import cpu
 
 from .kernels import assert_equal_to_the_reference, run
 
@@ -62,7 +60,7 @@ def test_non_finite_input_shows_in_its_own_image_only(addressing, bad):
 @pytest.mark.parametrize("borrow_openmp", [True, False])
 def test_any_number_of_threads_works_and_repeats_exactly(n_threads, borrow_openmp, monkeypatch):
     if not borrow_openmp:
-        monkeypatch.setattr(threads, "_openmp", None)
+        monkeypatch.setattr(cpu, "_openmp", None)
     layer, features, before = BoMF(n_atoms=40), torch.randn(7, 4, 7, 7), torch.get_num_threads()
     torch.set_num_threads(n_threads)
     try:
@@ -79,12 +77,12 @@ def test_an_error_in_a_thread_reaches_the_caller(error):
             raise error
 
     with pytest.raises(error):
-        threads.share_out(work, 8)
+        cpu.share_out(work, 8)
 
 
 def test_it_is_the_default_on_the_cpu(monkeypatch):
-    calls, forward = [], fused.forward
-    monkeypatch.setattr(fused, "forward", lambda *arguments: calls.append(1) or forward(*arguments))
+    calls, forward = [], cpu.forward
+    monkeypatch.setattr(cpu, "forward", lambda *arguments: calls.append(1) or forward(*arguments))
     BoMF()(torch.randn(1, 4, 5, 5))
     BoMF().double()(torch.randn(1, 4, 5, 5).double())
     assert len(calls) == 1
@@ -93,7 +91,7 @@ def test_it_is_the_default_on_the_cpu(monkeypatch):
 def test_compilation_is_announced_once_and_works_on_narrower_vectors(tmp_path):
     program = """
 import torch, dglab
-from dglab.bomf.fused.simd import LANES
+from dglab.bomf.cpu.simd import LANES
 torch.manual_seed(0)
 x, layer = torch.randn(2, 4, 7, 7), dglab.BoMF().eval()
 torch.testing.assert_close(layer(x), layer.steps(x).output, atol=1e-4, rtol=0)

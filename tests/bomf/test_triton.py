@@ -9,15 +9,15 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from dglab import BoMF
-from dglab.bomf import gpu, reference
+from dglab._kernels import triton as gpu
+from dglab.bomf import reference
 
 from . import kernels
 
-launch = pytest.importorskip("dglab.bomf.gpu.launch", reason="Triton is not installed")
+launch = pytest.importorskip("dglab._kernels.triton.launch", reason="Triton is not installed")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BOTH = pytest.mark.parametrize("addressing", ["ista", "omp"])
 pytestmark = pytest.mark.filterwarnings("error:BoMF runs its reference")

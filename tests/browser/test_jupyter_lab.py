@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from dglab.course.build import make_notebook
-from dglab.explorers.base import RUN_AGAIN
+from dglab.explorers.widget import RUN_AGAIN
 
 expect = pytest.importorskip("playwright.sync_api", reason='needs pip install ".[browser]"').expect
 

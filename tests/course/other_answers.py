@@ -13,7 +13,7 @@ from torch.func import functional_call
 import dglab
 from dglab import dsfg
 from dglab.methods import Dsfg, pool
-from dglab.models.bags import Bag
+from dglab.pretrained import Bag
 
 
 def accuracy(logits, labels):

@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 from dglab.course.build import lessons, make_notebook
-from dglab.course.exercises import EXERCISES
+from dglab.course.exercises.base import EXERCISES
 from dglab.course.grading.gradebook import FIRST_SEED
 from dglab.course.grading.marking import syllabus
 from dglab.course.judging import judge

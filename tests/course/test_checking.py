@@ -7,7 +7,7 @@ import torch
 import dglab
 from dglab import DglabError
 from dglab.course import scaled, yours_or_ours
-from dglab.course.exercises import EXERCISES
+from dglab.course.exercises.base import EXERCISES
 from dglab.course.judging import judge
 from dglab.methods import METHODS
 

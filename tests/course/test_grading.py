@@ -19,7 +19,8 @@ import pytest
 
 from dglab import DglabError
 from dglab.course.build import lessons, make_notebook
-from dglab.course.grading import grade, process, progress, submissions
+from dglab.course.grading import process, submissions
+from dglab.course.grading.gradebook import grade, progress
 
 RELEASED_NOTEBOOKS = Path(__file__).parents[1] / "released/notebooks"
 BUILDS = "from dglab.course import yours_or_ours"  # which marks a notebook of today's edition

@@ -5,10 +5,10 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
 
+from dglab._utils.files import NOTEBOOKS
 from dglab.course.build import SOLUTION, WIDGET_VIEW, execute, lessons, make_notebook, publish
-from dglab.course.exercises import EXERCISES
-from dglab.explorers.base import RUN_AGAIN
-from dglab.paths import NOTEBOOKS
+from dglab.course.exercises.base import EXERCISES
+from dglab.explorers.widget import RUN_AGAIN
 
 # Before a lesson's cells: refuse the network, shorten the digits' splits, and note each explorer that is made.
 PROLOGUE = """

@@ -5,7 +5,7 @@ import csv
 import nbformat
 import pytest
 
-from dglab.course.grading import grade
+from dglab.course.grading.gradebook import grade
 
 SOFT = "def soft_threshold(codes, threshold):\n    return codes - codes.clamp(-threshold, threshold)\n"
 SAFE_C = "def safe_c(atoms):\n    return torch.linalg.svdvals(atoms)[0] ** 2\n"

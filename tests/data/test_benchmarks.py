@@ -10,8 +10,8 @@ import torch
 
 import dglab
 from dglab import DglabError
-from dglab.data.benchmarks import cifar, download, photos
-from dglab.data.benchmarks.corruptions import STRENGTHS
+from dglab.data.benchmarks import cifar, photos, published_files
+from dglab.data.benchmarks.cifar import STRENGTHS
 from dglab.data.load import MissingDomainWarning
 
 REAL_DATA = os.environ.get("DGLAB_DATA")
@@ -218,7 +218,9 @@ def test_missing_files_are_fetched_once_to_where_they_are_read(root, files, monk
         cifar.CLEAN_ARCHIVE: CIFAR,
         cifar.CORRUPTED_ARCHIVE: CIFAR_C,
     }
-    monkeypatch.setattr(download, "fetch", lambda file, folder: files.write(folder, {file.name: served.pop(file)}))
+    monkeypatch.setattr(
+        published_files, "fetch", lambda file, folder: files.write(folder, {file.name: served.pop(file)})
+    )
     for _ in range(2):
         assert len(dglab.load_domains("pacs", download=True)) == 4
         assert len(dglab.load_domains("cifar10c", only=["cifar10", "fog_1", "fog_2"], download=True)) == 3

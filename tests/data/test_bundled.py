@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 import dglab
 from dglab import DglabError, Domain
-from dglab.paths import DATA
+from dglab._utils.files import DATA
 
 
 def test_the_documented_splits(bundled):

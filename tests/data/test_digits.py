@@ -19,7 +19,7 @@ from scipy.io import savemat
 import dglab
 from dglab import DglabError
 from dglab.data.benchmarks.digits import DIGITS, MnistMPart
-from dglab.data.benchmarks.download import RemoteFile, fetch
+from dglab.data.benchmarks.published_files import RemoteFile, fetch
 from dglab.data.load import MissingDomainWarning
 
 LABELS = np.arange(20) % 10

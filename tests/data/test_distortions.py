@@ -6,9 +6,10 @@ import torch
 from scipy.ndimage import gaussian_filter
 from torchvision.ops import deform_conv2d
 
-from dglab.data import AUGMENTATIONS, Shift, augment, rand_conv, shuffle_tiles
-from dglab.data.transforms.randconv import jittered_conv, smooth_field
-from dglab.experiments.randomness import seeded
+from dglab._utils.randomness import seeded
+from dglab.data import AUGMENTATIONS, Shift, augment, shuffle_tiles
+from dglab.methods import rand_conv
+from dglab.methods.randconv import jittered_conv, smooth_field
 
 
 def test_jittered_conv_is_torchvisions_deformable_convolution():

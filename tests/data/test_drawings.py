@@ -1,7 +1,7 @@
 import pytest
 
 import dglab
-from dglab.data.benchmarks.drawings import ARCHIVE
+from dglab.data.benchmarks.photos import ARCHIVE
 from dglab.experiments import accuracy
 
 

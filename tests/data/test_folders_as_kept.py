@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image, ImageFile
 
 import dglab
 from dglab import DglabError
 from dglab.data import DataWarning
 from dglab.data.load import read_domains
-from dglab.data.user_files.pixels import decode
+from dglab.data.user_files.decoding import decode
 from dglab.data.user_files.splits import SPLITS, arrange
 
 pytestmark = pytest.mark.filterwarnings("error::dglab.data.DataWarning")

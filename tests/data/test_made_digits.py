@@ -5,7 +5,7 @@ import torch
 import dglab
 from dglab import DglabError
 from dglab.data import digits_in_conflict
-from dglab.data.benchmarks.bars import BARS
+from dglab.data.benchmarks.made import BARS
 
 
 def nearest(images, candidates):

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import dglab
 from dglab import DglabError, Domain
 from dglab.data import DataWarning
-from dglab.data.user_files import decoding, folders, listing
+from dglab.data.user_files import decoding, listing
 from dglab.data.user_files.cache import map_pixels
 from dglab.data.user_files.splits import arrange
 
@@ -102,7 +101,7 @@ def test_a_zip_is_never_unpacked_and_has_limits(files, tree, clean, tmp_path, ca
     monkeypatch.setattr(listing, "MAX_FILE_BYTES", 2000)
     with pytest.warns(DataWarning, match=r"big.png: it has 3,000 bytes, more than the limit"):
         load(zipped(tree | {"a/cat/big.png": bytes(3000)}))
-    monkeypatch.setattr(folders, "MAX_UNPACKED_BYTES", 10**6)
+    monkeypatch.setattr(listing, "MAX_UNPACKED_BYTES", 10**6)
     with pytest.raises(DglabError, match=r"unpacks to .* more than the limit"):
         load(zipped(tree | {"zeros.bin": bytes(10**6)}))
 

@@ -13,7 +13,7 @@ import dglab
 from dglab import DglabError
 from dglab.data import DataWarning, Domain
 from dglab.data.user_files.arrays import fingerprints_of
-from dglab.data.user_files.pixels import fingerprint
+from dglab.data.user_files.decoding import fingerprint
 
 RED, WHITE, BLACK = (200, 30, 30), (255, 255, 255), (0, 0, 0)
 

@@ -1,8 +1,7 @@
 from contextlib import nullcontext
 
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from torch import nn
 
 from dglab.dsfg.fast_look_ahead import LeanConvolutions

@@ -1,8 +1,7 @@
 import pytest
 import torch
 import torchvision
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from torch import nn
 
 from dglab import DglabError, FConv, add_filter_groups

@@ -9,8 +9,8 @@ from scipy.stats import ttest_rel
 
 import dglab
 from dglab import DglabError
-from dglab.experiments.sweeps import format_comparison
-from dglab.experiments.sweeps.comparing import UnmatchedWarning, differences, gains_over
+from dglab.sweeps import format_comparison
+from dglab.sweeps.comparing import UnmatchedWarning, differences, gains_over
 
 
 def record(label, seed=0, target="a", accuracy=0.5, n=500, recipe="baseline", **changes):

@@ -9,8 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import dglab
+from dglab._kernels import graphs
 from dglab.bomf import BoMF, reference
-from dglab.experiments import graphs, state
+from dglab.experiments import state
 
 
 class Tape(TorchDispatchMode):

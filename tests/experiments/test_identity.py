@@ -14,10 +14,10 @@ from torch import nn
 
 import dglab
 from dglab import DglabError
+from dglab._utils.files import waiting_for
 from dglab.data import DataWarning
-from dglab.data.benchmarks import bars as toy
-from dglab.experiments.sweeps import read_records
-from dglab.files import waiting_for
+from dglab.data.benchmarks import made
+from dglab.sweeps import read_records
 
 
 def bars(recipes="baseline_bars", **options):
@@ -49,7 +49,7 @@ def test_renamed_sites_or_classes_make_new_runs(renames, sites, capsys):
 
 def test_named_data_that_changed_makes_new_runs(monkeypatch):
     sweep(bars())
-    monkeypatch.setattr(toy, "N_TEST", 10)
+    monkeypatch.setattr(made, "N_BARS_TEST", 10)
     assert set(sweep(bars())["n"]) == {10}
 
 

@@ -8,9 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dglab import DglabError, get_recipe
+from dglab._utils.randomness import seeded
 from dglab.data import AUGMENTATIONS, augment
 from dglab.experiments import RECIPES
-from dglab.experiments.randomness import seeded
 from dglab.experiments.sources import Sampler
 from dglab.methods import domain_numbers, loss_weights, pool, split_batches
 from dglab.methods.erm import disagreement

@@ -9,7 +9,7 @@ import pytest
 import dglab
 from dglab import DglabError
 from dglab.data.benchmarks.digits import DIGITS, DataSet
-from dglab.experiments.sweeps import get_study, read_records
+from dglab.sweeps import get_study, read_records
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dglab
-from dglab.experiments.randomness import seeded
+from dglab._utils.randomness import seeded
 from dglab.methods.mixstyle import mix_styles
 
 

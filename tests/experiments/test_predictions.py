@@ -11,7 +11,7 @@ from torchvision.transforms.functional import to_pil_image
 import dglab
 from dglab import DglabError
 from dglab.data import DataWarning
-from dglab.experiments import estimates, predict, predictions, shipped_runs
+from dglab.experiments import estimates, predict_logits, predictions, shipped_runs
 from dglab.experiments.predictions import write_predictions
 
 
@@ -38,7 +38,7 @@ def site(small):
 
 def test_a_folder_a_zip_a_manifest_and_a_file_get_the_models_own_answers(run, site, small, monkeypatch):
     monkeypatch.setattr(predictions, "N_IN_FLIGHT", 8)
-    top, order = predict(run.model(), small["printed"].test.images).softmax(dim=1).topk(2)
+    top, order = predict_logits(run.model(), small["printed"].test.images).softmax(dim=1).topk(2)
     Path("site/list.csv").write_text("\n".join(["A title", "path;label", *(f"{name};" for name in site)]))
     for images in ("site", shutil.make_archive("site", "zip", "site"), "site/list.csv"):
         table = dglab.predict(run, images).set_index("file")

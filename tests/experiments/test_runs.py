@@ -7,10 +7,12 @@ import pytest
 import torch
 
 import dglab
-from dglab import DglabError, files
-from dglab.experiments import accuracy, load_results, predict, shipped_runs, storage
+from dglab import DglabError
+from dglab._utils import files
+from dglab.experiments import accuracy, predict_logits, shipped_runs, storage
 from dglab.experiments.runs import SHIPPED
 from dglab.models import TABLE_1
+from dglab.papers import load_results
 
 
 def test_the_promised_models_ship():
@@ -32,7 +34,7 @@ def test_a_shipped_model_earns_its_recorded_score(name, bundled, device):
 def test_no_image_is_dropped_and_no_prediction_depends_on_its_batch(name, small, device):
     model, test = dglab.load_model(name, device), small["printed"].test
     assert dglab.evaluate(model, small)["printed"]["n"] == 33
-    one, *others = (predict(model, test.images, batch_size).argmax(dim=1) for batch_size in (1, 32, 64))
+    one, *others = (predict_logits(model, test.images, batch_size).argmax(dim=1) for batch_size in (1, 32, 64))
     assert all(torch.equal(one, other) for other in others)
     assert accuracy(model, test) == sum(one == test.labels).item() / 33
 

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
 import dglab
-from dglab.experiments import predict
+from dglab.experiments import predict_logits
 from dglab.experiments.evaluation import describe_scores
 from dglab.experiments.scores import grouped_interval, interval
 
@@ -15,7 +14,9 @@ from dglab.experiments.scores import grouped_interval, interval
 def test_a_score_agrees_with_scikit_learn(bundled):
     model, test = dglab.load_model("erm_classroom"), bundled["optical"].test
     score = dglab.evaluate(model, {"optical": bundled["optical"]})["optical"]
-    confidence, answers = (part.numpy() for part in predict(model, test.images).double().softmax(dim=1).max(dim=1))
+    confidence, answers = (
+        part.numpy() for part in predict_logits(model, test.images).double().softmax(dim=1).max(dim=1)
+    )
     labels = test.labels.numpy()
     recalls = recall_score(labels, answers, average=None)
     assert [c["accuracy"] for c in score["per_class"].values()] == pytest.approx(recalls)

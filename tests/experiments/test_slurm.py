@@ -8,7 +8,7 @@ from submitit.slurm.slurm import SlurmJob
 
 import dglab
 from dglab import DglabError
-from dglab.experiments.sweeps import workers
+from dglab.sweeps import workers
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses shell scripts")
 

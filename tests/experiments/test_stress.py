@@ -4,8 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.ndimage import gaussian_filter
 from scipy.stats import binomtest
 from torch import nn
@@ -14,9 +13,9 @@ import dglab
 from dglab import DglabError, explorers
 from dglab.data import SHIFTS, Domain, Shift
 from dglab.experiments import accuracy, group_accuracies
-from dglab.experiments.sweeps import read_records
-from dglab.models import feature_cache
 from dglab.models.front_ends import Blur
+from dglab.pretrained import feature_cache
+from dglab.sweeps import read_records
 
 
 class Spy(nn.Module):
@@ -112,12 +111,12 @@ def test_images_of_one_group_count_for_fewer():
 
 def test_a_frozen_backbone_adds_nothing_to_the_feature_cache(train, tiny_transformer, small):
     run = train("probe", backbone=tiny_transformer, image_size=32, steps=1)
-    before = set(feature_cache.folder().iterdir())
+    before = set(feature_cache.features_folder().iterdir())
     dglab.stress(run, small, n=4, strengths=[0, 1])
     explorers.shift_curves(run, small, shifts="polarity", n=4)
-    assert set(feature_cache.folder().iterdir()) == before
+    assert set(feature_cache.features_folder().iterdir()) == before
     accuracy(run.model(), small["mnist"].test)
-    assert set(feature_cache.folder().iterdir()) > before
+    assert set(feature_cache.features_folder().iterdir()) > before
 
 
 @pytest.mark.parametrize(

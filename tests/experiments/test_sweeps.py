@@ -13,20 +13,18 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 from pydantic import TypeAdapter
 
 import dglab
 from dglab import DglabError
-from dglab.experiments import load_records
-from dglab.experiments.evaluation import accuracy
-from dglab.experiments.results import recorded_studies
+from dglab.experiments import accuracy
 from dglab.experiments.saving import deferred_interrupt
-from dglab.experiments.sweeps import STUDIES, get_study, read_records, summarise
-from dglab.experiments.sweeps.studies import current_records, predates
-from dglab.experiments.sweeps.workers import in_processes
+from dglab.papers import current_records, load_records, predates
+from dglab.papers.records import recorded_studies
+from dglab.sweeps import STUDIES, get_study, read_records, summarise
+from dglab.sweeps.workers import in_processes
 
 
 def bars(recipes=("baseline_bars", "dsfg_bars"), **options):
@@ -272,7 +270,7 @@ def test_a_job_can_score_the_start_of_each_split(bundled):
 
 
 def test_studies_share_a_run_that_differs_only_in_its_label(tmp_path, monkeypatch):
-    monkeypatch.setattr("dglab.experiments.results.RESULTS", tmp_path)
+    monkeypatch.setattr("dglab.papers.records.RESULTS", tmp_path)
     studies = {"one": bars({"a": {"recipe": "baseline_bars"}}), "two": bars()}
     for name, jobs in studies.items():
         monkeypatch.setitem(STUDIES, name, lambda paper, jobs=jobs: jobs)

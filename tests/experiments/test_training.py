@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 import dglab
 from dglab import DglabError
 from dglab.data import Domains
-from dglab.experiments import RECIPES, accuracy, loop, saving
+from dglab.experiments import RECIPES, accuracy, saving, training
 
 
 def contents(folder):
@@ -51,7 +51,7 @@ def test_it_learns_and_keeps_the_best_checkpoint(train, bundled, device):
 
 def test_an_earlier_checkpoint_is_kept_if_it_validates_better(train, monkeypatch):
     scores = iter([0.9, 0.1, 0.9])
-    monkeypatch.setattr(loop, "accuracy", lambda *_: next(scores))
+    monkeypatch.setattr(training, "accuracy", lambda *_: next(scores))
     long, short = (train(steps=steps, schedule="constant", warmup=0.0) for steps in (50, 25))
     assert long.best_step == 25
     assert long.weights_sha256 == short.weights_sha256

@@ -1,9 +1,9 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.stats import ttest_1samp
 
-from dglab.experiments.verdicts import t_interval, verdict
+from dglab.sweeps import verdict
+from dglab.sweeps.verdicts import t_interval
 
 
 @given(st.lists(st.integers(-300, 300), min_size=2, max_size=20, unique=True))

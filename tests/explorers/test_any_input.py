@@ -12,10 +12,11 @@ import dglab
 from dglab import DglabError, explorers
 from dglab.bovw import BagOfVisualWords
 from dglab.data import Domain
-from dglab.experiments import load_results
 from dglab.experiments.runs import RunSettings
-from dglab.explorers.base import _extremes
-from dglab.models.inspect import features_of, saliency
+from dglab.explorers.widget import _extremes
+from dglab.models import features_of
+from dglab.models.inspect import saliency
+from dglab.papers import load_results
 
 NAMES = ["$^{$ site", "_Zürich, Universitätsspital, Haus 2 (Nord)", "_Zürich, Universitätsspital, Haus 3 (Nord)"]
 CLASSES = ("all", r"$\oops$", "é" * 60)

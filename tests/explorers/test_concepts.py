@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.linear_model import orthogonal_mp
 from torchvision.transforms.functional import to_pil_image
 
 import dglab
 from dglab import DglabError, explorers
-from dglab.experiments.concepts import shortcut_scores
-from dglab.models.bags import BagOfWords
+from dglab.pretrained.bags import BagOfWords
+from dglab.pretrained.concepts import shortcut_scores
 
 
 @pytest.fixture

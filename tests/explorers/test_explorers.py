@@ -11,10 +11,10 @@ from matplotlib import pyplot
 
 import dglab
 from dglab import DglabError, explorers, plots
-from dglab.course.exercises import EXERCISES
-from dglab.explorers import base
-from dglab.explorers.base import Explorer, slider
+from dglab.course.exercises.base import EXERCISES
+from dglab.explorers import Explorer, widget
 from dglab.explorers.drawing import INKS, render_strokes
+from dglab.explorers.view import slider
 
 
 def line(slope):
@@ -115,11 +115,11 @@ def test_the_stepper_runs_the_ista_that_it_is_given():
 def test_running_a_cell_again_frees_its_earlier_explorer_and_no_other(monkeypatch):
     def made_by(cell, execution):
         request = {"metadata": {"cellId": cell}, "header": {"msg_id": execution}}
-        monkeypatch.setattr(base, "get_ipython", lambda: SimpleNamespace(parent_header=request))
+        monkeypatch.setattr(widget, "get_ipython", lambda: SimpleNamespace(parent_header=request))
         held = torch.zeros(1)
         return Explorer(lambda slope: line(slope + float(held)), slope=slider("slope", 1, 0, 2)), weakref.ref(held)
 
-    monkeypatch.setattr(base, "_by_cell", {})
+    monkeypatch.setattr(widget, "_by_cell", {})
     made = [made_by("a", "1"), made_by("a", "1"), made_by("b", "2")]
     assert all(held() is not None for _, held in made)
     made_by("a", "3")

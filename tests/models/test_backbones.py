@@ -14,8 +14,10 @@ from torchvision.transforms.functional import normalize
 
 import dglab
 from dglab import DglabError
-from dglab.models import CLASSROOM, BackboneSettings, ConvNetSettings, as_pixels, bomf_layers, input_of, metacnn
+from dglab.bomf import bomf_layers
+from dglab.models import CLASSROOM, ConvNetSettings, as_pixels, input_of, metacnn
 from dglab.models.front_ends import FRONT_ENDS
+from dglab.pretrained import BackboneSettings
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from dglab import DglabError
-from dglab.models import TABLE_1, bomf_layers, input_of, metacnn
+from dglab.bomf import bomf_layers
+from dglab.models import TABLE_1, input_of, metacnn
 
 
 def test_table_1():

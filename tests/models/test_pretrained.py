@@ -13,9 +13,8 @@ from transformers import AutoImageProcessor, AutoModel
 
 import dglab
 from dglab import DglabError
-from dglab.experiments.backbones import PretrainedSettings, compute_features
-from dglab.models import feature_cache
-from dglab.models.feature_cache import Frozen
+from dglab.pretrained import PretrainedSettings, compute_features, feature_cache
+from dglab.pretrained.feature_cache import Frozen
 
 SHORT = {"target": "printed", "steps": 4, "image_size": 32, "progress": False}
 
@@ -111,14 +110,14 @@ def test_features_are_computed_once_for_all_targets_seeds_and_recipes(tiny_trans
 def test_a_cut_file_is_computed_again_and_the_cache_keeps_its_bound(tiny_transformer, small, computed, monkeypatch):
     model, images = PretrainedSettings(tiny_transformer).build(2).eval(), small["mnist"].floats()
     first = model.backbone(images[:1]).tokens
-    (file,) = feature_cache.folder().iterdir()
+    (file,) = feature_cache.features_folder().iterdir()
     size = file.stat().st_size
     file.write_bytes(file.read_bytes()[:50])
     assert torch.equal(model.backbone(images[:1]).tokens, first) and computed == [1, 1]
 
     monkeypatch.setenv("DGLAB_FEATURES_GB", str(20 * size / 1e9))
     model.backbone(images)
-    assert 10 <= len(list(feature_cache.folder().iterdir())) <= 20
+    assert 10 <= len(list(feature_cache.features_folder().iterdir())) <= 20
     with pytest.warns(UserWarning, match="Raise DGLAB_FEATURES_GB"):
         compute_features(model, [small["mnist"]], progress=False)
 

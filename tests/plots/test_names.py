@@ -4,12 +4,11 @@ from itertools import combinations
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from matplotlib.text import Text
 
 import dglab
-from dglab import explorers, plots, views
+from dglab import explorers, plots
 from dglab.data import Domain
 from dglab.experiments.runs import RunSettings
 from dglab.plots.names import key_to, shorts
@@ -43,11 +42,19 @@ def figures():
     scores = dglab.evaluate(dsfg, data, progress=False)
     yield plots.accuracy_bars({"one model": scores, "another": scores})
     yield plots.score_card(scores[SITES[0]], SITES[0], SITES)
-    yield views.audit_view(data).figure()
+    yield explorers.audit_view.view(data).figure()
     yield from (explorer.figure for explorer in (explorers.domain_gallery(data), explorers.shift_sliders(dsfg, data)))
-    for view in (views.error_browser, views.weight_heatmap, views.group_filters, views.mix_groups):
+    for view in (
+        explorers.error_browser.view,
+        explorers.weight_heatmap.view,
+        explorers.group_filters.view,
+        explorers.mix_groups.view,
+    ):
         yield view(dsfg, data).figure()
-    yield from (view(metacnn, data).figure() for view in (views.atom_usage, views.residual_maps, views.composition))
+    yield from (
+        view(metacnn, data).figure()
+        for view in (explorers.atom_usage.view, explorers.residual_maps.view, explorers.composition.view)
+    )
 
 
 @pytest.mark.filterwarnings("error:Glyph")

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 from dglab import DglabError, explorers, plots
+from dglab.plots import domain_colour
 from dglab.plots.names import short
-from dglab.plots.theme import domain_colour, domain_colours
+from dglab.plots.theme import domain_colours
 
 
 def test_a_figure_is_saved_in_the_format_of_its_suffix():

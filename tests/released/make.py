@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
+from dglab.paths import NOTEBOOKS
 from safetensors.torch import save_file
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dglab
 from dglab.experiments import RECIPES, predict
-from dglab.paths import NOTEBOOKS
 
 DIGIT_NET = {"source": "mnist", "channels": (4, 4), "hidden": (8,)}
 CONV_NET = {"target": "printed", "channels": (4, 4), "pooled_size": 1}

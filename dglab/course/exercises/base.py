@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dglab.errors import DglabError
-from dglab.registry import Registry, calling_module
+from dglab._utils.errors import DglabError
+from dglab._utils.registry import Registry, calling_module
 
 Function = Callable[..., Any]
 NO_RETURN = "your function returned None. Is a `return` missing?"

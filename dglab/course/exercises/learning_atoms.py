@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dglab.bomf import Windows
+from dglab.bomf import Dictionary, Windows
 from dglab.bomf.composition import least_squares
-from dglab.bomf.dictionary import Dictionary
 
 from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise, integer, with_gradients, with_weights
 

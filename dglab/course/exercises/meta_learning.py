@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from dglab import dsfg
-from dglab.methods import Dsfg, Mldg, pool
-from dglab.methods.batches import Batch
-from dglab.models import add_filter_groups
+from dglab.dsfg import add_filter_groups
+from dglab.methods import Batch, Dsfg, Mldg, pool
 
 from .base import (
     Function,

@@ -4,7 +4,7 @@ import torch
 from scipy.stats import binomtest
 from torch import Tensor
 
-from dglab.methods.batches import Batch
+from dglab.methods import Batch
 
 from .base import exercise, integer, uniform
 

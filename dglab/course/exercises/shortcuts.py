@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dglab.methods import GroupDro, Irm, Method, pool
-from dglab.methods.batches import Batch, by_source, risks
+from dglab.methods import Batch, GroupDro, Irm, Method, by_source, pool, risks
 
 from .base import (
     Function,

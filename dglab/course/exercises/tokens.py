@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dglab.models.bags import Bag, pooled
-from dglab.models.encoders import Features
+from dglab.pretrained import Bag
+from dglab.pretrained.bags import pooled
+from dglab.pretrained.encoders import Features
 
 from .base import TRANSPOSED, Function, exercise, integer, uniform
 

@@ -3,6 +3,8 @@
 import re
 from html import escape
 
+from dglab.reports.page import page, tag
+
 from .marking import Result
 
 LABELS = {
@@ -31,19 +33,6 @@ td { white-space: nowrap; }
   td { padding: 0; border: 0; }
 }
 """
-PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Feedback on {file}</title>
-<style>{style}</style>
-<h1>Feedback on {file}</h1>
-<p>{summary}</p>
-{table}
-{notes}
-</html>
-"""
 TABLE = """<table>
 <tr><th>Exercise</th><th>Result</th><th>Comment</th></tr>
 {rows}
@@ -57,15 +46,15 @@ def feedback_page(result: Result) -> str:
         f'<td class="message">{_html(mark.message[:1].upper() + mark.message[1:])}</td></tr>'
         for name, mark in result.marks.items()
     )
-    notes = "".join(f"<li>{_html(note)}</li>" for note in result.notes)
-    score = f"<strong>{result.score} of {len(result.marks)} points</strong> in {', '.join(result.lessons)}"
-    return PAGE.format(
-        file=escape(result.file),
-        style=STYLE,
-        summary=score if rows else "<strong>Nothing could be graded.</strong>",
-        table=TABLE.format(rows=rows) if rows else "",
-        notes=f"<h2>About the file</h2>\n<ul>{notes}</ul>" if notes else "",
-    )
+    if rows:
+        score = tag("strong", f"{result.score} of {len(result.marks)} points")
+        parts = [f"<p>{score} in {escape(', '.join(result.lessons))}</p>", TABLE.format(rows=rows)]
+    else:
+        parts = [f"<p>{tag('strong', 'Nothing could be graded.')}</p>"]
+    if result.notes:
+        notes = "".join(f"<li>{_html(note)}</li>" for note in result.notes)
+        parts += [tag("h2", "About the file"), f"<ul>{notes}</ul>"]
+    return page(f"Feedback on {result.file}", parts, STYLE).decode()
 
 
 def _html(text: str) -> str:

@@ -1,4 +1,4 @@
-"""`dglab grade`: a table with a row for each notebook, and a folder of feedback pages."""
+"""`dglab grade` writes a class's table and feedback pages. `dglab progress` shows one learner's results."""
 
 import re
 import warnings
@@ -6,18 +6,25 @@ from pathlib import Path
 
 import pandas as pd
 
+from dglab._utils.errors import DglabError
+from dglab._utils.files import write_atomically, write_csv
 from dglab.course.judging import WANTS_A_GPU
-from dglab.errors import DglabError
-from dglab.files import write_atomically, write_csv
 
 from .feedback import feedback_page
 from .marking import Result, mark_all, syllabus
 from .process import Limits
-from .submissions import find_submissions
+from .submissions import Submission, find_submissions
 
 FIRST_SEED = 1000  # `dglab.check` starts from 0
+
+
 PAGES = ("[0-9][0-9][0-9]*_*.html", "*_assignsubmission_*_feedback_*.html")
+
+
 MOODLE = re.compile(r"[^/_]+_\d+_assignsubmission_[a-z]+")  # a student's name and number, in a download from Moodle
+
+
+WORDS = {"passed": "passed", "blank": "to do", "wrong": "not yet", "borrowed": "calls dglab", "stopped": "stopped"}
 
 
 def grade(
@@ -93,3 +100,23 @@ def _notes(result: Result) -> str:
         or WANTS_A_GPU in mark.message
     ]
     return " ".join(" ".join([*result.notes, *unusual]).split())
+
+
+def progress(folder: str | Path | None = None) -> str:
+    """A report on the notebooks in `folder`, apart from the solved copies. The inputs are those of `dglab.check`.
+
+    The default is `lessons` if there is such a folder, and otherwise the current one, as in JupyterLab's terminal.
+    """
+    folder = Path(folder or ("lessons" if Path("lessons").is_dir() else ".")).expanduser().resolve()
+    paths = [path for path in sorted(folder.glob("[!.]*.ipynb")) if not path.stem.endswith("_solved")]
+    if not paths:
+        raise DglabError(f"{folder} holds no notebooks of yours. Name the folder that `dglab start` made.")
+    results = mark_all([Submission(path.name, path) for path in paths], Limits(), first_seed=0)
+    lines = []
+    for result in results:
+        lines.append(f"{result.file}: {result.score} of {len(result.marks)}" if result.marks else f"{result.file}:")
+        lines += [f"  {WORDS[mark.status]:<13}{name}" for name, mark in result.marks.items()]
+        lines += [f"  {note}" for note in result.notes]
+    passed = {name for result in results for name, mark in result.marks.items() if mark.points}
+    total = sum(map(len, syllabus().values()))
+    return "\n".join([*lines, f"You have passed {len(passed)} of the course's {total} exercises, as last saved."])

@@ -12,10 +12,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dglab.course.exercises import EXERCISES
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab.course.exercises.base import EXERCISES
 
-from .process import SECONDS_TO_LOAD, Limits, Process, Stopped, clean_start
+from .process import SECONDS_TO_LOAD, Limits, Process, ProcessEnded, clean_start
 from .statements import parse_notebook
 from .submissions import Submission
 
@@ -97,7 +97,7 @@ def _mark_notebook(submission: Submission, limits: Limits, first_seed: int) -> R
     with closing(Process(submission, limits)) as process:
         try:
             contents = process.start()
-        except Stopped as error:
+        except ProcessEnded as error:
             return Result(file, notes=[f"Reading the file {error}"])
         if "problem" in contents:
             return Result(file, notes=[plain(contents["problem"])])
@@ -131,7 +131,7 @@ def _mark_answer(process: Process, name: str, failed: list[str], first_seed: int
                 continue
             tried.append((places, used))
             status, message = process.ask("mark", name, places, used, first_seed)
-        except Stopped as error:
+        except ProcessEnded as error:
             status, message = "stopped", f"it {error}"
         if status == "passed":
             return Mark(status, f"correct, given a correct {' and '.join(used)}." if used else message)

@@ -16,11 +16,11 @@ from unittest.mock import patch
 
 import psutil
 
-from dglab.course.exercises import EXERCISES
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab.course.exercises.base import EXERCISES
 
-from . import worker
 from .submissions import Submission
+from .worker import serve
 
 # A fork server imports torch once, and copies itself for each submission. That is safe only on Linux.
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
@@ -36,7 +36,7 @@ SECONDS_TO_LOAD = 60  # to read a notebook, and for an answer's imports
 MAX_REPLY_BYTES = 10**6
 
 
-class Stopped(Exception):
+class ProcessEnded(Exception):
     """The process passed a limit, or died. The message completes "it ..."."""
 
 
@@ -74,20 +74,20 @@ class Process:
         """Start the process, and return what `Worker.read` says of the notebook."""
         context: Any = multiprocessing.get_context(START_METHOD)
         if START_METHOD == "forkserver":
-            context.set_forkserver_preload([worker.__name__])
+            context.set_forkserver_preload([serve.__module__])
         folder = self.resources.enter_context(TemporaryDirectory(prefix="dglab_", ignore_cleanup_errors=True))
         self.connection, theirs = context.Pipe()
         self.resources.callback(self.connection.close)
         self.n_imports = context.RawValue("q")
         modules = [module for name, module in EXERCISES.modules.items() if not EXERCISES.is_built_in(name)]
-        self.child = context.Process(target=worker.serve, args=(theirs, folder, self.n_imports, modules), daemon=True)
+        self.child = context.Process(target=serve, args=(theirs, folder, self.n_imports, modules), daemon=True)
         try:
             with theirs:
                 self.child.start()
             self.resources.callback(self._kill)
             self.max_bytes = math.inf
             self._receive(SECONDS_TO_START)
-        except (Stopped, EOFError, OSError) as error:
+        except (ProcessEnded, EOFError, OSError) as error:
             raise DglabError("A process for grading could not start. `dglab doctor` may say why.") from error
         self.running, self.max_bytes = True, self._resident_bytes() + self.limits.megabytes * 1e6
         return self.ask("read", self.submission, seconds=SECONDS_TO_LOAD)
@@ -99,7 +99,7 @@ class Process:
             with suppress(OSError):  # if it has died, we learn that from the reply
                 self.connection.send((method, arguments))
             return self._receive(seconds or self.limits.seconds)
-        except Stopped:
+        except ProcessEnded:
             self.close()
             raise
 
@@ -117,12 +117,12 @@ class Process:
                 if n_imports != self.n_imports.value and now - asked < SECONDS_TO_LOAD:
                     since, n_imports = now, self.n_imports.value  # importing is slow, and no fault of the answer
                 if now - since > seconds:
-                    raise Stopped(f"took longer than the limit of {seconds:g} s. Is there an endless loop?")
+                    raise ProcessEnded(f"took longer than the limit of {seconds:g} s. Is there an endless loop?")
                 if self._resident_bytes() > self.max_bytes:
-                    raise Stopped(f"needed more memory than the limit of {self.limits.megabytes} MB.")
+                    raise ProcessEnded(f"needed more memory than the limit of {self.limits.megabytes} MB.")
             return json.loads(self.connection.recv_bytes(MAX_REPLY_BYTES))
         except (EOFError, OSError, ValueError) as error:
-            raise Stopped("made Python crash or exit.") from error
+            raise ProcessEnded("made Python crash or exit.") from error
 
     def _family(self) -> list[psutil.Process]:
         """The process, and any that the student's code has started."""

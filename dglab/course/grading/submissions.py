@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
 
 MAX_MEGABYTES = 100
 MAX_ZIP_DEPTH = 2  # a student's zip, inside the zip of the class

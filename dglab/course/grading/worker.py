@@ -16,13 +16,11 @@ from unittest.mock import MagicMock
 import torch
 
 import dglab
-from dglab.course.exercises import EXERCISES
-from dglab.course.judging import judge
-from dglab.course.watching import Watched
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab.course.exercises.base import EXERCISES
+from dglab.course.judging import Watched, judge
 
-from .slicing import find_answer, needed_by
-from .statements import Statement, parse_notebook
+from .statements import Statement, find_answer, needed_by, parse_notebook
 from .submissions import Submission
 
 MAX_CHARACTERS = 600  # of a message; an error can carry any amount of text

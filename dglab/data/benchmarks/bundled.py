@@ -13,10 +13,9 @@ import torch.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from dglab.paths import DATA
-
-from ..domain import DIGIT_CLASSES, Domain, as_images
-from ..transforms.shifts import gaussian_blur
+from dglab._utils.files import DATA
+from dglab.data.domain import DIGIT_CLASSES, Domain, as_images
+from dglab.data.shifts import gaussian_blur
 
 N_TRAIN, N_VALIDATION, N_TEST = 4000, 500, 1500  # of each generated domain
 

@@ -9,12 +9,23 @@ from pathlib import Path
 
 import torch
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab.data.domain import DIGIT_CLASSES, Domain, as_images
 
-from ..domain import DIGIT_CLASSES, Domain, as_images
-from . import readers
-from .download import RemoteFile, fetch, find_on_hub, obtain, require
-from .readers import Labelled, read_checked
+from .published_files import (
+    Labelled,
+    RemoteFile,
+    fetch,
+    find_on_hub,
+    obtain,
+    read_checked,
+    read_mat,
+    read_mnist,
+    read_mnist_m_archive,
+    read_parquet,
+    read_usps,
+    require,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,7 @@ class MnistMPart:
     def read(self, folder: Path, download: bool) -> Labelled:
         archive, table = folder / "mnist_m.tar.gz", folder / f"{self.part}.parquet"
         if archive.exists():
-            return read_checked(lambda path: readers.read_mnist_m_archive(path, self.part), archive)
+            return read_checked(lambda path: read_mnist_m_archive(path, self.part), archive)
         if not table.exists():
             remedy = (
                 f"Save the {self.part} file of https://huggingface.co/datasets/{self.dataset} as {table}, "
@@ -51,7 +62,7 @@ class MnistMPart:
                 download,
                 lambda: fetch(find_on_hub(self.dataset, self.part, self.endpoint), folder),
             )
-        return read_checked(readers.read_parquet, table)
+        return read_checked(read_parquet, table)
 
 
 @dataclass(frozen=True)
@@ -69,16 +80,16 @@ def _mnist(prefix: str, images_md5: str, labels_md5: str) -> Part:
     )
     md5s = {f"{prefix}-images-idx3-ubyte.gz": images_md5, f"{prefix}-labels-idx1-ubyte.gz": labels_md5}
     files = (RemoteFile(name, tuple(url + name for url in mirrors), f"md5:{md5}") for name, md5 in md5s.items())
-    return Part(readers.read_mnist, tuple(files))
+    return Part(read_mnist, tuple(files))
 
 
 def _one_file(reader: Callable[..., Labelled], address: str, name: str, checksum: str) -> Part:
     return Part(reader, (RemoteFile(name, (address.format(name),), checksum),))
 
 
-_SVHN = readers.read_mat, "http://ufldl.stanford.edu/housenumbers/{}"
-_SYN = readers.read_mat, "https://github.com/domainadaptation/datasets/blob/master/synth/{}?raw=true"
-_USPS = readers.read_usps, "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/{}"
+_SVHN = read_mat, "http://ufldl.stanford.edu/housenumbers/{}"
+_SYN = read_mat, "https://github.com/domainadaptation/datasets/blob/master/synth/{}?raw=true"
+_USPS = read_usps, "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/{}"
 
 DIGITS = {
     "mnist": DataSet(

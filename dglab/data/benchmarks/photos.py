@@ -1,35 +1,55 @@
-"""PACS and VLCS: the benchmarks that come as image files. They are read like a user's own folder."""
+"""PACS, VLCS and `drawings`: the named data that comes as image files. They are read like a user's own folder."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab._utils.files import DATA
+from dglab.data.domain import Domains
+from dglab.data.user_files.layout import label_files
+from dglab.data.user_files.listing import Entry, Files, Labelled, list_zip, on_disk, walk
+from dglab.data.user_files.reading import read_listing
 
-from ..domain import Domains
-from ..user_files.folders import walk
-from ..user_files.layout import label_files
-from ..user_files.listing import Entry, Files, Labelled, on_disk
-from ..user_files.reading import read_listing
-from .download import RemoteFile, require
-from .readers import blaming
+from .published_files import RemoteFile, as_damaged_file, require
 
 # The published number of images in each domain, all of which a target is scored on.
 PACS = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
+
+
 VLCS = {"Caltech101": 1415, "LabelMe": 2656, "SUN09": 3282, "VOC2007": 3376}
 
+
 PACS_CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
+
+
 PACS_FOLDERS = ("pacs/images", "pacs/kfold", "PACS/images", "PACS/kfold", "pacs/PACS", "pacs", "PACS", "kfold")
+
+
 PACS_REVISION = "394113073258ead631f617d2e13bb377c0715c4b"  # the one that the checksum belongs to
+
+
 PACS_TABLE = RemoteFile(
     "train-00000-of-00001.parquet",
     (f"https://huggingface.co/datasets/flwrlabs/pacs/resolve/{PACS_REVISION}/data/train-00000-of-00001.parquet",),
     "sha256:4fc041ee92eec6043fe6e2859e8bdd138e5f958bc621afd153879812cbe65ff5",
 )
 
+
 VLCS_CLASSES = dict(zip("01234", ("bird", "car", "chair", "dog", "person"), strict=True))
+
+
 VLCS_FOLDERS = ("vlcs/VLCS", "vlcs", "VLCS", "vlcs_sample")
+
+
 VLCS_NAMES = {name.lower(): name for name in VLCS} | {"caltech": "Caltech101", "sun": "SUN09", "pascal": "VOC2007"}
+
+
+ARCHIVE = DATA / "drawings/drawings.zip"
+STYLES = ("flat", "outline", "painted", "shaded", "stencil")
+SIDE = 128  # pixels, as stored
+TURNS = ("train", "test", "validation", "train", "test", "train", "train")  # a class's subjects take these in turn
 
 
 def load_pacs(names: Sequence[str], root: Path, size: int, download: bool) -> Domains:
@@ -82,7 +102,7 @@ def _official_splits(folders: list[Path]) -> dict[str, str]:
         lists = {"train": Path(f"{stem}_train_kfold.txt"), "validation": Path(f"{stem}_crossval_kfold.txt")}
         if all(path.is_file() for path in lists.values()):
             for split, path in lists.items():
-                with blaming(path):
+                with as_damaged_file(path):
                     splits |= dict.fromkeys(path.read_text(encoding="utf-8-sig").split()[::2], split)
     return splits
 
@@ -91,7 +111,7 @@ def _list_table(path: Path) -> tuple[Files, Labelled]:
     import pandas as pd
 
     entries, contents = [], {}
-    with blaming(path):
+    with as_damaged_file(path):
         table = pd.read_parquet(path)
         for row, (image, domain, label) in enumerate(table[["image", "domain", "label"]].itertuples(index=False)):
             file = f"{domain}/{PACS_CLASSES[label]}/{Path(image.get('path') or f'row_{row}').name}"
@@ -108,3 +128,20 @@ def _read(files: Files, listing: Labelled, names: Sequence[str], size: int, publ
     domains.update({name: replace(domain, published_n_test=published[name]) for name, domain in domains.items()})
     domains.missing |= {name: f"{files.origin} has no {name}/<class>/<image>." for name in names if name not in present}
     return domains
+
+
+def load_drawings(names: Sequence[str], size: int) -> Domains:
+    """Load eight classes of emoji in five styles, which come with dglab. data/drawings/README.md has the credits.
+
+    Every subject, such as the swan, is drawn in every style. A subject is a group, and has the same split in all
+    styles. So a target's test split holds the subjects that training never saw.
+    """
+    files, entries = list_zip(ARCHIVE), []
+    paths = [PurePosixPath(file) for file in files.names]
+    for label in sorted({path.parent.name for path in paths}):
+        subjects = {path.stem for path in paths if path.parent.name == label}
+        for turn, subject in enumerate(sorted(subjects, key=lambda subject: zlib.crc32(subject.encode()))):
+            split = TURNS[turn % len(TURNS)]
+            entries += [Entry(f"{style}/{label}/{subject}.webp", style, label, split, subject) for style in STYLES]
+    domains = read_listing(files, Labelled(entries, {}, []), names, size)
+    return Domains(replace(domain, shares_groups=True) for domain in domains.values())

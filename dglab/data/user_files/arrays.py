@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab._utils.names import merge_spellings, name_key
+from dglab.data.domain import Domain, Domains
 
-from ..domain import Domain, Domains
-from ..names import merge_spellings, name_key
-from .pixels import fingerprint, resize
+from .decoding import fingerprint, resize
 from .reading import split_note
 from .splits import arrange
 

@@ -11,16 +11,20 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dglab.errors import DglabError
-from dglab.files import write_atomically
+from dglab._utils.errors import DglabError
+from dglab._utils.files import write_atomically
 
 FORMAT = 2  # raise it when the same files would be decoded or split differently
+
+
+may_write = ContextVar("may_write", default=True)
 
 
 def cache_root() -> Path:
@@ -56,7 +60,7 @@ def room_for(n_bytes: int) -> Iterator[None]:
         ) from error
 
 
-def write(path: Path, pieces: Iterable[bytes]) -> None:
+def write_entry(path: Path, pieces: Iterable[bytes]) -> None:
     """The file appears whole or not at all, so other processes may read and write the cache meanwhile."""
     write_atomically(path, pieces)
     for other in path.parent.glob(f"{path.name.partition('-')[0]}-*"):
@@ -65,7 +69,7 @@ def write(path: Path, pieces: Iterable[bytes]) -> None:
                 other.unlink()
 
 
-def holds(path: Path, shape: tuple[int, ...]) -> bool:
+def has_pixels(path: Path, shape: tuple[int, ...]) -> bool:
     return path.is_file() and path.stat().st_size == math.prod(shape)
 
 
@@ -80,3 +84,13 @@ def map_pixels(path: Path, shape: tuple[int, ...], offset: int = 0) -> Tensor:
             raise
     # The system won't promise room to change a file that is larger than RAM. PyTorch warns that this is read-only.
     return torch.from_numpy(np.memmap(path, np.uint8, "r", offset, shape))
+
+
+@contextmanager
+def left_unchanged() -> Iterator[None]:
+    """Read the cache as usual inside this block, but add nothing to it."""
+    token = may_write.set(False)
+    try:
+        yield
+    finally:
+        may_write.reset(token)

@@ -1,28 +1,102 @@
-"""Decoding one domain's files, on several threads, into the cache."""
+"""Decode image files as a person sees them: upright, RGB, 8 bits a channel. Threads decode a domain into the cache."""
 
+import hashlib
+import io
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab._utils.names import name_key
 
-from ..names import name_key
-from . import cache
+from .cache import cache_path, has_pixels, map_pixels, room_for, write_entry
 from .listing import Entry, Files
-from .pixels import decode, fingerprint, resize, strict_pillow
 from .splits import arrange
+
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+
+
+MAX_PIXELS = 175_000_000
+
+
+DRAFT = (512, 512)  # large JPEGs are decoded at a half to an eighth of their size, but never below this
+
 
 N_THREADS = min(8, os.cpu_count() or 1)  # Pillow releases the interpreter's lock while it decodes and resizes
 N_IN_FLIGHT = 256  # decoded images that may wait in memory
+
+
+@contextmanager
+def strict_pillow() -> Iterator[None]:
+    """Refuse a cut file, whatever the user's program has told Pillow, and mute warnings that name no file."""
+    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            yield
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
+
+
+def decode(content: bytes) -> Image.Image:
+    """Decode every pixel, so that damage shows now. The first frame stands for a file with several."""
+    if not content:
+        raise DglabError("the file is empty")
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)  # reads the header only
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+    except Image.DecompressionBombError:
+        raise DglabError(f"it has more than the limit of {MAX_PIXELS:,} pixels; reduce it") from None
+    except UnidentifiedImageError:
+        raise DglabError("it is damaged, or in a format that can't be read; save it as PNG or JPEG") from None
+    image.draft(None, DRAFT)
+    image.load()
+    with suppress(Exception):  # a malformed tag: Pillow turns the pixels first, and then fails to rewrite the metadata
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        return _to_8_bits(image).convert("RGB")
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    return image.convert("RGB")
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Scale by the bit depth. Stretching each image to its own range would erase a shift in brightness."""
+    tags = getattr(image, "tag_v2", {})  # a TIFF's
+    bits, white_is_zero = tags.get(BITSPERSAMPLE, (16,))[0], tags.get(PHOTOMETRIC_INTERPRETATION) == 0
+    white = 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
+    values = np.asarray(image, dtype=np.float32)
+    if not 0 <= values.min() <= values.max() <= white:
+        raise DglabError(f"its values run from {values.min():g} to {values.max():g}, outside 0 to {white}")
+    values = white - values if white_is_zero else values
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+def resize(image: Image.Image, size: int) -> np.ndarray:
+    """uint8 (3, size, size). The whole picture is kept, so one that isn't square is squeezed."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+
+
+def fingerprint(image: Image.Image | np.ndarray) -> int:
+    """64 bits that depend on an RGB image's pixels alone, and not on its file's name, format or metadata."""
+    sha = hashlib.sha256(str(image.size if isinstance(image, Image.Image) else image.shape[1::-1]).encode())
+    sha.update(image.tobytes())
+    return int.from_bytes(sha.digest()[:8], "big", signed=True)
 
 
 @dataclass(frozen=True)
@@ -41,13 +115,13 @@ def decode_domain(
 ) -> tuple[Tensor, Index]:
     """The readable images among `entries`, from the cache unless a file was added, removed, relabelled or changed."""
     version = ((*entry, pinned.get(name_key(entry.group)), files.stamp(entry.file)) for entry in entries)
-    path = cache.cache_path((str(files.origin.resolve()), name, size), version)
+    path = cache_path((str(files.origin.resolve()), name, size), version)
     index = _read_index(path, size)
     # A failure may have passed, as on a network drive, so those files are always tried again.
     if index is None or not all(isinstance(result, str) for _, result in attempt_all(files, size, index.failures)):
-        with cache.room_for(2 * len(entries) * 3 * size**2):
+        with room_for(2 * len(entries) * 3 * size**2):
             index = _fill(path, name, entries, files, size, pinned)
-    return cache.map_pixels(path, (len(index.entries), 3, size, size)), index
+    return map_pixels(path, (len(index.entries), 3, size, size)), index
 
 
 def _read_index(path: Path, size: int) -> Index | None:
@@ -55,7 +129,7 @@ def _read_index(path: Path, size: int) -> Index | None:
         index = Index(**json.loads(path.with_suffix(".json").read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-    return index if cache.holds(path, (len(index.entries), 3, size, size)) else None
+    return index if has_pixels(path, (len(index.entries), 3, size, size)) else None
 
 
 def _fill(path: Path, name: str, entries: list[Entry], files: Files, size: int, pinned: Mapping[str, str]) -> Index:
@@ -78,9 +152,9 @@ def _fill(path: Path, name: str, entries: list[Entry], files: Files, size: int, 
             scratch.seek(image * n_bytes)
             return scratch.read(n_bytes)
 
-        cache.write(path, map(pixels_of, order))
+        write_entry(path, map(pixels_of, order))
     index = Index([places[i] for i in order], [fingerprints[i] for i in order], n_train, n_validation, failures)
-    cache.write(path.with_suffix(".json"), [json.dumps(vars(index)).encode()])
+    write_entry(path.with_suffix(".json"), [json.dumps(vars(index)).encode()])
     return index
 
 

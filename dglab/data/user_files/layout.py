@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from posixpath import basename, commonprefix, dirname, splitext
 
-from dglab.errors import DglabError
-from dglab.files import PARTIAL
+from dglab._utils.errors import DglabError
+from dglab._utils.files import PARTIAL
+from dglab._utils.names import printable
 
-from ..names import printable
+from .decoding import decode
 from .listing import Entry, Labelled
-from .pixels import decode
 from .splits import is_split, read_splits
 
 # Pictures decide the layout, even those that can't be read. Other files in a class's folder are tried as

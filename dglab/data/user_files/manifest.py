@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab._utils.names import join_first, name_key
 
-from ..names import name_key, some
 from .listing import Entry, Labelled
 from .splits import is_split, read_splits
 
@@ -78,7 +78,7 @@ def _find_header(lines: list[str], path: Path, needed: Sequence[str]) -> tuple[i
     best = max(readings, key=lambda reading: (len({*needed, *COLUMNS} & set(reading[2])), sum(map(bool, reading[2]))))
     if absent := [column for column in needed if column not in best[2]]:
         raise DglabError(
-            f"{path} has no column {' or '.join(absent)}; it has {some(map(repr, best[2]), 8)}. {EXPECTED}"
+            f"{path} has no column {' or '.join(absent)}; it has {join_first(map(repr, best[2]), 8)}. {EXPECTED}"
         )
     if twice := [column for column in (*COLUMNS, "split", "group") if best[2].count(column) > 1]:
         raise DglabError(f"{path} has two columns named {twice[0]}.")

@@ -8,14 +8,13 @@ from pathlib import Path
 
 import torch
 
-from dglab.errors import DglabError
+from dglab._utils.errors import DglabError
+from dglab._utils.names import join_first, merge_spellings, name_key
+from dglab.data.domain import Domain, Domains
 
-from ..domain import Domain, Domains
-from ..names import merge_spellings, name_key, some
 from .decoding import decode_domain
-from .folders import list_folder, list_zip
 from .layout import is_note, label_files
-from .listing import Entry, Files, Labelled, on_disk
+from .listing import Entry, Files, Labelled, list_folder, list_zip, on_disk
 from .manifest import label_rows, read_rows
 from .splits import pin_groups
 
@@ -78,7 +77,7 @@ def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: in
         domains.skipped |= index.failures
         entries = [by_domain[name][place] for place in index.entries]
         if not entries:
-            causes = some((f"{file}: {why}" for file, why in index.failures.items()), 3, "; ")
+            causes = join_first((f"{file}: {why}" for file, why in index.failures.items()), 3, "; ")
             domains.missing[name] = f"none of its files can be read. {causes}."
             continue
         domains[name] = Domain(

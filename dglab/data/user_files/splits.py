@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..names import name_key
+from dglab._utils.names import name_key
 
 SPLITS = ("train", "validation", "test")
 SPLIT_WORDS = {

@@ -20,6 +20,7 @@ from dglab.experiments import RECIPES
 
 FIRST = runpy.run_path(Path(__file__).parents[1] / "make.py")
 
+
 def defined_names():
     """Each module's public functions, classes and constants."""
     root, names = Path(dglab.__file__).parents[1], {}

@@ -1,0 +1,29 @@
+from . import explorers as explorers, plots as plots
+from ._utils.errors import DglabError as DglabError
+from .bomf import BoMF as BoMF
+from .course import check as check
+from .course.exercises import exercise as exercise
+from .data import (
+    Domain as Domain,
+    audit as audit,
+    load_domains as load_domains,
+    register_augmentation as register_augmentation,
+)
+from .dsfg import FConv as FConv, add_filter_groups as add_filter_groups
+from .experiments import (
+    Recipe as Recipe,
+    evaluate as evaluate,
+    get_recipe as get_recipe,
+    load_model as load_model,
+    load_run as load_run,
+    register_recipe as register_recipe,
+    train as train,
+)
+from .experiments.predictions import predict as predict
+from .experiments.stressing import stress as stress
+from .methods import ERM as ERM, Method as Method, register_method as register_method
+from .models import register_network as register_network
+from .reports import report as report
+from .sweeps import compare as compare, grid as grid, sweep as sweep
+
+__version__: str

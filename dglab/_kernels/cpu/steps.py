@@ -1,0 +1,328 @@
+"""The kernel's arrays, and its steps. Each step works on all `LANES` patches of a block.
+
+Axes of atoms and of patch values are padded to whole vectors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from dglab.bomf import BoMFSettings, Dictionary, Windows
+from dglab.bomf.dictionary import RIDGE
+
+from .simd import LANES, if_greater, lane_numbers, largest, load, repeat, sqrt, store, total
+
+Array = np.ndarray
+
+
+TOGETHER = 2  # patches that OMP works on in turn
+
+
+# The kernel allocates nothing, so it can do without numba's reference counts, which threads would fight over.
+step = njit(_nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class Layer(NamedTuple):
+    """What all threads share, and only read. Unsigned indices spare numba its check for negative ones."""
+
+    origins: Array  # (patch of one image,)
+    offsets: Array  # (dim,)
+    image_size: int
+    atoms: Array  # (atom, dim)
+    atoms_t: Array  # (dim, atom)
+    gram: Array  # (atom, atom)
+    boost: Array  # (1, atom)
+    bonus: Array  # (1, atom)
+    min_penalty: np.float32
+    empty: int  # the zero atom
+    n_active: int
+
+
+class Block(NamedTuple):
+    """One thread's scratch space, for `LANES` patches.
+
+    Long vectors have one row per patch. The small systems of Eq. 2 have one *column* per patch, so that
+    a vector instruction does the same step of all the block's systems.
+    """
+
+    numbers: Array  # (patch,): within the batch
+    origins: Array  # (patch,)
+    patches: Array  # (patch, dim)
+    places: Array  # (patch, dim): where the values are not zero
+    n_places: Array  # (patch,)
+    grads: Array  # (patch, dim)
+    composed: Array  # (patch, dim)
+    correlations: Array  # (patch, atom)
+    stepped: Array  # (patch, atom)
+    scores: Array  # (patch, atom)
+    directions: Array  # OMP's: (TOGETHER, slot + 2, atom)
+    inverse_lengths: Array  # of the directions, squared: (TOGETHER, slot)
+    parts: Array  # of an atom along the directions: (slot + 2,)
+    support: Array  # (slot + 1, patch)
+    best_scores: Array  # (slot + 1, patch)
+    targets: Array  # (slot, patch)
+    coefficients: Array  # (slot, patch)
+    cholesky: Array  # (slot * slot, patch)
+
+
+def zeros(rows: int, columns: int) -> Array:
+    """A float32 matrix with rows of whole vectors. Torch aligns it to a cache line, and numpy wouldn't."""
+    return torch.zeros(rows, -(-columns // LANES) * LANES, dtype=torch.float32, device="cpu").numpy()
+
+
+def padded(matrix: Tensor) -> Array:
+    result = zeros(*matrix.shape)
+    result[:, : matrix.shape[1]] = matrix.numpy()
+    return result
+
+
+def make_layer(windows: Windows, dictionary: Dictionary, settings: BoMFSettings) -> Layer:
+    return Layer(
+        origins=windows.origins.numpy().view(np.uint64),
+        offsets=windows.offsets.numpy().view(np.uint64),
+        image_size=windows.coverage.numel(),
+        atoms=padded(dictionary.atoms),
+        atoms_t=padded(dictionary.atoms.T),
+        gram=padded(dictionary.gram),
+        boost=padded(dictionary.boost[None]),
+        bonus=padded(dictionary.bonus[None]),
+        min_penalty=np.float32(settings.min_penalty),
+        empty=dictionary.empty,
+        n_active=settings.n_active,
+    )
+
+
+def make_block(layer: Layer) -> Block:
+    (n_atoms, dim), n_slots = layer.atoms.shape, layer.n_active
+    return Block(
+        numbers=np.zeros(LANES, np.uint64),
+        origins=np.zeros(LANES, np.uint64),
+        patches=zeros(LANES, dim),
+        places=np.zeros((LANES, dim), np.uint32),
+        n_places=np.zeros(LANES, np.int64),
+        grads=zeros(LANES, dim),
+        composed=zeros(LANES, dim),
+        correlations=zeros(LANES, n_atoms),
+        stepped=zeros(LANES, n_atoms),
+        scores=zeros(LANES, n_atoms),
+        directions=zeros(TOGETHER * (n_slots + 2), n_atoms).reshape(TOGETHER, n_slots + 2, -1),
+        inverse_lengths=zeros(TOGETHER, n_slots),
+        parts=zeros(1, n_slots + 2)[0],
+        support=np.zeros((n_slots + 1, LANES), np.uint32),
+        best_scores=zeros(n_slots + 1, LANES),
+        targets=zeros(n_slots, LANES),
+        coefficients=zeros(n_slots, LANES),
+        cholesky=zeros(n_slots * n_slots, LANES),
+    )
+
+
+@step
+def gather(layer: Layer, block: Block, number: int, stop: int, features: Array) -> tuple[int, int]:
+    """Fill the block with patches from `number` on. Return how many it got, and the number to go on from.
+
+    Blank patches, which are common after a ReLU, add nothing to any result, and are passed over. The rest of a
+    short block keeps its earlier patches, whose results are not used.
+    """
+    count, (image, position) = 0, divmod(number, len(layer.origins))
+    while count < LANES and number < stop:
+        block.numbers[count] = number
+        block.origins[count] = np.uint64(image * layer.image_size) + layer.origins[position]
+        unfold(layer, block, count, features, block.patches)
+        magnitudes = repeat(0)
+        for d in range(0, block.patches.shape[1], LANES):
+            magnitudes += abs(load(block.patches, count, d))
+        count, number, position = count + (total(magnitudes) != 0), number + 1, position + 1
+        if position == len(layer.origins):
+            image, position = image + 1, 0
+    return count, number
+
+
+@step
+def unfold(layer: Layer, block: Block, p: int, flat: Array, patches: Array) -> None:
+    origin = block.origins[p]
+    for d in range(len(layer.offsets)):
+        patches[p, d] = flat[origin + layer.offsets[d]]
+
+
+@step
+def fold(layer: Layer, block: Block, count: int, flat: Array) -> None:
+    for p in range(count):
+        origin = block.origins[p]
+        for d in range(len(layer.offsets)):
+            flat[origin + layer.offsets[d]] += block.composed[p, d]
+
+
+@step
+def correlate(layer: Layer, block: Block) -> None:
+    """`patches @ atoms.T`, in tiles of 4 patches by 2 vectors: eight sums keep the multipliers busy.
+
+    Many features are zero, so we first list the places where any of a tile's patches is not.
+    """
+    patches, out, width = block.patches, block.correlations, layer.atoms_t.shape[1]
+    for p in range(0, LANES, 4):
+        n = 0
+        for d in range(len(layer.offsets)):
+            block.places[p, n] = d
+            n += abs(patches[p, d]) + abs(patches[p + 1, d]) + abs(patches[p + 2, d]) + abs(patches[p + 3, d]) != 0
+        block.n_places[p] = n
+    for left in range(0, width, 2 * LANES):
+        right = min(left + LANES, width - LANES)  # an odd vector at the end is done twice
+        for p in range(0, LANES, 4):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = repeat(0)
+            for place in range(block.n_places[p]):
+                d = block.places[p, place]
+                a, b = load(layer.atoms_t, d, left), load(layer.atoms_t, d, right)
+                l0, r0 = l0 + a * patches[p, d], r0 + b * patches[p, d]
+                l1, r1 = l1 + a * patches[p + 1, d], r1 + b * patches[p + 1, d]
+                l2, r2 = l2 + a * patches[p + 2, d], r2 + b * patches[p + 2, d]
+                l3, r3 = l3 + a * patches[p + 3, d], r3 + b * patches[p + 3, d]
+            for row, (left_sum, right_sum) in enumerate(((l0, r0), (l1, r1), (l2, r2), (l3, r3))):
+                store(out, p + row, left, left_sum)
+                store(out, p + row, right, right_sum)
+
+
+@step
+def term(layer: Layer, block: Block, p: int, slot: int, n_slots: int) -> tuple[np.uint32, np.float32]:
+    """Patch `p`'s atom and coefficient in `slot`, or the zero atom past `n_slots`."""
+    if slot < n_slots:
+        return block.support[slot, p], block.coefficients[slot, p]
+    return np.uint32(layer.empty), np.float32(0)
+
+
+@step
+def score(layer: Layer, block: Block, matrix: Array, n_slots: int) -> None:
+    """`stepped = correlations - codes @ matrix` and `scores = |stepped| * boost + bonus`.
+
+    A code has only `n_slots` entries, so the product takes only those rows of the matrix, four at a time.
+    """
+    for slot in range(0, max(n_slots, 1), 4):
+        start = block.stepped if slot else block.correlations
+        for p in range(LANES):
+            a, code_a = term(layer, block, p, slot, n_slots)
+            b, code_b = term(layer, block, p, slot + 1, n_slots)
+            c, code_c = term(layer, block, p, slot + 2, n_slots)
+            d, code_d = term(layer, block, p, slot + 3, n_slots)
+            for i in range(0, matrix.shape[1], LANES):
+                stepped = load(start, p, i) - code_a * load(matrix, a, i) - code_b * load(matrix, b, i)
+                stepped = stepped - code_c * load(matrix, c, i) - code_d * load(matrix, d, i)
+                store(block.stepped, p, i, stepped)
+                if slot + 4 >= n_slots:
+                    bonus = if_greater(abs(stepped), 0, load(layer.bonus, 0, i), 0)
+                    store(block.scores, p, i, abs(stepped) * load(layer.boost, 0, i) + bonus)
+
+
+@step
+def strike(block: Block, n_slots: int) -> None:
+    """Move the scores of the atoms in the support to `best_scores`, so that they can't be taken again."""
+    for slot in range(n_slots):
+        for p in range(LANES):
+            block.best_scores[slot, p] = block.scores[p, block.support[slot, p]]
+            block.scores[p, block.support[slot, p]] = 0
+
+
+@step
+def best_atom(layer: Layer, values: Array, weights: Array | None, p: int) -> tuple[np.uint32, np.float32]:
+    """Row `p`'s best atom and score, by `values` or else by `|values| * weights`. The zero atom if all are 0."""
+    best, where, atoms = repeat(0), repeat(0), lane_numbers()
+    for atom in range(0, values.shape[1], LANES):
+        scores = load(values, p, atom)
+        if weights is not None:
+            scores = abs(scores) * load(weights, p, atom)
+        where = if_greater(scores, best, atoms, where)
+        best = if_greater(scores, best, scores, best)
+        atoms += LANES
+    top = largest(best)
+    return np.uint32(largest(if_greater(top, best, 0, where)) if top > 0 else layer.empty), top
+
+
+@step
+def take_best(layer: Layer, block: Block, slot: int) -> None:
+    """Put each patch's best-scoring atom in `slot`, and strike it from the scores."""
+    for p in range(LANES):
+        winner, top = best_atom(layer, block.scores, None, p)
+        block.support[slot, p], block.best_scores[slot, p] = winner, top
+        block.scores[p, winner] = 0
+
+
+@step
+def challenge(layer: Layer, block: Block) -> None:
+    """Bring the support up to date with new scores, and leave the best score outside it in the spare slot.
+
+    From one iteration to the next few atoms change. So the best outsider challenges the holders, until
+    none wins: about three searches in place of `n_active + 1`.
+    """
+    n, best_loser, gain = layer.n_active, repeat(0), 1.0
+    strike(block, n)
+    while gain > 0:
+        take_best(layer, block, n)
+        challenger = loser = load(block.best_scores, n, 0)
+        loser_atom = load(block.support, n, 0)  # an index rides in a lane as 32 uninterpreted bits
+        for slot in range(n):
+            holder, holder_atom = load(block.best_scores, slot, 0), load(block.support, slot, 0)
+            store(block.support, slot, 0, if_greater(loser, holder, loser_atom, holder_atom))
+            store(block.best_scores, slot, 0, if_greater(loser, holder, loser, holder))
+            loser_atom = if_greater(loser, holder, holder_atom, loser_atom)
+            loser = if_greater(loser, holder, holder, loser)
+        best_loser = if_greater(loser, best_loser, loser, best_loser)
+        gain = largest(if_greater(challenger, loser, 1, 0))
+    store(block.best_scores, n, 0, best_loser)
+
+
+@step
+def factorize(layer: Layer, block: Block, i: int) -> None:
+    """Add row `i` to the Cholesky factor L of `Mp Mp' + ridge`. The diagonal is stored as 1 / L[i, i]."""
+    factor, n = block.cholesky, layer.n_active
+    for j in range(i + 1):
+        for p in range(LANES):
+            factor[i * n + j, p] = layer.gram[block.support[i, p], block.support[j, p]]
+    for j in range(i + 1):
+        value = load(factor, i * n + j, 0)
+        for k in range(j):
+            value -= load(factor, i * n + k, 0) * load(factor, j * n + k, 0)
+        if j < i:
+            store(factor, i * n + j, 0, value * load(factor, j * n + j, 0))
+        else:  # what is left of the diagonal is negative only through rounding
+            store(factor, i * n + i, 0, 1 / sqrt(if_greater(value, 0, value, 0) + RIDGE))
+
+
+@step
+def solve(layer: Layer, block: Block) -> None:
+    """Eq. 2: solve `L L' coefficients = targets`, by substitution down and then up."""
+    factor, x, n = block.cholesky, block.coefficients, layer.n_active
+    for i in range(n):
+        value = load(block.targets, i, 0)
+        for j in range(i):
+            value -= load(factor, i * n + j, 0) * load(x, j, 0)
+        store(x, i, 0, value * load(factor, i * n + i, 0))
+    for i in range(n - 1, -1, -1):
+        value = load(x, i, 0)
+        for j in range(i + 1, n):
+            value -= load(factor, j * n + i, 0) * load(x, j, 0)
+        store(x, i, 0, value * load(factor, i * n + i, 0))
+
+
+@step
+def compose(layer: Layer, block: Block) -> None:
+    """`composed = coefficients @ atoms[support]`."""
+    for p in range(LANES):
+        for d in range(0, layer.atoms.shape[1], LANES):
+            composed = repeat(0)
+            for slot in range(layer.n_active):
+                composed += block.coefficients[slot, p] * load(layer.atoms, block.support[slot, p], d)
+            store(block.composed, p, d, composed)
+
+
+@step
+def project(layer: Layer, block: Block, vectors: Array) -> None:
+    """Fit `vectors` on supports that are already factorized, and compose the fit."""
+    for p in range(LANES):
+        for slot in range(layer.n_active):
+            products = repeat(0)
+            for d in range(0, layer.atoms.shape[1], LANES):
+                products += load(vectors, p, d) * load(layer.atoms, block.support[slot, p], d)
+            block.targets[slot, p] = total(products)
+    solve(layer, block)
+    compose(layer, block)

@@ -1,0 +1,75 @@
+"""Find dglab's own files, and write a user's file so that it is either whole or as it was."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+# The bundled data and lessons lie inside the package in a wheel, and beside it in a checkout.
+_PACKAGE = Path(__file__).parents[1]
+
+
+_ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parent
+
+
+DATA = _ROOT / "data"
+
+
+NOTEBOOKS = _ROOT / "notebooks"
+
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Content that is too large for memory may come in pieces."""
+    temporary = path.with_name(uuid.uuid4().hex + PARTIAL)
+    try:
+        with temporary.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def waiting_for(path: Path, what: str) -> Iterator[None]:
+    """Hold a lock on `path`. If another process has it, say what we wait for."""
+    from filelock import FileLock, Timeout
+
+    try:
+        held = FileLock(path).acquire(timeout=1)
+    except Timeout:
+        print(f"Waiting for {what}.", flush=True)
+        held = FileLock(path).acquire()
+    with held:
+        yield
+
+
+def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> None:
+    """A table, whole or in parts, for a spreadsheet. A byte-order mark tells Excel that it is UTF-8."""
+    parts = enumerate(table if isinstance(table, Iterator) else [table])
+    write_atomically(
+        path, (as_csv(part, n == 0).encode("utf-8" if n else "utf-8-sig", "backslashreplace") for n, part in parts)
+    )
+
+
+def as_csv(table: "pd.DataFrame", header: bool = True) -> str:
+    """Text stays text, and is never taken for a formula."""
+    texts = {name: column.map(_as_cell) for name, column in table.select_dtypes(exclude="number").items()}
+    return table.assign(**texts).to_csv(index=False, header=header)
+
+
+def _as_cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(value, str) and re.match(r"(?!-[0-9]+\Z)\s*[=+\-@]", value)  # -1 is only a number
+    return f"'{value}" if is_formula else value

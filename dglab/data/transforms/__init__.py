@@ -1,1 +1,0 @@
-"""Ways to change images: random augmentations, and shifts that can be dialled in."""

@@ -1,0 +1,112 @@
+"""A model's features on a plane."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+
+from dglab._utils.errors import DglabError
+from dglab._utils.names import natural_key
+from dglab.experiments import predict_logits
+from dglab.experiments.runs import Model
+from dglab.models import features_of
+from dglab.plots import Figure
+from dglab.plots.names import short
+from dglab.plots.theme import ACCENT, MUTED, PALE, domain_colours, themed
+
+from .inputs import Images, as_mapping, file_names, on_cpu, samples_of
+from .view import ALL, View, menu
+from .widget import explorer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+N_POINTS = 480
+
+
+# Paul Tol's muted palette, and black. Past ten names, the marker changes.
+CLASS_COLOURS = (
+    "#332288",
+    "#cc6677",
+    "#117733",
+    "#ddcc77",
+    "#88ccee",
+    "#882255",
+    "#44aa99",
+    "#999933",
+    "#aa4499",
+    "#000000",
+)
+MARKERS = "o^sDvP*X"
+MAX_KEYS = 16
+
+
+@explorer
+def embedding(model: Model, domains: Images = None, n: int | None = None) -> View:
+    """t-SNE of what the last layer sees, for `n` images of each domain, coloured by domain, class or outcome."""
+    import pandas as pd
+    from sklearn.manifold import TSNE
+
+    network = on_cpu(model)
+    domains = as_mapping(domains, network)
+    samples = samples_of(domains, N_POINTS, network, max(2, N_POINTS // len(domains)) if n is None else n)
+    features = torch.cat([features_of(network, sample.floats()) for sample in samples.values()])
+    if len(features) < 4:
+        raise DglabError(f"An embedding takes at least 4 images, got {len(features)}.")
+    points = pd.DataFrame(
+        {"domain": name, "file": file, "class": sample.classes[label], "correct": answer == label}
+        for name, sample in samples.items()
+        for file, label, answer in zip(
+            file_names(sample),
+            sample.labels.tolist(),
+            predict_logits(network, sample.images).argmax(1).tolist(),
+            strict=True,
+        )
+    )
+    tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, init="random", random_state=0)
+    points[["x", "y"]] = tsne.fit_transform(features.numpy())
+
+    def draw(colour: str, domain: str) -> Figure:
+        return embedding_figure(points, colour, None if domain == ALL else domain, network.sources or tuple(samples))
+
+    return View(
+        draw, colour=menu("colour by", ["domain", "class", "outcome"]), domain=menu("pick out", [ALL, *samples])
+    )
+
+
+@themed
+def embedding_figure(points: "pd.DataFrame", colour: str, picked: str | None, sources: Sequence[str]) -> Figure:
+    """Rows of x, y, domain, class and correct, coloured by "domain", "class" or "outcome". One domain may stand out."""
+    figure = Figure(f"The features of {len(points)} images on a plane, coloured by {colour}.", 5.0)
+    figure.numbers = points
+    title = f"What the last layer sees of {len(points)} images, by {colour}"
+    axes = figure.panel(0.4, 0.4, 6.6, 4.2, title, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+    values = points["correct"].map({True: "right", False: "wrong"}) if colour == "outcome" else points[colour]
+    if colour == "domain":
+        colours, per_marker = domain_colours(values.unique()), 1
+    elif colour == "class":
+        names = sorted(values.unique(), key=natural_key)
+        colours, per_marker = {name: CLASS_COLOURS[i % 10] for i, name in enumerate(names)}, 10
+    else:
+        colours, per_marker = {"right": MUTED, "wrong": ACCENT}, 1
+
+    front = points["domain"].notna() if picked is None else points["domain"] == picked
+    x, y, groups, front = points["x"].to_numpy(), points["y"].to_numpy(), values.to_numpy(), front.to_numpy()
+    axes.plot(x[~front], y[~front], ".", color=PALE)
+    keys = []
+    for i, (name, shade) in enumerate(colours.items()):
+        chosen, marker = front & (groups == name), MARKERS[i // per_marker % len(MARKERS)]
+        keys += axes.plot(x[chosen], y[chosen], marker, color=shade, ms=5.5, mew=0, alpha=0.85)
+    labels = [short(name, 20, colours) + " (unseen)" * (colour == "domain" and name not in sources) for name in colours]
+    title = colour if len(keys) <= MAX_KEYS else f"{colour} ({MAX_KEYS} of {len(keys)})"
+    axes.legend(
+        keys[:MAX_KEYS],
+        labels[:MAX_KEYS],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        markerscale=1.5,
+        alignment="left",
+    )
+    return figure

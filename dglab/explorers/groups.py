@@ -1,0 +1,164 @@
+"""Explorers of DSFG's filter groups."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from dglab._utils.errors import DglabError
+from dglab._utils.names import natural_key
+from dglab.dsfg import GroupedNet
+from dglab.experiments import group_names, group_weights, predict_logits
+from dglab.experiments.runs import Model
+from dglab.plots import Figure, as_tiles, weight_heatmaps
+from dglab.plots.images import draw_grid, draw_image
+from dglab.plots.names import short, shorts
+from dglab.plots.panels import draw_accuracies, draw_by_domain
+from dglab.plots.theme import PALE, SECOND_TINT, themed
+
+from .inputs import Images, first_unseen, floats_at, grouped_on_cpu, samples_of
+from .view import ALL, View, image_slider, menu, slider
+from .widget import explorer
+
+if TYPE_CHECKING:
+    pass
+
+
+N_SHOWN = 6  # filters at a time
+
+
+def _feature_maps(model: GroupedNet, image: Tensor, weights: Tensor) -> Tensor:
+    """The first F-Conv layer's output (mix, filter, height, width) on one image, under several weights."""
+    seen: list[Tensor] = []
+    with model.layers[0].register_forward_hook(lambda _, arguments, output: seen.append(output)):
+        model(image.expand(len(weights), -1, -1, -1), weights)
+    return seen[0]
+
+
+@explorer
+def group_filters(model: Model, domains: Images = None) -> View:
+    """Each group's version of the same filters, and what each version makes of one image."""
+    network = grouped_on_cpu(model)
+    samples = samples_of(domains, 50, network)
+    filters = torch.stack(list(network.layers[0].filters)).detach()
+    alone = torch.eye(network.n_groups)[:, :, None].expand(-1, -1, network.n_filters)
+
+    def draw(domain: str, image: int, first: int, view: str) -> Figure:
+        picture, shown = floats_at(samples[domain], image)[0], slice(first, first + N_SHOWN)
+        own, maps = filters[:, shown], _feature_maps(network, picture, alone)[:, shown]
+        if view != "as they are":
+            own, maps = own - own.mean(dim=0), maps - maps.mean(dim=0)
+        return group_filters_figure(picture, own, maps, group_names(network))
+
+    return View(
+        draw,
+        domain=menu("domain", samples),
+        image=image_slider(samples),
+        first=slider("first filter", 0, 0, max(0, filters.shape[1] - N_SHOWN)),
+        view=menu("show groups", ["as they are", "minus their mean"]),
+    )
+
+
+@explorer
+def mix_groups(model: Model, domains: Images = None, n: int | None = None) -> View:
+    """Take the generator's place: choose one mix of the groups for a whole domain. All zeros mean an even mix."""
+    network = grouped_on_cpu(model)
+    samples, names = samples_of(domains, 150, network, n), group_names(network)
+    generated = {name: predict_logits(network, sample.images) for name, sample in samples.items()}
+
+    def draw(domain: str, image: int, **amounts: float) -> Figure:
+        images, labels = samples[domain].floats(), samples[domain].labels
+        mix = torch.tensor(list(amounts.values())) + 1e-9
+        weights = (mix / mix.sum())[None, :, None].expand(1, -1, network.n_filters)
+        both = torch.cat([weights, network.generator(images[image][None])])
+        logits = {"your mix": network(images, weights), "the generator": generated[domain]}
+        scores = {name: float((values.argmax(dim=1) == labels).float().mean()) for name, values in logits.items()}
+        maps = _feature_maps(network, images[image], both)[:, :9]
+        return hand_mix_figure(
+            images[image], maps, dict(zip(names, weights[0, :, 0].tolist(), strict=True)), scores, len(images)
+        )
+
+    sliders = {f"group_{group}": slider(short(name, among=names), 0.5, 0, 1, 0.05) for group, name in enumerate(names)}
+    return View(
+        draw, domain=menu("domain", samples, first_unseen(samples, network)), image=image_slider(samples), **sliders
+    )
+
+
+@explorer
+def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images = None) -> View:
+    """For each target, the weight that its images give each group, in runs that left that target out.
+
+    `runs` maps a title to one run for each target. With a single model, every domain gets a row.
+    """
+    import pandas as pd
+
+    weights: dict[str, dict[str, pd.DataFrame]] = {}  # title -> domain -> a row for each image, indexed by its class
+    for title, members in (runs if isinstance(runs, Mapping) else {"Mean weight of each group": [runs]}).items():
+        for network in map(grouped_on_cpu, members):
+            groups = group_names(network)
+            for name, sample in samples_of(domains, 500, network).items():
+                if name not in groups[1:] or not isinstance(runs, Mapping):
+                    labels = [sample.classes[label] for label in sample.labels.tolist()]
+                    table = pd.DataFrame(group_weights(network, sample.images).numpy(), labels, groups)
+                    weights.setdefault(title, {})[name] = table
+    if not weights:
+        raise DglabError("Every domain is a source of these runs, so there is no target to show.")
+    tables = [table for by_domain in weights.values() for table in by_domain.values()]
+    used = {group for table in tables for group in table.columns}
+    order = dict.fromkeys(["shared", *next(iter(weights.values())), *sorted(used)])
+    columns = [group for group in order if group in used]
+
+    def draw(label: str) -> Figure:
+        def means(by_domain: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+            rows = {name: (t if label == ALL else t[t.index == label]).mean() for name, t in by_domain.items()}
+            return pd.DataFrame(rows).T.reindex(columns=columns)
+
+        ylabel = "target domain" if isinstance(runs, Mapping) else "images from"
+        return weight_heatmaps({title: means(by_domain) for title, by_domain in weights.items()}, ylabel)
+
+    classes = sorted({label for table in tables for label in table.index}, key=natural_key)
+    return View(draw, label=menu("images of class", [ALL, *classes]))
+
+
+def _as_maps(maps: Tensor) -> Tensor:
+    """Feature maps (group, filter, height, width) as pictures, on one scale for each filter."""
+    scaled = maps / maps.abs().amax(dim=(0, 2, 3), keepdim=True).clamp(min=1e-9)
+    return (0.5 + 0.5 * scaled).flatten(0, 1)[:, None]
+
+
+@themed
+def group_filters_figure(image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str]) -> Figure:
+    """DSFG's Figure 5: some filters (group, filter, 3, k, k) of every group, and their feature maps on one image."""
+    n, cell = filters.shape[1], 3.7 / max(6, filters.shape[1])
+    figure = Figure(
+        "Filters of each group, and the feature maps that they make of one image.", max(2, len(groups)) * cell + 0.6
+    )
+    draw_image(figure.panel(0.1, 0.4, 1.2, 1.2, "Image"), image)
+    lengths, responses = filters.flatten(2).norm(dim=2).tolist(), maps.mean(dim=(2, 3)).tolist()
+    figure.numbers = [
+        {"group": name, "column": k, "filter_length": lengths[g][k], "mean_response": responses[g][k]}
+        for g, name in enumerate(groups)
+        for k in range(n)
+    ]
+    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True).clamp(min=1e-9)
+    tiles = as_tiles(scaled.flatten(2).flatten(0, 1), filters.shape[2:], limit=1)
+    draw_grid(figure.panel(2.4, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, shorts(groups))
+    draw_grid(figure.panel(6.2, 0.4, 3.7, len(groups) * cell, "Their feature maps (grey is zero)"), _as_maps(maps), n)
+    return figure
+
+
+@themed
+def hand_mix_figure(
+    image: Tensor, maps: Tensor, weights: Mapping[str, float], scores: Mapping[str, float], n: int
+) -> Figure:
+    """Feature maps (2, filter, height, width) under a chosen mix and under the generator's, and both accuracies."""
+    figure = Figure("A mix of filter groups set by hand, its feature maps, and its accuracy.", 4.0)
+    draw_image(figure.panel(0.1, 0.4, 1.5, 1.5, "Image"), image)
+    draw_grid(figure.panel(3.0, 0.4, 6.9, 1.5, "Feature maps"), _as_maps(maps), maps.shape[1], list(scores))
+    axes = figure.panel(1.15, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")
+    draw_by_domain(axes, weights, "weight")
+    figure.numbers = {"weights": list(scores), "accuracy": list(scores.values()), "n": n}
+    counted = {name: {"accuracy": accuracy, "n": n} for name, accuracy in scores.items()}
+    draw_accuracies(figure.panel(6.2, 2.35, 3.7, 1.1, "On test images"), counted, [SECOND_TINT, PALE])
+    return figure

@@ -1,0 +1,231 @@
+"""Explorers of a model's answers, right and wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dglab._utils.errors import DglabError
+from dglab.data import Domain
+from dglab.experiments import predict_logits
+from dglab.experiments.runs import Model, as_run, name_of
+from dglab.methods import Classifier
+from dglab.models.inspect import saliency
+from dglab.plots import Figure
+from dglab.plots.images import as_pictures, by_cell, caption, draw_grid, draw_image, outline
+from dglab.plots.names import short, shorts
+from dglab.plots.panels import draw_likeliest, draw_table
+from dglab.plots.theme import ACCENT, INK, MUTED, WIDTH, themed
+
+from .inputs import Images, as_mapping, file_names, first_unseen, fit_to_network, floats_at, on_cpu, samples_of
+from .view import ALL, View, menu, slider
+from .widget import explorer
+
+N_IMAGES = 1200  # in a confusion matrix, at 32 by 32 pixels
+
+
+HEIGHT, LEFT, TOP, SIDE = 5.4, 1.35, 0.4, 3.6  # of the figure, and of the confusion matrix in it
+N_COLUMNS, N_SHOWN = 4, 12
+CASES = ("both right", "only A right", "only B right", "both wrong")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers on some images. `classes` starts with the model's own, and may go on with others."""
+
+    images: Tensor
+    files: Sequence[str]
+    labels: Tensor
+    probabilities: Tensor  # (image, class)
+    classes: Sequence[str]
+
+    @property
+    def predicted(self) -> Tensor:
+        return self.probabilities.argmax(dim=1)
+
+    @property
+    def right(self) -> Tensor:
+        return self.predicted == self.labels
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "file": self.files,
+            "label": [self.classes[number] for number in self.labels.tolist()],
+            "predicted": [self.classes[number] for number in self.predicted.tolist()],
+            "confidence": self.probabilities.amax(dim=1).numpy(),
+        }
+
+
+def answers_on(network: nn.Module, sample: Domain) -> Answers:
+    logits = predict_logits(network, sample.images)
+    if logits.ndim != 2 or logits.shape[1] > len(sample.classes):
+        raise DglabError(
+            f"Expected a logit for each of {len(sample.classes)} classes, got outputs of shape {tuple(logits.shape)}. "
+            "Give the network a `classes` attribute with the names of its outputs."
+        )
+    return Answers(sample.images, file_names(sample), sample.labels, logits.softmax(dim=1), sample.classes)
+
+
+@explorer
+def error_browser(model: Model, domains: Images = None, n: int | None = None) -> View:
+    """A confusion matrix on `n` images of a domain. Beside it are one cell's images, the most confident first.
+
+    With neither class chosen, it shows all the errors.
+    """
+    network = on_cpu(model)
+    samples = samples_of(domains, N_IMAGES, network, n)
+    answers = {name: answers_on(network, sample) for name, sample in samples.items()}
+    classes = next(iter(samples.values())).classes
+
+    def draw(domain: str, label: str, predicted: str, page: int) -> Figure:
+        row, column = (None if name == ALL else classes.index(name) for name in (label, predicted))
+        return confusions_figure(answers[domain], domain, row, column, page - 1, list(answers))
+
+    return View(
+        draw,
+        domain=menu("domain", samples, first_unseen(samples, network)),
+        label=menu("true class", [ALL, *classes]),
+        predicted=menu("predicted", [ALL, *classes]),
+        page=slider("page", 1, 1, -(-max(map(len, samples.values())) // N_SHOWN)),
+    )
+
+
+@explorer
+def side_by_side(first: Model, second: Model, domains: Images = None, n: int | None = None) -> View:
+    """Two models on one image that neither was trained on: their answers, and the pixels that move them most."""
+    networks, names = [on_cpu(first), on_cpu(second)], [f"A: {name_of(first)}", f"B: {name_of(second)}"]
+    if name_of(first) == name_of(second) and (one := as_run(first)) and (other := as_run(second)):
+        names = [f"A: {one.folder.name}", f"B: {other.folder.name}"]
+    larger = max(networks, key=lambda network: network.image_size or (32, 32))
+    data = as_mapping(networks[0].trained_on if domains is None else domains, larger)
+    both = Classifier()
+    both.sources = (*networks[0].sources, *networks[1].sources)
+    shown = samples_of(data, 400, both, n)
+    samples = [fit_to_network(shown, network) for network in networks]
+
+    answers = {name: [answers_on(networks[i], samples[i][name]) for i in (0, 1)] for name in shown}
+
+    @lru_cache(maxsize=64)
+    def sensitivity(domain: str, image: int) -> list[Tensor]:
+        return [saliency(networks[i], floats_at(samples[i][domain], image)[0]) for i in (0, 1)]
+
+    def draw(domain: str, where: str, image: int) -> Figure:
+        a, b = answers[domain]
+        cases = dict(
+            zip(
+                CASES,
+                (a.right & b.right, a.right & ~b.right, ~a.right & b.right, ~a.right & ~b.right),
+                strict=True,
+            )
+        )
+        found = cases.get(where, torch.ones_like(a.right)).nonzero()[:, 0]
+        chosen = int(found[image % len(found)]) if len(found) else None
+        maps = [] if chosen is None else sensitivity(domain, chosen)
+        counts = {case: int(mask.sum()) for case, mask in cases.items()}
+        return two_answers_figure(dict(zip(names, answers[domain], strict=True)), chosen, maps, counts, where)
+
+    return View(
+        draw,
+        domain=menu("domain", shown, first_unseen(shown, both)),
+        where=menu("images", ["any", *CASES]),
+        image=slider("image", 0, 0, max(map(len, shown.values())) - 1),
+    )
+
+
+@themed
+def confusions_figure(
+    answers: Answers,
+    domain: str,
+    row: int | None = None,
+    column: int | None = None,
+    page: int = 0,
+    among: Sequence[str] = (),
+) -> Figure:
+    """The confusion matrix, and a page of the images in one cell, or of the errors in a row, a column or all."""
+    classes, labels, predicted = answers.classes, answers.labels, answers.predicted
+    n, names = len(classes), shorts(classes, 14)
+    title = f"{short(domain, 16, among)}: {answers.right.float().mean():.0%} of {len(labels):,} images"
+    figure = Figure(f"A confusion matrix and some of its images. {title} are classified correctly.", HEIGHT)
+    counts = (labels * n + predicted).bincount(minlength=n * n).view(n, n)
+    axes = figure.panel(LEFT, TOP, SIDE, SIDE, title, xlabel="predicted class", ylabel="true class")
+    shades = (counts / counts.sum(dim=1, keepdim=True).clamp(min=1)).sqrt()  # the root lets rare errors show
+    draw_table(axes, shades.numpy(), counts.numpy(), classes, classes)
+    figure.clickable(axes, by_cell([[{"label": a, "predicted": b, "page": 1} for b in classes] for a in classes]))
+    if (row, column) != (None, None):
+        outline(axes, row or 0, column or 0, n if row is None else 1, n if column is None else 1)
+
+    chosen = ~answers.right if None in (row, column) else torch.ones_like(answers.right)
+    for values, wanted in ((labels, row), (predicted, column)):
+        chosen = chosen if wanted is None else chosen & (values == wanted)
+    figure.numbers = answers.columns() | {"selected": chosen.numpy()}
+    order = answers.probabilities.amax(dim=1).argsort(descending=True, stable=True)
+    pages = order[chosen[order]].split(N_SHOWN)
+    page = min(page, len(pages) - 1)
+    what = "Errors" if None in (row, column) else "Images in this cell"
+    first, total = N_SHOWN * page, int(chosen.sum())
+    title = (
+        f"{what}, surest first: {first + 1} to {first + len(pages[page])} of {total:,}" if total else f"{what}: none"
+    )
+    figure.text(5.2 / WIDTH, 1 - 0.32 / HEIGHT, title, size=12)
+    for line, shown in enumerate(pages[page].split(N_COLUMNS) if chosen.any() else ()):
+        axes = figure.panel(5.2, TOP + 1.66 * line, 4.7, 1.175)
+        draw_grid(axes, answers.images[shown], N_COLUMNS)
+        for place, i in enumerate(shown.tolist()):
+            text = _caption(names[int(labels[i])], names[int(predicted[i])], answers.files[i].rsplit("/")[-1])
+            axes.text(
+                place, 0.53, text, ha="center", va="top", size=8, color=INK if labels[i] == predicted[i] else ACCENT
+            )
+    return figure
+
+
+def _caption(label: str, predicted: str, file: str) -> str:
+    """Up to three lines of 16 letters."""
+    if len(label + predicted) > 12:
+        return f"{label}\n→ {predicted}\n{short(file, 16)}"
+    file = short(file, 30)
+    lines = [file] if len(file) <= 16 else [file[: len(file) // 2], file[len(file) // 2 :]]
+    return "\n".join([f"{label} → {predicted}", *lines])
+
+
+@themed
+def two_answers_figure(
+    answers: Mapping[str, Answers], image: int | None, maps: Sequence[Tensor], counts: Mapping[str, int], case: str
+) -> Figure:
+    """Two models' answers on one image with their saliency `maps`, under a tally of which model is right."""
+    figure = Figure(f"The answers of {' and '.join(answers)} on one image, and the pixels that move each.", 4.9)
+    a, b = (model.columns() for model in answers.values())
+    figure.numbers = {"file": a["file"], "label": a["label"]} | {
+        f"{key}_{side}": columns[key] for side, columns in (("a", a), ("b", b)) for key in ("predicted", "confidence")
+    }
+    figure.text(0.01, 0.95, f"Of {len(a['file']):,} images:", size=12)
+    for place, (name, count) in enumerate(counts.items()):
+        figure.text(0.2 + 0.2 * place, 0.95, f"{name}: {count}", size=12, color=ACCENT if name == case else INK)
+    if image is None:
+        figure.text(0.5, 0.5, f"There is no image with {case}.", ha="center", size=14, color=MUTED)
+        return figure
+
+    classes = next(iter(answers.values())).classes
+    picture = max((model.images[image] for model in answers.values()), key=Tensor.numel)
+    axes = figure.panel(0.1, 0.85, 3.5, 3.5, f"True class: {short(a['label'][image], 24, classes)}")
+    draw_grid(axes, picture[None], 1)
+    caption(axes, 0, [short(a["file"][image], 42)])
+    for row, ((name, model), heat) in enumerate(zip(answers.items(), maps, strict=True)):
+        top = 0.85 + 2.05 * row
+        axes = figure.panel(3.9, top, 1.6, 1.6, short(name, 28, answers))
+        draw_image(axes, 0.4 + 0.6 * as_pictures(model.images[image][None])[0].mean(dim=0, keepdim=True))
+        heat = F.avg_pool2d(heat[None], 3, 1, 1)[0]
+        shades = (heat / heat.max().clamp(min=1e-12)).numpy()
+        axes.imshow(shades, cmap="Reds", vmin=-1, vmax=1, alpha=shades**1.5)
+        right = bool(model.right[image])
+        axes = figure.panel(6.9, top, 3.0, 1.15)
+        axes.set_title(
+            f"Says {short(model.classes[int(model.predicted[image])], 18, model.classes)}{'' if right else ' ✗'}",
+            color=INK if right else ACCENT,
+        )
+        draw_likeliest(axes, model.probabilities[image], model.classes, int(model.labels[image]))
+    figure.text(0.39, 0.02, "Red pixels move the answer most. A dark bar is the true class.", size=10, color=MUTED)
+    return figure

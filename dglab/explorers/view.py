@@ -1,0 +1,87 @@
+"""An explorer is written as a view: a function that draws a figure, and a control for each of its arguments.
+
+A view makes no widget, so a report can print it. `widget.explorer` turns it into what a notebook shows.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from typing import Any, NamedTuple, Self
+
+import ipywidgets as widgets
+import torch
+
+from dglab._utils.errors import DglabError
+from dglab.data import Domain
+from dglab.plots import Figure
+from dglab.plots.names import as_text
+
+ALL = "(all)"  # in a menu, in brackets since a class may be called "all"
+LOOK: dict[str, Any] = {"style": {"description_width": "110px"}, "layout": {"width": "400px"}}
+
+
+class Control(NamedTuple):
+    """A widget that has not been made yet."""
+
+    kind: type[widgets.Widget]
+    options: dict[str, Any]
+    value: Any  # at the start
+
+    def make(self) -> widgets.Widget:
+        return self.kind(value=self.value, **self.options)
+
+
+class View:
+    def __init__(self, draw: Callable[..., Figure], **controls: Control) -> None:
+        self.draw = draw
+        self.controls = controls
+        self.beside: Control | None = None  # one of the controls, to show at the left of the others
+        self.link: Callable[[Mapping[str, Any]], object] = lambda made: None
+
+    def linked(self, link: Callable[[Mapping[str, Any]], object]) -> Self:
+        """Call `link` with the widgets, by name, once they are made. It may tie one to another."""
+        self.link = link
+        return self
+
+    @torch.no_grad()
+    def figure(self, **values: Any) -> Figure:
+        """Draw the figure with these values, and with the other controls as they start."""
+        return self.draw(**{name: control.value for name, control in self.controls.items()} | values)
+
+
+def slider(label: str, value: float, low: float, high: float, step: float = 1) -> Control:
+    """Describe a slider. It reports when it is let go, so that redraws can't pile up behind a drag."""
+    kind = widgets.IntSlider if isinstance(step, int) else widgets.FloatSlider
+    return Control(kind, dict(min=low, max=high, step=step, description=label, continuous_update=False, **LOOK), value)
+
+
+def stops(label: str, options: Sequence[float], value: float | None = None) -> Control:
+    """Describe a slider over given numbers, which starts at the last by default."""
+    labelled = [(f"{option:g}", option) for option in options]
+    settings = dict(options=labelled, description=label, continuous_update=False, **LOOK)
+    return Control(widgets.SelectionSlider, settings, options[-1] if value is None else value)
+
+
+def menu(label: str, options: Iterable[Any], value: Any = None) -> Control:
+    """Describe a menu, which starts at its first option by default."""
+    labelled = [(as_text(str(option)), option) for option in options]
+    if not labelled:
+        raise DglabError(f"There is no {label} to choose from.")
+    start = labelled[0][1] if value is None else value
+    return Control(widgets.Dropdown, dict(options=labelled, description=label, **LOOK), start)
+
+
+def image_slider(samples: Mapping[str, Sized], value: int = 0) -> Control:
+    return slider("image", value, 0, min(map(len, samples.values())) - 1)
+
+
+def window_controls(samples: Mapping[str, Domain]) -> dict[str, Control]:
+    """The window's centre. A click on the image moves these sliders too."""
+    height, width = next(iter(samples.values())).images.shape[2:]
+    return {
+        "row": slider("row", height // 3, 0, height - 1),
+        "column": slider("column", 2 * width // 3, 0, width - 1),
+    }
+
+
+def corner(centre: int, window: int, size: int) -> int:
+    """Where a window starts, if it is centred as well as the image's edge allows."""
+    return min(max(centre - window // 2, 0), size - window)

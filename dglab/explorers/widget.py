@@ -1,0 +1,270 @@
+"""The widget that every explorer shares: some controls, and one picture that is redrawn when they move."""
+
+import gc
+import html
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, cast
+
+import anywidget
+import ipywidgets as widgets
+import torch
+import traitlets
+from IPython import get_ipython
+from traitlets import TraitError
+
+from dglab._utils.errors import DglabError, unknown_name
+from dglab.experiments import Run
+from dglab.plots import Figure, learning_curve
+from dglab.plots.theme import Finder, show_png
+
+from .view import Control, View
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+Arguments = ParamSpec("Arguments")
+
+RUN_AGAIN = "An explorer needs a running kernel. Run the cells above, and then this one, to bring it back."
+
+
+HIDDEN = {"display": "none"}
+
+
+class Explorer:
+    """Calls `draw` with each control's value as a keyword, and shows the figure that it returns.
+
+    `beside` is a widget to click or draw on, shown at the left of the controls. It may be a control too.
+    """
+
+    def __init__(self, draw: Callable[..., Figure], beside: widgets.Widget | None = None, **controls: Any) -> None:
+        controls = {name: each.make() if isinstance(each, Control) else each for name, each in controls.items()}
+        self.draw, self.controls = draw, controls
+        self.error: Exception | None = None
+        self.picture = widgets.Image(
+            format="png", layout={"width": "1000px", "max_width": "100%", "align_self": "flex-start", "margin": "0"}
+        )
+        self.message, self._aids = widgets.HTML(), PictureAids(self.picture, self.click)
+        self._held = False
+        self._zones: list[tuple[Any, Any, Finder]] = []
+        self._redraw()
+
+        plain = [control for control in controls.values() if control is not beside]
+        panel = widgets.HBox(plain, layout={"flex_flow": "row wrap", "align_content": "flex-start"})
+        self.widget = widgets.VBox([widgets.HBox([beside, panel]) if beside else panel, self.message, self.picture])
+        cursor = f"img.{self._aids.target} {{ cursor: crosshair }}" if self._zones else ""
+        style = widgets.HTML(f"<style>p.{self._aids.target} {{ display: none }} {cursor}</style>", layout=HIDDEN)
+        self.widget.children += (style, self._aids)
+        for control in controls.values():
+            control.observe(self._on_change, "value")
+        _close_earlier_ones(self)
+
+    def set(self, **values: Any) -> "Explorer":
+        """Move controls from code, and redraw once. Unlike a move by hand, this raises errors."""
+        for name in values:
+            if name not in self.controls:
+                raise unknown_name("control", name, self.controls)
+        self._place(values)
+        self._redraw()
+        return self
+
+    def move(self, **values: Any) -> None:
+        """Move several controls as a hand would, with one redraw. An error shows in the explorer."""
+        self._place(values)
+        self._on_change(None)
+
+    def click(self, x: float, y: float) -> None:
+        """Choose what lies at a point of the picture. Both run from 0 to 1, from the top left."""
+        for box, limits, find in self._zones:
+            if box.contains(x, 1 - y):
+                across, up = (x - box.x0) / box.width, (1 - y - box.y0) / box.height
+                if found := find(limits.x0 + across * limits.width, limits.y0 + up * limits.height):
+                    self.move(**found)
+
+    def sweep(self) -> Iterator[tuple[str, Any]]:
+        """Move each control to its ends or through its options, then back, pausing after each move."""
+        for name, control in self.controls.items():
+            for value in [*_extremes(control), control.value]:
+                if value != control.value:
+                    control.value = value
+                    yield name, value
+
+    @property
+    def figure(self) -> Figure:
+        """A new figure for the controls as they stand, to change or to save."""
+        with torch.no_grad():
+            return self.draw(**{name: control.value for name, control in self.controls.items()})
+
+    def save(self, path: str | Path) -> Path:
+        """Write the figure as PNG, SVG or PDF, as the suffix says."""
+        return self.figure.save(path)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The numbers behind the figure."""
+        return self.figure.to_frame()
+
+    def close(self) -> None:
+        """Free the widgets, the model and the images. Running a cell again does this to the explorers that it made."""
+        if self.draw is not _closed:
+            _close_tree(self.widget)
+        vars(self).clear()
+        self.draw, self.controls, self._zones = _closed, {}, []
+
+    def _place(self, values: Mapping[str, Any]) -> None:
+        self._held = True
+        try:
+            for name, value in values.items():
+                self.controls[name].value = value
+        except TraitError as error:
+            raise DglabError(f"The control {name} can't be set to {value!r}.") from error
+        finally:
+            self._held = False
+
+    def _redraw(self) -> None:
+        with _short_lived_objects():
+            figure = self.figure
+            self.picture.value, self.alt, self._zones = figure.png(), figure.alt, figure.zones()
+            del figure
+        self.error, self.message.value, self._aids.alt = None, "", self.alt
+
+    def _on_change(self, _: object) -> None:
+        if self._held:
+            return
+        try:
+            self._redraw()
+        except Exception as error:  # Jupyter would hide it in a log
+            self.error = error
+            cause = html.escape(f"{type(error).__name__}: {error}")
+            self.message.value = f'<b role="alert" style="color: #cc3311">The picture is out of date. {cause}</b>'
+
+    def _ipython_display_(self) -> None:
+        """Jupyter shows the widget. GitHub and exports, which can't, show the picture."""
+        from IPython.display import display
+
+        if self.draw is _closed:
+            _closed()
+        display({"text/html": f'<p class="{self._aids.target}">{RUN_AGAIN}</p>'}, raw=True)  # a live widget hides it
+        view = {"model_id": self.widget.model_id, "version_major": 2, "version_minor": 0}
+        show_png(bytes(self.picture.value), self.alt, {"application/vnd.jupyter.widget-view+json": view})
+
+
+class ExplorerMaker(Protocol[Arguments]):
+    """A function that returns an explorer. Its `view` takes the same arguments, and makes no widget."""
+
+    def __call__(self, *arguments: Arguments.args, **options: Arguments.kwargs) -> Explorer: ...
+
+    def view(self, *arguments: Arguments.args, **options: Arguments.kwargs) -> View: ...
+
+
+def explorer(make_view: Callable[Arguments, View]) -> ExplorerMaker[Arguments]:
+    """Decorate a function that returns a view, so that it returns an explorer of that view."""
+
+    @wraps(make_view)
+    def make_explorer(*arguments: Arguments.args, **options: Arguments.kwargs) -> Explorer:
+        view = make_view(*arguments, **options)
+        made = {name: control.make() for name, control in view.controls.items()}
+        view.link(made)  # first, so that tied controls have moved before the picture is redrawn
+        beside = next((made[name] for name, control in view.controls.items() if control is view.beside), None)
+        return Explorer(view.draw, beside, **made)
+
+    vars(make_explorer)["view"] = make_view
+    return cast(ExplorerMaker[Arguments], make_explorer)
+
+
+def _closed(**_: Any) -> NoReturn:
+    raise DglabError("This explorer is closed, since its cell was run again or `close` was called. Make a new one.")
+
+
+def _close_tree(widget: Any) -> None:
+    """ipywidgets keeps every widget alive until it is closed."""
+    parts = (getattr(widget, name, None) for name in ("layout", "style"))
+    for part in (*getattr(widget, "children", ()), *filter(None, parts)):
+        _close_tree(part)
+    widget.unobserve_all()
+    widget.close()
+
+
+_by_cell: dict[str, tuple[str, list[Explorer]]] = {}  # each cell's latest execution, and what that made
+
+
+def _close_earlier_ones(new: Explorer) -> None:
+    request = getattr(get_ipython(), "parent_header", {})
+    metadata = request.get("metadata", {})
+    if cell := metadata.get("cellId") or metadata.get("colab", {}).get("cell_id"):
+        execution, explorers = _by_cell.get(cell, ("", []))
+        if execution != request["header"]["msg_id"]:
+            while explorers:
+                explorers.pop().close()
+            gc.collect()
+        _by_cell[cell] = request["header"]["msg_id"], [*explorers, new]
+
+
+@contextmanager
+def _short_lived_objects() -> Iterator[None]:
+    """Collect the block's garbage at its end, and not before.
+
+    A figure is thousands of objects. If they live through a collection they count as old, and soon Python
+    searches all old objects, torch's too, which would stall every twentieth redraw for half a second.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
+
+
+def _extremes(control: Any) -> Sequence[Any]:
+    if hasattr(control, "options"):
+        values = [option[1] if isinstance(option, tuple) else option for option in control.options]
+        return values if len(values) <= 6 else [values[0], values[-1]]
+    return [control.min, control.max] if hasattr(control, "min") else control.extremes
+
+
+class PictureAids(anywidget.AnyWidget):
+    """Gives an explorer's picture its alt text, and calls `on_click(x, y)`, both in 0 to 1. It shows nothing itself."""
+
+    target = traitlets.Unicode().tag(sync=True)  # the picture's CSS class
+    alt = traitlets.Unicode().tag(sync=True)
+    point: Any = traitlets.List().tag(sync=True)
+    _esm = """
+    function render({ model, el }) {
+      const target = model.get("target"), page = el.ownerDocument;
+      const describe = () => page.querySelectorAll(`img.${target}`).forEach((image) => image.alt = model.get("alt"));
+      const send = (event) => {
+        if (!event.target.classList.contains(target)) return;
+        const { width, height } = event.target;
+        model.set("point", [event.offsetX / width, event.offsetY / height, event.timeStamp]);
+        model.save_changes();
+      };
+      const arrival = new ResizeObserver(describe);  // the picture may not be in the page yet
+      arrival.observe(el);
+      model.on("change:alt", describe);
+      page.addEventListener("click", send);
+      return () => { page.removeEventListener("click", send); arrival.disconnect(); };
+    }
+    export default { render };
+    """
+
+    def __init__(self, picture: widgets.Image, on_click: Callable[[float, float], None]) -> None:
+        super().__init__(target=f"dglab-{uuid.uuid4().hex}")
+        picture.add_class(self.target)
+        self.observe(lambda change: on_click(*change.new[:2]), "point")
+
+
+class LiveCurve:
+    """Pass one to `dglab.train(..., watch=LiveCurve())`. Its last picture stays in the saved notebook."""
+
+    def __init__(self) -> None:
+        self.display_id, self.shown = uuid.uuid4().hex, False
+
+    def __call__(self, run: Run) -> None:
+        figure = learning_curve(run.history, run.settings.recipe.steps, run.settings.recipe.name)
+        show_png(figure.png(), figure.alt, display_id=self.display_id, update=self.shown)
+        self.shown = True

@@ -1,0 +1,127 @@
+"""A frozen backbone's features on disk: a file for each image, named after its pixels.
+
+So any run, target or seed finds what another has computed, and an interrupted pass loses one batch at most.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from dglab._utils.errors import DglabError
+from dglab.data import to_float
+from dglab.data.user_files.cache import cache_root, may_write, room_for
+
+from .encoders import Encoder, Features
+
+DEFAULT_GB = 25  # DINOv2-small takes 0.2 MB an image
+BATCH = 8  # images that the backbone sees at once
+# On such a processor the backbone runs in bfloat16, which takes 40% less time and moves a token by 3% of its length.
+FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+
+
+class Frozen(nn.Module):
+    """An encoder that is never trained. Its weights are not among the module's, so a run doesn't store them.
+
+    `identity` must differ whenever the features would. They are rounded to float16, whether cached or not.
+    """
+
+    def __init__(self, encoder: Encoder, identity: str, layer: int | None, resolution: int | None) -> None:
+        super().__init__()
+        self.encoder: Callable[[], Encoder] = lambda: encoder  # hidden from `parameters` and from `deepcopy`
+        self.identity, self.layer, self.resolution = f"{identity} {layer} {resolution}", layer, resolution
+
+    def forward(self, images: Tensor) -> Features:
+        if images.requires_grad:
+            return self.encoder().to(images.device)(images, self.layer, self.resolution)
+        pixels = (255 * images).round().byte()
+        if not torch.equal(to_float(pixels), images.float()):  # distorted: they won't recur
+            found = self._compute(images)
+        else:
+            paths = [self._path(image) for image in pixels.cpu()]
+            found = [_read(path) for path in paths]
+            if missing := [number for number, features in enumerate(found) if not features]:
+                for number, features in zip(missing, self._compute(to_float(pixels[missing])), strict=True):
+                    found[number] = features
+                # Training's own images are there already, unless they were cropped or flipped.
+                if may_write.get() and not self.training:
+                    _write({paths[number]: found[number] for number in missing})
+        return Features(
+            *(torch.stack([one[part] for one in found]).to(images.device).float() for part in Features._fields)
+        )
+
+    def lacks(self, images: Tensor) -> list[int]:
+        """Which of these uint8 images have no features yet."""
+        return [number for number, image in enumerate(images) if not self._path(image).exists()]
+
+    @torch.no_grad()
+    def _compute(self, images: Tensor) -> list[dict[str, Tensor]]:
+        encoder, found = self.encoder().to(images.device), []
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cpu and FAST_BFLOAT16):
+            for batch in images.float().split(BATCH):
+                parts = [part.half().cpu() for part in encoder(batch, self.layer, self.resolution)]
+                found += [{"summary": s.contiguous(), "tokens": t.contiguous()} for s, t in zip(*parts, strict=True)]
+        return found
+
+    def _path(self, pixels: Tensor) -> Path:
+        sha = hashlib.sha256(f"{self.identity} {tuple(pixels.shape)}".encode())
+        sha.update(pixels.contiguous().numpy().data)
+        return features_folder() / f"{sha.hexdigest()[:32]}.safetensors"
+
+
+def features_folder() -> Path:
+    return cache_root() / "features"
+
+
+def size_limit() -> int:
+    """The most bytes that the features of all backbones may take."""
+    text = os.environ.get("DGLAB_FEATURES_GB") or str(DEFAULT_GB)
+    try:
+        return max(0, int(float(text) * 1e9))
+    except (ValueError, OverflowError):
+        raise DglabError(f"DGLAB_FEATURES_GB must be a number of gigabytes, got {text!r}.") from None
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    """Nothing, if the file is missing, or was cut short."""
+    with suppress(OSError, safetensors.SafetensorError):
+        features = safetensors.torch.load(path.read_bytes())
+        with suppress(OSError):
+            os.utime(path)
+        return features
+    return {}
+
+
+_room: dict[tuple[Path, int], int] = {}  # the bytes that may be written before the folder is measured again
+
+
+def _write(entries: dict[Path, dict[str, Tensor]]) -> None:
+    key = features_folder(), size_limit()
+    for path, features in entries.items():
+        content = safetensors.torch.save(features)
+        with room_for(len(content)):
+            if _room.get(key, 0) < len(content):
+                _room[key] = _make_room(len(content))
+            if _room[key] >= len(content):
+                path.write_bytes(content)
+                _room[key] -= len(content)
+
+
+def _make_room(needed: int) -> int:
+    """Delete the files that were used longest ago, until a fiftieth of the limit is free. Return that much."""
+    features_folder().mkdir(exist_ok=True)
+    files, room = [], min(size_limit(), max(needed, size_limit() // 50))
+    for entry in os.scandir(features_folder()):
+        with suppress(FileNotFoundError):  # another process is making room too
+            files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    excess = sum(size for _, size, _ in files) + room - size_limit()
+    for _, size, path in sorted(files):
+        if excess > 0:
+            Path(path).unlink(missing_ok=True)
+            excess -= size
+    return room

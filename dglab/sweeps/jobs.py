@@ -1,0 +1,210 @@
+"""A job is the arguments of one run. A grid is a job for every recipe, target and seed."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.names import join_first
+from dglab._utils.registry import Registry
+from dglab._utils.settings import Count, Seed, checked, plain, without_defaults
+from dglab.data import Domains, load_domains
+from dglab.data.load import DOMAIN_NAMES
+from dglab.experiments import RECIPES, Recipe, get_recipe
+from dglab.experiments.named_recipes import setting_names
+from dglab.experiments.sources import check_trainable, digest
+
+Variants = Mapping[str, Mapping[str, Any]]  # label -> {"recipe": name, **changes}
+
+
+SCALES = ("reduced", "paper")
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str  # jobs that differ only in their seed or their target share a label
+    recipe: str
+    data: str
+    source: tuple[str, ...] = ()
+    target: str | None = None
+    seed: int = 0
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    scored: tuple[str, ...] = ()  # the domains to score; by default all
+    n_scored: int = 0  # if set, validation and test splits are cut to this many images; not in PACS or a folder
+    n_monitored: int = 0  # images of each target to score at every validation, to measure oracle selection
+    fingerprint: str = ""  # the data hash, as stored records name it. With it, a changed folder makes a new job.
+    base: Mapping[str, Any] | None = None  # the settings that `changes` apply to, if `recipe` is not one of dglab's
+    n_stressed: int = 0  # if set, `stress` shifts this many images of the first source, and the record keeps its rows
+
+    def full_recipe(self) -> Recipe:
+        return get_recipe(TypeAdapter(Recipe).validate_python(self.base) if self.base else self.recipe, **self.changes)
+
+    @property
+    def name(self) -> str:
+        """Of the run's folder. Its hash covers the settings and the user's code, and not where the data lies."""
+        recipe = self.full_recipe()
+        parts = without_defaults((replace(self, data=self.fingerprint or self.data, changes={}, base=None), recipe))
+        if self.base or {"method", "network"} & self.changes.keys():
+            parts += [recipe.method.kind, recipe.network.kind]
+        sha = hashlib.sha256(
+            to_json(parts + [code["fingerprint"] for code in recipe.users_code().values()])
+        ).hexdigest()
+        words = re.findall(r"[a-z0-9_]+", f"{self.label} {self.target or ''}".lower())
+        return f"{'-'.join(words)[:60]}-seed{self.seed}-{sha[:8]}"
+
+
+def grid(
+    recipes: str | Recipe | Sequence[str | Recipe] | Variants,
+    data: str | Path = "bundled",
+    *,
+    source: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | None = None,
+    seeds: Sequence[int] = (0, 1, 2),
+    n_monitored: int = 0,
+    **changes: Any,
+) -> list[Job]:
+    """Train on `source`, or leave out each of `targets` in turn; with neither, each domain in turn.
+
+    `recipes` are names, recipes, or `{label: {"recipe": name, **changes}}`. Each of `changes` goes to the recipes that
+    have that setting. Jobs are ordered by seed, so a sweep that is cut short still has every comparison. With
+    `n_monitored`, that many images of each target are scored at every validation, which selection ignores.
+
+    >>> grid(["baseline", "dsfg"], "bundled", targets=["printed"], seeds=[0, 1], steps=100)
+    """
+    variants = recipes if isinstance(recipes, Mapping) else _as_variants(recipes)
+    if not variants or not len(seeds):
+        raise DglabError("A grid needs at least one recipe and one seed.")
+    seeds = [checked("seed", seed, Seed) for seed in seeds]
+    n_monitored = checked("n_monitored", n_monitored, Count) if n_monitored else 0
+    jobs = [_job(label, variant, changes) for label, variant in variants.items()]
+    for name in changes:
+        if not any(name in setting_names(job.full_recipe()) for job in jobs):
+            raise unknown_name("setting", name, setting_names(jobs[0].full_recipe()))
+
+    known, domains = DOMAIN_NAMES.get(data) if isinstance(data, str) else None, None
+    if known is None:  # the user's own
+        if not isinstance(data, str | Path):
+            raise DglabError(f"A sweep's data must be a name or a path, got {type(data).__name__}.")
+        at_size = cache(lambda size: load_domains(data, size=size))
+        domains = at_size(jobs[0].full_recipe().image_size)
+        data_hash = cache(lambda size: _data_hash(at_size(size)))
+        jobs = [replace(job, fingerprint=data_hash(job.full_recipe().image_size)) for job in jobs]
+        known, data = tuple(domains), Path(data).expanduser().absolute()
+    sources, left_out = _names(source), _names(targets) or (() if source else known)
+    for name in (*sources, *left_out):
+        if name not in known:
+            raise unknown_name("domain", name, known)
+    if both := set(sources) & set(left_out):
+        raise DglabError(f"The target {both.pop()} is also a source. A target must stay unseen in training.")
+    if domains is not None:
+        if not sources and not targets:  # the only domain with training images can't be left out
+            left_out = tuple(name for name in left_out if _others(domains, name)) or left_out
+        for names in [sources] if sources else [_others(domains, target) for target in left_out]:
+            _check_sources(domains, names, jobs)
+    if sources:  # one run serves all targets
+        shared = {"source": sources, "scored": (*sources, *left_out) if left_out else ()}
+        settings: list[dict[str, Any]] = [shared]
+    else:
+        settings = [{"target": target} for target in left_out]
+    return [
+        replace(job, data=str(data), seed=seed, n_monitored=n_monitored, **setting)
+        for seed, setting, job in product(dict.fromkeys(seeds), settings, jobs)
+    ]
+
+
+def without_clashes(jobs: Sequence[Job]) -> dict[str, Job]:
+    """The jobs by name, each once. A label is one row of the tables, so its jobs differ in seed and target alone."""
+    by_name, recipes, places = {job.name: job for job in jobs}, {}, set()  # type: ignore[var-annotated]
+    for job in by_name.values():
+        kind, place = (job.full_recipe(), job.data, job.n_scored), (job.label, job.seed, job.target)
+        if recipes.setdefault((job.label,), kind) != kind or place in places:
+            raise DglabError(
+                f"Jobs with other settings, sources or data share the label {job.label!r}, and would be pooled as if "
+                'they were seeds. Give each its own: grid({"short": {"recipe": ...}, "long": {"recipe": ...}}).'
+            )
+        if not job.target and recipes.setdefault((job.label, "sources"), job.source) != job.source:
+            raise DglabError(f"Jobs with other sources share the label {job.label!r}. Give each its own.")
+        places.add(place)
+    return by_name
+
+
+def _as_variants(recipes: str | Recipe | Sequence[str | Recipe]) -> Variants:
+    variants: dict[str, dict[str, Any]] = {}
+    for recipe in [recipes] if isinstance(recipes, str | Recipe) else recipes:
+        label = recipe.name if isinstance(recipe, Recipe) else recipe
+        if variants.setdefault(label, {"recipe": recipe})["recipe"] != recipe:
+            raise DglabError(f"Two different recipes are called {label!r}. Give each its own name, or label.")
+    return variants
+
+
+def _data_hash(domains: Domains) -> str:
+    pixels = digest([*domains.values(), *(replace(d.test, n_train=len(d.test)) for d in domains.values())])
+    groups = [domain.groups for domain in domains.values()]  # they decide the intervals
+    return hashlib.sha256(to_json([pixels, groups])).hexdigest()[:16] if any(groups) else pixels
+
+
+def _others(domains: Domains, target: str) -> tuple[str, ...]:
+    return tuple(name for name, domain in domains.items() if name != target and domain.n_train)
+
+
+def _check_sources(domains: Domains, names: Sequence[str], jobs: Sequence[Job]) -> None:
+    """Say once, before any training, what would otherwise fail for every seed."""
+    if not names:
+        raise DglabError(
+            f"Leaving a domain out takes another that has training images, and the data has {join_first(domains)}. "
+            "Add a domain, or name a source."
+        )
+    for name in names:
+        check_trainable(domains[name])
+    for recipe in (job.full_recipe() for job in jobs):
+        recipe.method.check(recipe, len(names))
+
+
+def _job(label: str, variant: Mapping[str, Any], shared: Mapping[str, Any]) -> Job:
+    if "recipe" not in variant:
+        raise DglabError(f'The variant {label!r} needs a "recipe", got {variant}.')
+    own = {name: value for name, value in variant.items() if name != "recipe"}
+    parts = {name: value for name, value in (dict(shared) | own).items() if name in ("method", "network")}
+    known = setting_names(get_recipe(variant["recipe"], **own | parts))
+    changes = {name: plain(value) for name, value in (dict(shared) | own).items() if name in known}
+    # A class, a module or a function can't be saved as a change. It goes into the job's base, by its name.
+    objects = {
+        name: changes.pop(name) for name in (*parts, "augmentation") if not isinstance(changes.get(name, ""), str)
+    }
+    base = get_recipe(variant["recipe"], **objects)
+    own_recipe = objects or not (isinstance(variant["recipe"], str) and RECIPES.is_built_in(variant["recipe"]))
+    try:
+        saved = json.loads(json.dumps({"changes": changes, "base": asdict(base) if own_recipe else None}))
+    except TypeError as error:
+        raise DglabError(f"A sweep's settings must be numbers, text or lists, to be saved: {error}") from error
+    (job := Job(label, base.name, "", **saved)).full_recipe()
+    return job
+
+
+def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
+
+
+# A study is a function from whether it runs at the paper's scale to its jobs.
+STUDIES = Registry("study", homes=[f"dglab.papers.{name}" for name in ("metacnn", "dsfg", "mechanisms", "ours")])
+
+
+def get_study(name: str, scale: str = "reduced") -> list[Job]:
+    """The jobs of a named study. Our own studies have one scale."""
+    if scale not in SCALES:
+        raise unknown_name("scale", scale, SCALES)
+    return STUDIES[name](scale == "paper")
+
+
+def study(function: Callable[[bool], list[Job]]) -> Callable[[bool], list[Job]]:
+    STUDIES[function.__name__] = function
+    return function

@@ -1,0 +1,58 @@
+"""The one rule by which dglab judges a gain: a 95% t-interval over seeds, as lesson 7 teaches it."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+MAX_SHORTFALL = 5.0  # points that a control may lie under its published figure
+
+
+class Gain(NamedTuple):
+    """In points of accuracy. One seed bounds nothing, nor do seeds that tie, so then the interval is infinite."""
+
+    mean: float
+    low: float
+    high: float
+    n_seeds: int
+
+    @property
+    def bounded(self) -> bool:
+        return math.isfinite(self.low)
+
+    def __str__(self) -> str:
+        why_not = "one seed" if self.n_seeds == 1 else "no spread"
+        interval = f"{self.low:+z.1f} to {self.high:+z.1f}" if self.bounded else why_not
+        return f"{self.mean:+z.1f} ({interval})"
+
+
+def t_interval(differences: Sequence[float]) -> Gain:
+    """From the method's score minus the control's, for each seed: `mean ± t * s / sqrt(n)`."""
+    from scipy.stats import t
+
+    n, mean = len(differences), fmean(differences)
+    varies = max(differences) - min(differences) > 1e-9  # on a few images, seeds can tie by chance
+    reach = float(t.ppf(0.975, n - 1)) * stdev(differences) / math.sqrt(n) if varies else math.inf
+    return Gain(mean, mean - reach, mean + reach, n)
+
+
+def verdict(gain: Gain, published: float, shortfall: float = 0.0) -> str:
+    """Whether a `published` gain holds. `shortfall` is the published control's score minus our control's."""
+    if shortfall > MAX_SHORTFALL or (gain.low <= 0 and published <= gain.high):
+        return "inconclusive"
+    if gain.low <= 0:
+        return "doesn't hold at this scale"
+    return "holds" if published <= gain.high else "holds, but is smaller"
+
+
+def paired_gain(rows: "pd.DataFrame", method: str, control: str) -> Gain | None:
+    """From `tidy`'s rows: one label's gain over another on the mean of the targets, on the seeds that have them all."""
+    targets = rows[rows["role"] == "target"].pivot_table("accuracy", ["seed", "domain"], "label")
+    if not {method, control} <= set(targets):
+        return None
+    by_seed = (100 * (targets[method] - targets[control])).unstack("domain").dropna().mean(axis=1)
+    return t_interval(by_seed.tolist()) if len(by_seed) else None
