@@ -2,6 +2,7 @@
 
 import lazy_loader
 
-from .augment import augment as augment  # now, or else the module of that name could take the function's place
+# Import the function now. Otherwise the module of the same name could take its place.
+from .augment import augment as augment
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

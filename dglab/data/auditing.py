@@ -1,4 +1,4 @@
-"""What to know about data before trusting a score on it: counts, gaps, unreadable files, copies and groups."""
+"""The audit of a data set: its counts, missing classes, unreadable files, copies and shared groups."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 N_SHOWN = 20  # findings of each kind in the text; `to_dict` has all
 
-
-MAX_IMAGES = 200_000  # every pair of hashes is compared
-MAX_BITS = 10  # in which a copy's 64-bit hash may differ
-NOISE = 3.0  # grey levels, of 255
-N_CANDIDATES = 3  # for each image
+# The search for near copies.
+MAX_IMAGES = 200_000  # the search compares every pair of perceptual hashes, so it needs a limit
+MAX_BITS = 10  # the most bits in which a copy's 64-bit hash may differ
+NOISE = 3.0  # the noise that compression may add, in grey levels of 255
+N_CANDIDATES = 3  # earlier images that each image is compared with closely
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Audit:
     remarks: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything, in types that JSON has."""
+        """Return the whole audit, in types that JSON has."""
         return asdict(self)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The counts, with a row for each class and a column for each domain."""
+        """Return the counts, with a row for each class and a column for each domain."""
         import pandas as pd
 
         return pd.DataFrame(self.counts).fillna(0).astype(int)
@@ -69,7 +69,8 @@ class Audit:
     def __repr__(self) -> str:
         import pandas as pd
 
-        counts, splits = self.to_frame(), pd.DataFrame(self.splits)
+        counts = self.to_frame()
+        splits = pd.DataFrame(self.splits)
         totals = splits.sum().to_frame("(all)").T
         table = pd.concat([counts, totals, splits.rename(index="({})".format)])
         table = table.T if len(self.counts) > len(table) else table  # the longer side runs down the page
@@ -104,25 +105,34 @@ def audit(data: Data) -> Audit:
     leaks: list[list[Copy]] = []
     duplicates: list[list[Copy]] = []
     for copies in _find_copies(domains.values()):
-        (leaks if len({(copy.domain, copy.split) for copy in copies}) > 1 else duplicates).append(copies)
+        places = {(copy.domain, copy.split) for copy in copies}
+        if len(places) > 1:
+            leaks.append(copies)
+        else:
+            duplicates.append(copies)
     own = [domain for domain in domains.values() if domain.scored_whole]  # digits and CIFAR come with their splits
     too_many = sum(map(len, own)) > MAX_IMAGES
+    remarks = list(domains.remarks)
+    if too_many:
+        remarks.append(f"Resized copies are sought among {MAX_IMAGES:,} images at most.")
+    absent = {name: absent_classes(domain) for name, domain in domains.items()}
+    untrained = {name: _untrained_classes(domain) for name, domain in domains.items()}
     return Audit(
         counts={
-            name: dict(zip(d.classes, d.labels.bincount(minlength=len(d.classes)).tolist(), strict=True))
-            for name, d in domains.items()
+            name: dict(zip(domain.classes, domain.labels.bincount(minlength=len(domain.classes)).tolist(), strict=True))
+            for name, domain in domains.items()
         },
-        splits={name: {split: len(getattr(d, split)) for split in SPLITS} for name, d in domains.items()},
+        splits={name: {split: len(getattr(domain, split)) for split in SPLITS} for name, domain in domains.items()},
         missing_domains=domains.missing,
-        missing_classes={name: gaps for name, d in domains.items() if (gaps := absent_classes(d))},
+        missing_classes={name: classes for name, classes in absent.items() if classes},
         spellings=domains.spellings,
         unreadable=domains.skipped,
         leaks=leaks,
         duplicates=duplicates,
         near_copies=_find_near_copies(own) if own and not too_many else [],
         shared_groups=_find_shared_groups(domains.values()),
-        untrained_classes={name: gaps for name, d in domains.items() if (gaps := _untrained_classes(d))},
-        remarks=domains.remarks + too_many * [f"Resized copies are sought among {MAX_IMAGES:,} images at most."],
+        untrained_classes={name: classes for name, classes in untrained.items() if classes},
+        remarks=remarks,
     )
 
 
@@ -135,7 +145,7 @@ def _find_copies(domains: Iterable[Domain]) -> list[list[Copy]]:
 
 
 def _find_near_copies(domains: list[Domain]) -> list[list[Copy]]:
-    """Sets of alike images, unless all of a set are equal, and so are found as leaks or duplicates."""
+    """Return the sets of similar images. A set of equal images is left out, because it is a leak or a duplicate."""
     from scipy.cluster.hierarchy import DisjointSet
 
     places = [(domain, image) for domain in domains for image in range(len(domain))]
@@ -164,7 +174,9 @@ def _untrained_classes(domain: Domain) -> list[str]:
 
 
 def _split_of(domain: Domain, image: int) -> str:
-    return SPLITS[(image >= domain.n_train) + (image >= domain.n_train + domain.n_validation)]
+    if image < domain.n_train:
+        return "train"
+    return "validation" if image < domain.n_train + domain.n_validation else "test"
 
 
 def _copy(domain: Domain, image: int) -> Copy:
@@ -184,7 +196,7 @@ def _section(title: str, lines: list[str]) -> str:
 
 
 def near_copies(parts: list[Tensor]) -> list[tuple[int, int]]:
-    """Pairs of places among the uint8 images of `parts`, counted through all of them.
+    """Return the pairs of near copies among the uint8 images of `parts`, which are numbered through all parts.
 
     The perceptual hash keeps the signs of an image's 64 lowest frequencies, and so finds candidates quickly. Simple
     shapes, such as two handwritten ones, can share a hash. So a pair counts only if its thumbnails agree too.
@@ -196,25 +208,30 @@ def near_copies(parts: list[Tensor]) -> list[tuple[int, int]]:
     thumbnails = torch.cat([_thumbnails(batch) for images in parts for batch in images.split(256) if len(batch)])
     pairs: list[tuple[int, int]] = []
     for start in range(0, len(signs), 256):
-        agreement = (signs[start : start + 256] @ signs[: start + 256].T).add_(64).tril_(start - 1)  # with earlier ones
+        # Twice the number of bits that each image shares with each earlier image.
+        agreement = (signs[start : start + 256] @ signs[: start + 256].T).add_(64).tril_(start - 1)
         best, earlier = agreement.topk(min(N_CANDIDATES, agreement.shape[1]))
         rows, columns = (best >= 2 * (64 - MAX_BITS)).nonzero().T
         if not len(rows):
             continue
-        first, second = earlier[rows, columns], start + rows
+        first = earlier[rows, columns]
+        second = start + rows
         close = _alike(thumbnails[first].float(), thumbnails[second].float())
         pairs += zip(first[close].tolist(), second[close].tolist(), strict=True)
     return pairs
 
 
 def _thumbnails(images: Tensor) -> Tensor:
-    """Grey, (image, pixel). JPEG keeps brightness far better than colour."""
+    """Return grey thumbnails (image, pixel). They are grey because JPEG keeps brightness far better than colour."""
     small = F.interpolate(images.float(), 16, mode="bilinear", antialias=True).flatten(2)
     return (torch.tensor([0.299, 0.587, 0.114]) @ small).half()
 
 
 def _alike(a: Tensor, b: Tensor) -> Tensor:
-    """Compression adds a little noise whatever the contrast, so a faint drawing may differ by a larger share."""
+    """Say whether each pair of thumbnails shows the same picture.
+
+    Compression adds a little noise at any contrast, so a faint drawing may differ by a larger share of its contrast.
+    """
     contrast = a.std(dim=1, correction=0)
     allowed = torch.maximum(0.08 * contrast, (0.25 * contrast).clamp(max=NOISE))
     return ((a - b).std(dim=1, correction=0) <= allowed) & ((a - b).mean(dim=1).abs() <= 3 * NOISE)

@@ -19,10 +19,12 @@ Augmentation = str
 
 
 def crop_flip(images: Tensor, generator: Generator) -> Tensor:
-    """The usual one for photographs: a random crop of 80 to 100% a side, mirrored half of the time."""
+    """Take a random crop of 80 to 100% a side, and mirror it half of the time, as is usual for photographs."""
     draw = Draws(images, generator)
-    side, mirror = draw.each(0.8, 1, ()), draw.each(-1, 1, ())
-    x, y = ((1 - side) * draw.each(-1, 1, ()) for _ in range(2))
+    side = draw.each(0.8, 1, ())
+    mirror = draw.each(-1, 1, ())
+    x = (1 - side) * draw.each(-1, 1, ())
+    y = (1 - side) * draw.each(-1, 1, ())
     affine = torch.stack([side.copysign(mirror), 0 * side, x, 0 * side, side, y], dim=1).view(-1, 2, 3)
     grid = F.affine_grid(affine, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
@@ -44,29 +46,38 @@ def colour_jitter(images: Tensor, generator: Generator) -> Tensor:
 
 
 def trivial_augment(images: Tensor, generator: Generator) -> Tensor:
-    """TrivialAugment (Müller and Hutter, ICCV 2021): one of 14 operations, at a random strength."""
+    """Apply TrivialAugment (Müller and Hutter, ICCV 2021): one of 14 operations, at a random strength."""
     from torchvision.transforms import v2
 
     return each_image(v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR), images, generator)
 
 
 def each_image(transform: Callable[[Tensor], Tensor], images: Tensor, generator: Generator) -> Tensor:
-    """torchvision draws from torch's global generator, so seed that from ours for a while. It needs [0, 1]."""
+    """Apply a torchvision transform to each image, clamped to the range [0, 1] that torchvision needs.
+
+    torchvision draws from torch's global generator, so we seed the global generator from `generator`, then restore it.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(torch.randint(2**62, (), generator=generator)))
         return torch.stack([transform(image) for image in images.clamp(0, 1)])
 
 
 def augment(names: Augmentation, images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-    """The batch to train on. An augmentation returns images, or images and labels if it changes their number."""
+    """Return the batch to train on.
+
+    An augmentation returns images, or images and labels if it changes the number of images.
+    """
     for name in parse_augmentation(names):
         function = AUGMENTERS[name]
-        result: Any = (
-            each_image(function, images, generator)
-            if _of_torchvision(function)
-            else function(images, labels, generator)
-        )
-        images, labels = result if isinstance(result, tuple) and len(result) == 2 else (result, labels)
+        result: Any
+        if _is_from_torchvision(function):
+            result = each_image(function, images, generator)
+        else:
+            result = function(images, labels, generator)
+        if isinstance(result, tuple) and len(result) == 2:
+            images, labels = result
+        else:
+            images = result
         if not (isinstance(images, Tensor) and images.ndim == 4 and len(images) == len(labels)):
             got = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
             raise DglabError(f"The augmentation {name} must return {len(labels)} images, as one tensor, got {got}.")
@@ -81,7 +92,7 @@ def parse_augmentation(names: Augmentation) -> list[str]:
     return [name for name in parts if name != "none"]
 
 
-def _of_torchvision(function: object) -> bool:
+def _is_from_torchvision(function: object) -> bool:
     return type(function).__module__.startswith("torchvision.")
 
 
@@ -89,7 +100,7 @@ def _check_function(name: str, function: Any) -> None:
     if "+" in name or name != name.strip():
         raise DglabError(f"A + joins augmentations, so a name can't hold one, nor end in a space, got {name!r}.")
     try:
-        if not _of_torchvision(function):
+        if not _is_from_torchvision(function):
             inspect.signature(getattr(function, "forward", function)).bind("images", "labels", "generator")
     except TypeError as error:
         raise DglabError(f"The augmentation {name!r} must be a function of (images, labels, generator).") from error
@@ -109,7 +120,7 @@ register_augmentation("randconv")(_ignoring_labels(rand_conv))
 
 @register_augmentation("pro_randconv")
 def _with_pro_rand_conv(images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-    """Pro-RandConv trains on the clean images too, so it doubles the batch."""
+    """Return the clean images and their Pro-RandConv copies. Pro-RandConv trains on both, so the batch doubles."""
     return torch.cat([images, pro_rand_conv(images, generator)]), labels.repeat(2)
 
 

@@ -18,7 +18,10 @@ DIGIT_CLASSES = tuple("0123456789")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Domain:
-    """The first `n_train` images are for training, the next `n_validation` choose checkpoints, the rest test."""
+    """Labelled images from one distribution.
+
+    The first `n_train` images are for training, the next `n_validation` choose checkpoints, and the rest are for tests.
+    """
 
     name: str
     images: Tensor  # uint8 (image, 3, height, width)
@@ -28,11 +31,11 @@ class Domain:
     n_validation: int = 0
     published_n_test: int | None = None  # to tell a partial copy of a benchmark from a whole one
     note: str = field(default="", kw_only=True)  # why a split is empty, and how to get it
-    files: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's, within its folder or zip
+    files: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's path in its folder or zip
     fingerprints: Tensor | None = field(default=None, kw_only=True)  # int64 (image,), equal for duplicates
     scored_whole: bool = field(default=False, kw_only=True)  # as a target: see `scored_for`
-    groups: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's patient, say, or ""
-    shares_groups: bool = field(default=False, kw_only=True)  # with other domains, on purpose, so that it is no leak
+    groups: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's group (a patient), or ""
+    shares_groups: bool = field(default=False, kw_only=True)  # with other domains, on purpose: not a leak
 
     def __post_init__(self) -> None:
         images, labels = self.images, self.labels
@@ -82,19 +85,24 @@ class Domain:
         return self._part(self.n_train + self.n_validation, len(self))
 
     def first(self, n: int) -> "Domain":
-        """The first `n` images, as in `domain.test.first(500)`."""
+        """Return the first `n` images, as in `domain.test.first(500)`."""
         return self._part(0, min(n, len(self)))
 
     def sample(self, n: int) -> "Domain":
-        """`n` images, the same on every call: a benchmark's first, or a random draw from all splits of a folder's."""
+        """Return `n` images, the same on every call.
+
+        A domain that is scored whole, such as a folder, gives a random draw from all its splits. Any other domain gives
+        its first images.
+        """
         if not self.scored_whole:
             return self.first(n)
         chosen = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:n]
-        files, groups = (names and tuple(names[i] for i in chosen.tolist()) for names in (self.files, self.groups))
+        files = self.files and tuple(self.files[image] for image in chosen.tolist())
+        groups = self.groups and tuple(self.groups[image] for image in chosen.tolist())
         return Domain(self.name, self.images[chosen], self.labels[chosen], self.classes, files=files, groups=groups)
 
     def floats(self) -> Tensor:
-        """The images as models take them: float32 in [0, 1]."""
+        """Return the images as models take them: float32 in [0, 1]."""
         return to_float(self.images)
 
     def resized(self, size: Sequence[int]) -> "Domain":
@@ -105,10 +113,11 @@ class Domain:
         return replace(self, images=images.round().byte())
 
     def scored_for(self, model: object) -> "Domain":
-        """The images that `model` is scored on.
+        """Return the images that `model` is scored on.
 
         Digits and CIFAR have test splits, which every model is scored on. In PACS, VLCS and your own data, a domain
-        that is not among `model.sources` counts whole, and a source by its test split, or failing that, validation.
+        that is not among `model.sources` is scored whole. A source is scored on its test split, or on its validation
+        split if it has no test images.
         """
         if not self.scored_whole:
             return self.test
@@ -117,11 +126,11 @@ class Domain:
         return self.test if len(self.test) else self.validation
 
     def labels_for(self, model: object) -> Tensor:
-        """The labels as indices into `model.classes`, matched by name. A class that the model lacks is -1."""
+        """Return the labels as indices into `model.classes`, matched by name. A class that the model lacks is -1."""
         return self._labels_among(getattr(model, "classes", ()) or self.classes)
 
     def with_classes(self, classes: Sequence[str]) -> "Domain":
-        """The same images under another class list, which must name every class that has images."""
+        """Return the same images under another class list, which must name every class that has images."""
         return replace(self, labels=self._labels_among(classes), classes=tuple(classes))
 
     def _labels_among(self, classes: Sequence[str]) -> Tensor:
@@ -131,10 +140,9 @@ class Domain:
         return torch.tensor(numbers, dtype=torch.int64)[self.labels]
 
     def _part(self, start: int, stop: int) -> "Domain":
-        """Images `start` to `stop`, each still in the split that it came from."""
-        end_of_train, end_of_validation = (
-            min(max(end, start), stop) for end in (self.n_train, self.n_train + self.n_validation)
-        )
+        """Return images `start` to `stop`, each still in the split that it came from."""
+        end_of_train = min(max(self.n_train, start), stop)
+        end_of_validation = min(max(self.n_train + self.n_validation, start), stop)
         return replace(
             self,
             images=self.images[start:stop],
@@ -151,9 +159,9 @@ class Domains(dict[str, Domain]):
     """Domains by name, and what went wrong in reading them.
 
     Attributes:
-        missing: of each domain that couldn't be read, why, and how to get it.
-        skipped: of each file that was left out, why.
-        spellings: of each class that was written in several ways, those ways.
+        missing: for each domain that couldn't be read, the reason, and how to get the domain.
+        skipped: for each file that was left out, the reason.
+        spellings: for each class that was written in several ways, those ways.
         remarks: what else the audit should say, such as that a folder held no images.
     """
 
@@ -171,7 +179,7 @@ class Domains(dict[str, Domain]):
 
 
 def to_float(images: Tensor) -> Tensor:
-    """uint8 images as float32 in [0, 1]."""
+    """Convert uint8 images to float32 in [0, 1]."""
     return images.to(torch.float32, memory_format=torch.contiguous_format) / 255
 
 
@@ -181,7 +189,7 @@ def to_bytes(images: Tensor) -> Tensor:
 
 
 def as_images(pixels: np.ndarray, size: int) -> Tensor:
-    """uint8 (image, height, width) or (image, height, width, 3), as uint8 (image, 3, size, size)."""
+    """Convert uint8 (image, height, width) or (image, height, width, 3) to uint8 (image, 3, size, size)."""
     images = torch.tensor(pixels)
     images = images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2)
     if images.shape[2:] != (size, size):
@@ -191,7 +199,10 @@ def as_images(pixels: np.ndarray, size: int) -> Tensor:
 
 
 def content_hash(domains: Iterable[Domain], header: bytes = b"") -> str:
-    """Hash the images and labels of `domains`, in order. Runs and sweeps store the result, so it must never change."""
+    """Return the data hash of the images and labels of `domains`, in order.
+
+    Runs and sweeps store the hash, so the way it is computed must never change.
+    """
     sha = hashlib.sha256(header)
     for domain in domains:
         sha.update(domain.images.contiguous().numpy().data)

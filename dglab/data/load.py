@@ -1,4 +1,4 @@
-"""`load_domains`: the one way in to all data."""
+"""`load_domains`, which loads every kind of data: named data, folders, zips, manifests and arrays."""
 
 import os
 import warnings
@@ -55,49 +55,51 @@ def load_domains(
         benchmark = benchmark_named(data)
         size = benchmark.size if benchmark else 32
     domains = read_domains(data, size, only, test_only, download)
-    for message in _grouped(domains.missing):
+    for message in _messages_by_cause(domains.missing):
         warnings.warn(message, MissingDomainWarning, stacklevel=2)
     if domains.skipped:
         causes = join_first((f"{file}: {why}" for file, why in domains.skipped.items()), separator="; ")
         warnings.warn(f"Some files were left out. {causes}. `dglab audit` lists all.", DataWarning, stacklevel=2)
-    gaps = {name: absent_classes(domain) for name, domain in domains.items() if domain.scored_whole}
-    if lacks := [f"{name} has no images of {join_first(classes)}" for name, classes in gaps.items() if classes]:
-        warnings.warn(f"{join_first(lacks, separator='; ')}.", DataWarning, stacklevel=2)
-    domains.missing = {name: _grouped({name: why})[0] for name, why in domains.missing.items()}
+    absent = {name: absent_classes(domain) for name, domain in domains.items() if domain.scored_whole}
+    gaps = [f"{name} has no images of {join_first(classes)}" for name, classes in absent.items() if classes]
+    if gaps:
+        warnings.warn(f"{join_first(gaps, separator='; ')}.", DataWarning, stacklevel=2)
+    domains.missing = {name: _messages_by_cause({name: why})[0] for name, why in domains.missing.items()}
     return domains
 
 
 def read_domains(
     data: Data, size: int = 32, only: Sequence[str] | None = None, test_only: bool = False, download: bool | None = None
 ) -> Domains:
-    """`load_domains` without the warnings."""
+    """Load domains as `load_domains` does, without its warnings about missing domains, files and classes."""
     if not isinstance(size, int) or size not in SIZES:
         raise DglabError(f"size must be a whole number from {SIZES[0]} to {SIZES[-1]} pixels, got {size!r}.")
     if isinstance(data, Mapping):
-        domains = from_memory(data, _chosen(only, data, "domain"), size)
+        domains = from_memory(data, _chosen_names(only, data, "domain"), size)
     elif isinstance(data, str) and data in DOMAIN_NAMES:
         if Path(data).is_dir():
             warnings.warn(f"Using dglab's own data {data}. For the folder of that name, write ./{data}.", stacklevel=3)
         download = not os.environ.get("DGLAB_DATA") if download is None else download
-        names = _chosen(only, DOMAIN_NAMES[data], f"domain of {data},")
+        names = _chosen_names(only, DOMAIN_NAMES[data], f"domain of {data},")
         domains = BENCHMARKS[data].load(Request(names, size, download, test_only))
     else:
         files, listing = list_path(_as_path(data))
-        domains = read_listing(files, listing, _chosen(only, entries_by_domain(listing), "domain"), size)
+        domains = read_listing(files, listing, _chosen_names(only, entries_by_domain(listing), "domain"), size)
     if not domains:
-        raise DglabError("\n".join(_grouped(domains.missing)) or "No domain was given.")
+        raise DglabError("\n".join(_messages_by_cause(domains.missing)) or "No domain was given.")
     if test_only:
         domains.update({name: domain.test for name, domain in domains.items() if not domain.scored_whole})
     return domains
 
 
 def domain_names(data: Data) -> tuple[str, ...]:
-    """The names of the domains, found without decoding or downloading anything."""
+    """Return the names of the domains, found without decoding or downloading anything."""
     if isinstance(data, Mapping):
         return (*data, *getattr(data, "missing", ()))
     if isinstance(data, str) and data in DOMAIN_NAMES:
         return DOMAIN_NAMES[data]
-    return tuple(entries_by_domain(list_path(_as_path(data))[1]))
+    _, listing = list_path(_as_path(data))
+    return tuple(entries_by_domain(listing))
 
 
 def absent_classes(domain: Domain) -> list[str]:
@@ -114,18 +116,21 @@ def _as_path(data: object) -> Path:
     return path
 
 
-def _chosen(only: Sequence[str] | None, known: Collection[str], kind: str) -> list[str]:
-    if bad := [name for name in known if not isinstance(name, str)]:
-        raise DglabError(f"A domain's name must be text, got {bad[0]!r}.")
-    names = list(known if only is None else [only] if isinstance(only, str) else only)
+def _chosen_names(only: Sequence[str] | None, known: Collection[str], kind: str) -> list[str]:
+    not_text = [name for name in known if not isinstance(name, str)]
+    if not_text:
+        raise DglabError(f"A domain's name must be text, got {not_text[0]!r}.")
+    if isinstance(only, str):
+        only = [only]
+    names = list(known if only is None else only)
     for name in names:
         if name not in known:
             raise unknown_name(kind, name, known)
     return names
 
 
-def _grouped(missing: Mapping[str, str]) -> list[str]:
-    """A message for each cause. One absent file can account for 95 domains."""
+def _messages_by_cause(missing: Mapping[str, str]) -> list[str]:
+    """Return one message for each cause, because one absent file can account for 95 domains."""
     by_cause = defaultdict(list)
     for name, why in missing.items():
         by_cause[why].append(name)

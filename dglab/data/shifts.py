@@ -1,4 +1,4 @@
-"""Domain shifts that can be dialled in one at a time, and the named shifts of a stress test."""
+"""Domain shifts whose strengths can be set one at a time, and the named shifts of a stress test."""
 
 import io
 import math
@@ -30,7 +30,8 @@ class Shift:
 
     def __call__(self, images: Tensor) -> Tensor:
         if self.rotation or self.zoom != 1:
-            cos, sin = math.cos(math.radians(self.rotation)), math.sin(math.radians(self.rotation))
+            angle = math.radians(self.rotation)
+            cos, sin = math.cos(angle), math.sin(angle)
             affine = images.new_tensor([[[cos, -sin, 0], [sin, cos, 0]]]) / self.zoom
             grid = F.affine_grid(affine, [1, *images.shape[1:]], align_corners=False)
             images = F.grid_sample(images, grid.expand(len(images), -1, -1, -1), align_corners=False)
@@ -66,9 +67,10 @@ def shuffle_tiles(images: Tensor, n_per_side: int, seed: int) -> Tensor:
     n, channels, height, width = images.shape
     if height % n_per_side or width % n_per_side:
         raise ValueError(f"{height}x{width} pixels can't be cut into {n_per_side} equal tiles a side.")
-    tiles = images.reshape(n, channels, n_per_side, height // n_per_side, n_per_side, -1).transpose(3, 4).flatten(2, 3)
+    tiles = images.reshape(n, channels, n_per_side, height // n_per_side, n_per_side, -1)
+    tiles = tiles.transpose(3, 4).flatten(2, 3)  # (image, channel, tile, height, width)
     cycle = torch.randperm(n_per_side**2, generator=torch.Generator().manual_seed(seed))
-    moved = tiles[:, :, cycle.roll(1)[cycle.argsort()]]
+    moved = tiles[:, :, cycle.roll(1)[cycle.argsort()]]  # each tile moves one place along the cycle, so none stays
     return moved.unflatten(2, (n_per_side, n_per_side)).transpose(3, 4).reshape(images.shape)
 
 
@@ -85,16 +87,16 @@ def gaussian_blur(images: Tensor, deviations: Tensor) -> Tensor:
 
 def compress(images: Tensor, quality: int) -> Tensor:
     """Save float images as JPEG at a quality from 1 to 100, and read them back."""
-    return to_float(torch.stack([_jpeg(image, quality) for image in to_bytes(images)]))
+    return to_float(torch.stack([_through_jpeg(image, quality) for image in to_bytes(images)]))
 
 
-def _jpeg(image: Tensor, quality: int) -> Tensor:
+def _through_jpeg(image: Tensor, quality: int) -> Tensor:
     file = io.BytesIO()
     Image.fromarray(image.permute(1, 2, 0).numpy()).save(file, "jpeg", quality=quality)
     return torch.from_numpy(np.array(Image.open(file))).permute(2, 0, 1)
 
 
-# Each takes float images and a strength.
+# Each shift takes float images and a strength from 0 to 1.
 SHIFTS: dict[str, Callable[[Tensor, float], Tensor]] = {
     "noise": lambda images, strength: Shift(noise=strength)(images),
     "salt and pepper": lambda images, strength: Shift(salt_and_pepper=0.6 * strength)(images),

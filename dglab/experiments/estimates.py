@@ -1,7 +1,8 @@
 """Estimating a new site's accuracy without its labels, by average thresholded confidence (Garg et al., ICLR 2022).
 
-On source validation, choose the confidence that as many images fall under as the model gets wrong. At the new site,
-the share of images above it is the estimate. It fails where a shift makes the model confidently wrong.
+On source validation, choose a threshold so that the number of images with a lower confidence equals the number of
+errors. At the new site, the estimate is the share of images above the threshold. The estimate fails where a shift
+makes the model confidently wrong.
 """
 
 import json
@@ -16,11 +17,11 @@ from dglab.data import Domain
 
 from .evaluation import predict_logits
 
-MEASURED = DATA / "estimates.json"  # by `tools/estimates.py`
+MEASURED = DATA / "estimates.json"  # written by `tools/estimates.py`
 
 
 class TrackRecord(NamedTuple):
-    """Errors in points of accuracy, over each shipped model on each domain that it never saw."""
+    """The estimate's errors in points of accuracy, over each shipped model on each domain that the model never saw."""
 
     n_cases: int
     mean_error: float
@@ -34,16 +35,17 @@ class TrackRecord(NamedTuple):
 
 
 def threshold_on(model: nn.Module, sources: list[Domain]) -> dict[str, float]:
-    """The threshold, and the accuracy on the sources' pooled validation images, which it reproduces."""
+    """Return the threshold, and the accuracy that the threshold reproduces on the sources' pooled validation images."""
     parts = [source.validation for source in sources]
-    confidence, answers = probabilities(torch.cat([predict_logits(model, part.images) for part in parts])).max(dim=1)
+    logits = torch.cat([predict_logits(model, part.images) for part in parts])
+    confidence, answers = probabilities(logits).max(dim=1)
     right = answers == torch.cat([part.labels_for(model) for part in parts])
     accuracy = float(right.double().mean())
     return {"confidence": float(confidence.quantile(1 - accuracy)), "accuracy": accuracy, "n": len(right)}
 
 
 def probabilities(logits: Tensor) -> Tensor:
-    """In float64, since float32 rounds many confidences to exactly 1."""
+    """Return the softmax in float64, because float32 rounds many confidences to exactly 1."""
     return logits.double().softmax(dim=1)
 
 
@@ -51,8 +53,14 @@ def track_record() -> TrackRecord:
     cases = json.loads(MEASURED.read_bytes())
     errors = [100 * (case["estimate"] - case["accuracy"]) for case in cases]
     source_error = fmean(100 * abs(case["source"] - case["accuracy"]) for case in cases)
-    sizes = list(map(abs, errors))
-    return TrackRecord(len(cases), fmean(sizes), max(sizes), source_error, fmean(error > 0 for error in errors))
+    absolute_errors = [abs(error) for error in errors]
+    return TrackRecord(
+        n_cases=len(cases),
+        mean_error=fmean(absolute_errors),
+        worst_error=max(absolute_errors),
+        source_error=source_error,
+        share_too_high=fmean(error > 0 for error in errors),
+    )
 
 
 def describe_estimate(estimate: float, source: float) -> str:

@@ -122,7 +122,7 @@ for _recipe in (
 
 
 def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
-    """A named recipe with some settings changed: its own, its method's, its network's or its BoMF layers'.
+    """Return a recipe with some settings changed: its own, its method's, its network's or its BoMF layers'.
 
     >>> get_recipe("metacnn", augmentation="randconv", addressing="omp")  # in every BoMF layer
     >>> get_recipe("metacnn", **{"bomf1.n_atoms": 50})  # in the first alone
@@ -131,18 +131,21 @@ def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
     recipe = recipe if isinstance(recipe, Recipe) else RECIPES[str(recipe)]
 
     def changed(settings: Any, prefix: str = "") -> Any:
-        own = {name: plain(changes[key]) for name in values_of(settings) if (key := prefix + name) in changes}
+        own = {name: plain(changes[prefix + name]) for name in values_of(settings) if prefix + name in changes}
         return replace(settings, **own) if own or settings is recipe else settings
 
     recipe = changed(recipe)
     for name in changes:
-        if name not in (known := setting_names(recipe)):
+        known = setting_names(recipe)
+        if name not in known:
             raise unknown_name(f"setting of {recipe.name},", name, known)
         if known.count(name) > 1:
             raise DglabError(f"{name} is a setting of your method, and of the recipe or its network too. Rename yours.")
     try:
         network = changed(recipe.network)
-        if layers := values_of(network).get("bomf"):
+        layers = values_of(network).get("bomf")
+        if layers:
+            # First apply the changes for every layer, and then those for one layer, such as "bomf1.n_atoms".
             layers = tuple(changed(changed(layer), f"bomf{n}.") for n, layer in enumerate(layers, start=1))
             network = replace(network, bomf=layers)
     except (ValueError, TypeError) as error:
@@ -151,7 +154,7 @@ def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
 
 
 def setting_names(recipe: Recipe) -> list[str]:
-    """The keywords that `get_recipe` takes for this recipe."""
+    """Return the keywords that `get_recipe` takes for this recipe."""
     layers = values_of(recipe.network).get("bomf", ())
     names = [name for settings in (recipe, recipe.method, recipe.network, *layers[:1]) for name in values_of(settings)]
     names += [f"bomf{number}.{name}" for number, layer in enumerate(layers, start=1) for name in values_of(layer)]

@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 
 
 COLUMNS = {"file": str, "label": object, "confidence": float, "runner_up": object, "runner_up_confidence": float}
-N_NAMED = 10  # files, in the summary
-MIN_IMAGES = 30  # new ones, and for the threshold. With fewer, luck alone moves an estimate by 20 points.
+N_NAMED = 10  # the most files that the summary names
+MIN_IMAGES = 30  # both new and validation images. With fewer, luck alone moves an estimate by 20 points.
 
 
 @dataclass
 class Summary:
-    """What is kept of the rows as they go by. Its size doesn't depend on their number."""
+    """A summary of the predictions so far. The summary's size doesn't depend on the number of images."""
 
     threshold: dict[str, float]  # see `estimates.threshold_on`; empty if there is none
     counts: Counter[str] = field(default_factory=Counter)  # by predicted class
@@ -46,7 +46,7 @@ class Summary:
 
     @property
     def estimate(self) -> float | None:
-        """Of the accuracy, from 0 to 1, if there is one that is worth giving."""
+        """Return the estimated accuracy, from 0 to 1, or None if no estimate is worth giving."""
         return self.n_confident / self.counts.total() if self._enough_images and track_record().useful else None
 
     @property
@@ -54,7 +54,8 @@ class Summary:
         return min(self.counts.total(), self.threshold.get("n", 0)) >= MIN_IMAGES
 
     def add(self, rows: "pd.DataFrame") -> None:
-        read, failed = rows[rows["problem"] == ""], rows[rows["problem"] != ""]
+        read = rows[rows["problem"] == ""]
+        failed = rows[rows["problem"] != ""]
         self.counts.update(read["label"])
         self.n_confident += int((read["confidence"] >= self.threshold.get("confidence", 0)).sum())
         self.least_sure = heapq.nsmallest(N_NAMED, [*self.least_sure, *read[["confidence", "file"]].itertuples(False)])
@@ -81,14 +82,14 @@ def predict(
 ) -> "pd.DataFrame":
     """Label one image file, or those of a folder of any depth, a zip, or a manifest with a `path` column.
 
-    Returns a row for each file: `file`, `label`, `confidence`, `runner_up`, `runner_up_confidence`, and for one that
+    Returns a row for each file: `file`, `label`, `confidence`, `runner_up`, `runner_up_confidence`, and for a file that
     can't be read, its `problem`. `.attrs["estimate"]` is the estimated accuracy, or None. With `progress`, a bar is
     shown, and the estimate is printed with its measured error.
     """
     import pandas as pd
 
-    network, summary = _open(model, device)
-    table = pd.concat(_label(network, _as_path(images), summary, progress), ignore_index=True)
+    network, summary = _network_and_summary(model, device)
+    table = pd.concat(_label_in_batches(network, _as_path(images), summary, progress), ignore_index=True)
     table.attrs["estimate"] = summary.estimate
     if progress:
         print(summary)
@@ -104,15 +105,16 @@ def write_predictions(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Summary:
-    """Write `predict`'s rows to a CSV file as they come, so that memory doesn't grow with their number."""
-    images, out = _as_path(images), Path(out).expanduser()
+    """Write `predict`'s rows to a CSV file in batches, so that memory doesn't grow with the number of images."""
+    images = _as_path(images)
+    out = Path(out).expanduser()
     if out.suffix.lower() != ".csv" or out.is_dir() or out.resolve() == images.resolve():
         raise DglabError(f"The predictions must go to a file of their own that ends in .csv, got {out}.")
     if out.exists() and not overwrite:
         raise DglabError(f"{out} exists. Choose another file, or replace it with --overwrite (overwrite=True).")
-    network, summary = _open(model, device)
+    network, summary = _network_and_summary(model, device)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(out, _label(network, images, summary, progress))
+    write_csv(out, _label_in_batches(network, images, summary, progress))
     return summary
 
 
@@ -122,7 +124,7 @@ def _as_path(images: object) -> Path:
     return Path(images).expanduser()
 
 
-def _open(model: Model, device: str | torch.device | None) -> tuple[Classifier, Summary]:
+def _network_and_summary(model: Model, device: str | torch.device | None) -> tuple[Classifier, Summary]:
     run = as_run(model)
     network = open_model(run or model, device)
     if run is None:
@@ -131,7 +133,7 @@ def _open(model: Model, device: str | torch.device | None) -> tuple[Classifier, 
 
 
 def _threshold_from_the_data(run: Run, network: Classifier) -> dict[str, float]:
-    """For a run that was saved without one."""
+    """Compute the threshold of a run that was saved without one. Return {} if the run's data is not at hand."""
     if network.trained_on is None:
         return {}
     settings = run.settings
@@ -144,14 +146,16 @@ def _threshold_from_the_data(run: Run, network: Classifier) -> dict[str, float]:
     return threshold_on(network, sources) if all(source.n_validation for source in sources) else {}
 
 
-def _label(network: Classifier, path: Path, summary: Summary, progress: bool) -> Iterator["pd.DataFrame"]:
-    size, total = (network.image_size or (32,))[0], sum(1 for _ in list_unlabelled(path).names)
+def _label_in_batches(network: Classifier, path: Path, summary: Summary, progress: bool) -> Iterator["pd.DataFrame"]:
+    size = network.image_size[0] if network.image_size else 32
+    total = sum(1 for _ in list_unlabelled(path).names)
     if not total:
         raise DglabError(f"{path} holds no images.")
     files = list_unlabelled(path)
     results = iter(tqdm(attempt_all(files, size, files.names), "Predicting", total, unit="image", disable=not progress))
     while chunk := list(islice(results, N_IN_FLIGHT)):
-        summary.add(rows := _rows(network, chunk, size))
+        rows = _predict_rows(network, chunk, size)
+        summary.add(rows)
         yield rows
     causes = "; ".join(summary.unreadable)
     if not summary.counts:
@@ -161,16 +165,23 @@ def _label(network: Classifier, path: Path, summary: Summary, progress: bool) ->
         warnings.warn(warning, DataWarning, stacklevel=2)
 
 
-def _rows(network: Classifier, chunk: list[tuple[str, tuple[bytes, int] | str]], size: int) -> "pd.DataFrame":
+def _predict_rows(network: Classifier, chunk: list[tuple[str, tuple[bytes, int] | str]], size: int) -> "pd.DataFrame":
     import pandas as pd
 
-    answers: Iterator[tuple[object, ...]] = iter([])
-    if pixels := bytearray().join(result[0] for _, result in chunk if not isinstance(result, str)):
+    answers: list[tuple[object, ...]] = []  # one for each readable file
+    pixels = bytearray().join(result[0] for _, result in chunk if not isinstance(result, str))
+    if pixels:
         logits = predict_logits(network, torch.frombuffer(pixels, dtype=torch.uint8).view(-1, 3, size, size))
-        names, (top, order) = network.classes or range(logits.shape[1]), probabilities(logits).topk(2)
-        answers = ((names[a], p, names[b], q, "") for (a, b), (p, q) in zip(order.tolist(), top.tolist(), strict=True))
-    rows = [
-        (printable(file), *((None, None, None, None, printable(result)) if isinstance(result, str) else next(answers)))
-        for file, result in chunk
-    ]
+        names = network.classes or range(logits.shape[1])
+        confidences, labels = probabilities(logits).topk(2)
+        for (best, second), (p_best, p_second) in zip(labels.tolist(), confidences.tolist(), strict=True):
+            answers.append((names[best], p_best, names[second], p_second))
+
+    rows: list[tuple[object, ...]] = []
+    remaining = iter(answers)
+    for file, result in chunk:
+        if isinstance(result, str):  # why the file can't be read
+            rows.append((printable(file), None, None, None, None, printable(result)))
+        else:
+            rows.append((printable(file), *next(remaining), ""))
     return pd.DataFrame(rows, columns=[*COLUMNS, "problem"], dtype=object).astype(COLUMNS)

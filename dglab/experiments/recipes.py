@@ -29,10 +29,12 @@ def _as_augmentation(given: Any) -> Any:
 
 @dataclass(frozen=True)
 class Recipe(Settings):
-    """`network`, `method` and `augmentation` may be given by name. Schedules stretch to fit `steps`.
+    """The network, the method and the settings of training.
 
-    The defaults are what the MetaCNN paper prints, and they train badly. They stay, because a stored run that lacks
-    a setting means its default. Start from a named recipe instead: `get_recipe("erm", steps=500)`.
+    `network`, `method` and `augmentation` may be given by name. Schedules stretch to fit `steps`.
+
+    The defaults are what the MetaCNN paper prints, and they train badly. We keep them, because a setting that a
+    stored run lacks takes its default. Start from a named recipe instead: `get_recipe("erm", steps=500)`.
     """
 
     name: str
@@ -45,7 +47,7 @@ class Recipe(Settings):
     atom_learning_rate: NonNegative = 1e-3
     schedule: Schedule = "two_drops"
     optimizer: OptimizerName = "adam"
-    image_size: Count = 32  # that named data, folders and archives are resized to
+    image_size: Count = 32  # named data, folders and archives are resized to this side, in pixels
     weight_decay: NonNegative = 0.0  # AdamW's with Adam, and an L2 penalty with SGD; never on atoms
     warmup: Share = 0.0  # the share of the steps over which the learning rates rise from zero
     frozen_batch_norm: Switch = False  # BatchNorm keeps the statistics that it starts with
@@ -56,25 +58,35 @@ class Recipe(Settings):
     n_validations: Count | None = None  # checkpoints to choose among; 1 keeps the last. By default, 10 in most runs.
 
     def learning_rate_factor(self, progress: float) -> float:
-        """What the learning rates are multiplied by, `progress` (0 to 1) of the way through the run."""
+        """Return the factor on the learning rates at `progress`, which goes from 0 to 1 during the run."""
         if progress < self.warmup:
             return min(1.0, (progress + 1 / self.steps) / self.warmup)
         progress = (progress - self.warmup) / (1 - self.warmup)  # the schedule has the rest of the run
         if self.schedule == "two_drops":  # MetaCNN's: a tenth at epoch 50 of 120, and again at epoch 100
-            return 0.1 ** ((progress >= 50 / 120) + (progress >= 100 / 120))
+            n_drops = int(progress >= 50 / 120) + int(progress >= 100 / 120)
+            return 0.1**n_drops
         if self.schedule == "one_drop":  # DSFG's: a tenth at epoch 50 of 100
-            return 0.1 ** (progress >= 0.5)
+            return 0.1 if progress >= 0.5 else 1.0
         if self.schedule == "late_drop":  # MetaCNN's on PACS: a tenth at epoch 24 of 30
-            return 0.1 ** (progress >= 0.8)
-        return (1 + math.cos(math.pi * progress)) / 2 if self.schedule == "cosine" else 1.0
+            return 0.1 if progress >= 0.8 else 1.0
+        if self.schedule == "cosine":
+            return (1 + math.cos(math.pi * progress)) / 2
+        return 1.0
 
     def validation_steps(self) -> set[int]:
-        """Evenly spaced and ending at `steps`. By default at least 25 steps apart, and 10 in runs up to 5,000 steps."""
+        """Return the steps at which to validate, evenly spaced and ending at `steps`.
+
+        By default the validations are at least 25 steps apart, and a run of up to 5,000 steps has at most 10.
+        """
         n = self.n_validations or max(1, min(self.steps // 25, 10), min(self.steps // 500, 120))
         return {self.steps * i // n for i in range(1, n + 1)} - {0}
 
     def users_code(self) -> dict[str, dict[str, str]]:
-        """The origin of each part that is not dglab's own, under a key such as "method worst_source"."""
+        """Return the module and code hash of each part that a user wrote, under a key like "method worst_source"."""
         parts = [(METHODS, vars(self.method).get("kind")), (NETWORKS, vars(self.network).get("kind"))]
         parts += [(AUGMENTERS, name) for name in parse_augmentation(self.augmentation)]
-        return {f"{r.kind} {name}": r.origin(name) for r, name in parts if name in r and not r.is_built_in(name)}
+        origins = {}
+        for registry, name in parts:
+            if name in registry and not registry.is_built_in(name):
+                origins[f"{registry.kind} {name}"] = registry.origin(name)
+        return origins

@@ -1,4 +1,7 @@
-"""A run is a folder: `run.json`, `weights.safetensors` and `snapshots.safetensors`. See docs/training.md."""
+"""Runs, their settings, and loading their models. See docs/training.md.
+
+A run is a folder that holds `run.json`, `weights.safetensors` and `snapshots.safetensors`.
+"""
 
 import hashlib
 import json
@@ -26,22 +29,18 @@ from .recipes import REGISTRIES, Recipe
 from .storage import load_tensors, save_tensors, under_prefix
 
 FORMAT_VERSION = 1
+SHIPPED = DATA / "runs"  # the trained models that come with dglab
 
-
-RECORD, WEIGHTS, SNAPSHOTS, CHECKPOINT = (
-    "run.json",
-    "weights.safetensors",
-    "snapshots.safetensors",
-    "checkpoint.safetensors",
-)
-
-
-SHIPPED = DATA / "runs"
+# The files in a run's folder. Only an unfinished run has a checkpoint.
+RECORD = "run.json"
+WEIGHTS = "weights.safetensors"
+SNAPSHOTS = "snapshots.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
 class RunSettings:
-    """All that decides a run's result. Two runs with equal settings are the same run."""
+    """Everything that decides a run's result. Two runs with equal settings are the same run."""
 
     recipe: Recipe
     seed: int
@@ -55,18 +54,25 @@ class RunSettings:
         return hashlib.sha256(to_json(without_defaults(self))).hexdigest()
 
     def build_model(self, pretrained: bool = False) -> Classifier:
-        """The untrained network. Its weights come from the seed, and torch's global generator is left alone."""
-        network, method, n_sources = self.recipe.network, self.recipe.method, len(self.sources)
+        """Build the untrained network from the seed. torch's global generator is left unchanged."""
+        method = self.recipe.method
+        n_sources = len(self.sources)
         with globally_seeded(self.seed):
-            model = as_classifier(network.build(len(self.classes), n_sources, pretrained))
-            model = as_classifier(method.adapt(model, n_sources) if isinstance(method, Method) else model)
-        model.classes, model.sources, model.image_size = self.classes, self.sources, self.image_size
+            model = as_classifier(self.recipe.network.build(len(self.classes), n_sources, pretrained))
+            if isinstance(method, Method):
+                model = as_classifier(method.adapt(model, n_sources))
+        model.classes = self.classes
+        model.sources = self.sources
+        model.image_size = self.image_size
         return model
 
 
 @dataclass
 class Run:
-    """A run's record. `history` has a row per validation: the step, the mean losses since, and the accuracy."""
+    """A run's record.
+
+    `history` has a row for each validation: the step, the mean losses since the row before, and the accuracy.
+    """
 
     settings: RunSettings
     history: list[dict[str, float]] = field(default_factory=list)
@@ -74,7 +80,7 @@ class Run:
     best_step: int | None = None  # the step whose weights are kept, chosen on source validation
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # of shipped runs: data -> domain -> score
     environment: dict[str, str] = field(default_factory=dict)
-    data: str | None = field(default=None, compare=False)  # the name or the path of what it was trained on
+    data: str | None = field(default=None, compare=False)  # the name or the path of the training data
     weights_sha256: str | None = None
     format_version: int = FORMAT_VERSION
     folder: Path = field(default=Path(), compare=False)
@@ -84,7 +90,8 @@ class Run:
     switched_off: tuple[int, ...] = ()  # atoms whose votes `concepts.switch_off` removed after training
 
     def __repr__(self) -> str:
-        settings, step = self.settings, int(self.history[-1]["step"]) if self.history else 0
+        settings = self.settings
+        step = int(self.history[-1]["step"]) if self.history else 0
         score = f", {self.validation_accuracy:.1%} on source validation" if self.history else ""
         sources = " + ".join(settings.sources)
         return f"Run({settings.recipe.name} on {sources}, step {step} of {settings.recipe.steps}{score})"
@@ -94,16 +101,19 @@ class Run:
         return max(row["validation_accuracy"] for row in self.history)
 
     def model(self, device: str | torch.device = "cpu") -> Classifier:
-        """The network with the chosen weights, in eval mode."""
+        """Return the network with the chosen weights, in eval mode."""
         if not self.finished:
             raise DglabError(f"The run {self.folder} is unfinished. Repeat the same training call to resume it.")
-        model, weights = self.settings.build_model(), load_tensors(self.folder / WEIGHTS)
+        model = self.settings.build_model()
+        weights = load_tensors(self.folder / WEIGHTS)
         if _sha256(self.folder / WEIGHTS) != self.weights_sha256:
             raise DglabError(f"The run {self.folder} is damaged: {WEIGHTS} does not match the checksum in {RECORD}.")
-        part, then, now = f"network {vars(self.settings.recipe.network).get('kind')}", self.settings.code, {}
-        if part in then:
-            now = self.settings.recipe.users_code()
-        edited = part in then and then[part]["fingerprint"] != now[part]["fingerprint"]
+        part = f"network {vars(self.settings.recipe.network).get('kind')}"
+        edited = False
+        if part in self.settings.code:  # the network is a user's own. Its code hash is stored as "fingerprint".
+            hash_in_training = self.settings.code[part]["fingerprint"]
+            hash_now = self.settings.recipe.users_code()[part]["fingerprint"]
+            edited = hash_in_training != hash_now
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:
@@ -111,13 +121,16 @@ class Run:
             raise DglabError(f"The run {self.folder} {cause}: {WEIGHTS} does not fit its recipe. {error}") from error
         if edited:
             warnings.warn(f"The code of the {part} is not what it was when {self.folder} was trained.", stacklevel=2)
-        model.trained_on, model.seen = self.data or ("bundled" if self.folder.parent == SHIPPED else None), self.seen
+        is_shipped = self.folder.parent == SHIPPED
+        model.trained_on = self.data or ("bundled" if is_shipped else None)
+        model.seen = self.seen
         return model.to(device).eval()
 
     def snapshots(self, name: str) -> dict[int, Tensor]:
-        """A tensor at intervals through training, by step. "atoms1" is the first BoMF layer's atoms."""
+        """Return the snapshots of one tensor during training, by step. "atoms1" is the first BoMF layer's atoms."""
         saved = load_tensors(self.folder / SNAPSHOTS) if (self.folder / SNAPSHOTS).exists() else {}
-        return dict(sorted((int(step), tensor.float()) for step, tensor in under_prefix(name, saved).items()))
+        by_step = {int(step): tensor.float() for step, tensor in under_prefix(name, saved).items()}
+        return dict(sorted(by_step.items()))
 
     def save_weights(self, weights: dict[str, Tensor]) -> None:
         save_tensors(self.folder / WEIGHTS, weights)
@@ -129,12 +142,12 @@ class Run:
 
 
 def shipped_runs() -> list[str]:
-    """The names of the trained models that come with dglab."""
+    """Return the names of the trained models that come with dglab."""
     return sorted(record.parent.name for record in SHIPPED.glob(f"*/{RECORD}"))
 
 
 def load_run(run: str | Path) -> Run:
-    """Open a shipped run by name, or a run folder. A folder called `erm` is `./erm`, or `Path("erm")`."""
+    """Open a shipped run by name, or a run folder. For a folder called `erm`, write `./erm` or `Path("erm")`."""
     folder = SHIPPED / run if isinstance(run, str) and run in shipped_runs() else Path(run).expanduser()
     if folder.parent == SHIPPED and Path(run, RECORD).exists() and Path(run).absolute() != folder:
         warnings.warn(f"Opening the shipped model {run}. For the folder of that name, write ./{run}.", stacklevel=2)
@@ -152,27 +165,35 @@ def load_run(run: str | Path) -> Run:
         check_registered(record["settings"].get("code", {}), f"The run {folder}")
         return TypeAdapter(Run).validate_python(record | {"folder": folder.absolute()})
     except ValidationError as error:
-        causes = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
-        raise DglabError(f"The run {folder} is damaged: {RECORD} has a bad entry ({causes}).") from error
+        causes = []
+        for entry in error.errors()[:3]:
+            location = ".".join(map(str, entry["loc"]))
+            causes.append(f"{location}: {entry['msg']}")
+        raise DglabError(f"The run {folder} is damaged: {RECORD} has a bad entry ({'; '.join(causes)}).") from error
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
         raise DglabError(f"The run {folder} is damaged: {RECORD} is not a run's record ({error}).") from error
 
 
 def check_registered(code: dict[str, dict[str, str]], user: str) -> None:
-    """Say which module to import. dglab never imports one because a file names it."""
+    """Raise an error if a part of `code` is not registered, and say which module to import.
+
+    dglab never imports a module just because a file names it.
+    """
     for part, origin in code.items():
         kind, _, name = part.partition(" ")
         if name not in REGISTRIES[kind]:
             module = origin["module"]
-            remedy = {
-                "__main__": "First run the cell or the script that registers it, outside of any `if __name__` guard.",
-                NO_MODULE: f'It was passed to `train` as an object. Register that with register_{kind}("{name}").',
-            }.get(module, f"First `import {module}`, or on the command line add --import {module}.")
+            if module == "__main__":
+                remedy = "First run the cell or the script that registers it, outside of any `if __name__` guard."
+            elif module == NO_MODULE:
+                remedy = f'It was passed to `train` as an object. Register that with register_{kind}("{name}").'
+            else:
+                remedy = f"First `import {module}`, or on the command line add --import {module}."
             raise DglabError(f"{user} needs the {kind} {name!r}, which is not registered. {remedy}")
 
 
 def load_model(run: str | Path, device: str | torch.device = "cpu") -> Classifier:
-    """A shipped model by name, or a run folder's, in eval mode. It takes float images in [0, 1]."""
+    """Load a shipped model by name, or a run folder's model, in eval mode. The model takes float images in [0, 1]."""
     return load_run(run).model(device)
 
 
@@ -184,7 +205,9 @@ def as_run(model: Model) -> Run | None:
         raise DglabError(
             f"Expected a run, its folder, a shipped model's name or a network, got {type(model).__name__}."
         )
-    return None if isinstance(model, nn.Module) else model if isinstance(model, Run) else load_run(model)
+    if isinstance(model, nn.Module):
+        return None
+    return model if isinstance(model, Run) else load_run(model)
 
 
 def open_model(model: Model, device: str | torch.device | None = None) -> Classifier:
@@ -194,13 +217,29 @@ def open_model(model: Model, device: str | torch.device | None = None) -> Classi
 
 
 def name_of(model: Model) -> str:
-    if (run := as_run(model)) is None:
+    run = as_run(model)
+    if run is None:
         return type(model).__name__
     return run.folder.name if run.folder.parent == SHIPPED else run.settings.recipe.name
 
 
 def by_name(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
     return models if isinstance(models, Mapping) else {name_of(models): models}
+
+
+def pick_device(device: str | torch.device | None = None) -> torch.device:
+    """Return the named device, or by default CUDA if it is present, and else the CPU.
+
+    Apple's "mps" lacks some solvers, so it is used only on request.
+    """
+    if device is None or device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        first_line = str(error).partition("\n")[0]
+        cause = first_line.partition(". ")[0]
+        raise DglabError(f"The device {str(device)!r} can't be used: {cause}. Try 'cpu'.") from error
 
 
 def describe_environment(device: torch.device) -> dict[str, str]:
@@ -216,14 +255,3 @@ def describe_environment(device: torch.device) -> dict[str, str]:
 
 def _sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def pick_device(device: str | torch.device | None = None) -> torch.device:
-    """CUDA where present, else the CPU. Apple's "mps" lacks some solvers, so it is used only on request."""
-    if device is None or device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.zeros(1, device=device).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).partition("\n")[0].partition(". ")[0]
-        raise DglabError(f"The device {str(device)!r} can't be used: {cause}. Try 'cpu'.") from error

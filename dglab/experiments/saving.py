@@ -1,4 +1,4 @@
-"""Saving a run in progress, so that it resumes to the same result, and writing it once it is finished."""
+"""Saving a run in progress, so that it resumes to the same result, and writing the finished run."""
 
 import json
 import signal
@@ -19,16 +19,17 @@ from .runs import CHECKPOINT, SNAPSHOTS, Run
 from .state import State
 from .storage import load_tensors, save_tensors, under_prefix, with_prefix
 
-SAVE_EVERY = 30.0  # seconds: the most that a kill or a power cut can cost
+SAVE_EVERY = 30.0  # seconds. A kill or a power cut loses at most this much training.
 
 
 @contextmanager
 def saving(run: Run, state: State) -> Iterator[Callable[[], None]]:
-    """Resume `state` from the run's folder, yield what to call after each step, and at the end finish the run."""
+    """Resume `state` from the run's folder, yield a function to call after each step, and then finish the run."""
     if (run.folder / CHECKPOINT).exists():
         load_state(state, run.folder)
         print(f"Resuming from step {state.step} of {state.recipe.steps}.")
-    run.history, saved_at = state.history, time.monotonic()
+    run.history = state.history
+    saved_at = time.monotonic()
 
     def after_step() -> None:
         nonlocal saved_at
@@ -44,7 +45,9 @@ def saving(run: Run, state: State) -> Iterator[Callable[[], None]]:
     with deferred_interrupt() as interrupted:
         yield after_step
         state.model.load_state_dict(state.best_weights)
-        run.best_step, run.finished, run.dead = state.best_step, True, dead_on_sources(state.model, state.sources)
+        run.best_step = state.best_step
+        run.dead = dead_on_sources(state.model, state.sources)
+        run.finished = True
         run.threshold = threshold_on(state.model, state.sources)
         run.save_weights(state.best_weights)
         if state.snapshots:
@@ -54,15 +57,18 @@ def saving(run: Run, state: State) -> Iterator[Callable[[], None]]:
 
 
 def save_state(state: State, folder: Path) -> None:
-    """As one file, so that its parts are always from the same step."""
-    kept = state.method.state()
-    numbers = {name: value for name, value in kept.items() if isinstance(value, int | float)}
+    """Save `state` as one file, so that its parts are always from the same step."""
+    method_state = state.method.state()
+    numbers = {name: value for name, value in method_state.items() if isinstance(value, int | float)}
+    method_tensors = {name: value for name, value in method_state.items() if isinstance(value, Tensor)}
     text = json.dumps({"step": state.step, "history": state.history, "numbers": numbers})
-    tensors = {"progress": torch.tensor(list(text.encode()), dtype=torch.uint8)}
-    tensors |= with_prefix("method", {name: value for name, value in kept.items() if isinstance(value, Tensor)})
-    tensors |= with_prefix("best", state.best_weights) | with_prefix("losses", state.loss_sums)
+
+    tensors = {"progress": torch.tensor(list(text.encode()), dtype=torch.uint8)}  # the file holds only tensors
+    tensors |= with_prefix("method", method_tensors)
+    tensors |= with_prefix("best", state.best_weights)
+    tensors |= with_prefix("losses", state.loss_sums)
     tensors |= with_prefix("snapshots", state.snapshots)
-    for prefix, module in _modules(state).items():
+    for prefix, module in _modules_by_prefix(state).items():
         tensors |= with_prefix(prefix, module.state_dict())
     for number, optimizer in enumerate(state.method.optimizers):
         for parameter, moments in optimizer.state_dict()["state"].items():
@@ -74,18 +80,21 @@ def load_state(state: State, folder: Path) -> None:
     tensors = load_tensors(folder / CHECKPOINT)
     try:
         progress = json.loads(bytes(tensors["progress"].tolist()))
-        for prefix, module in _modules(state).items():
+        for prefix, module in _modules_by_prefix(state).items():
             module.load_state_dict(under_prefix(prefix, tensors))
     except (KeyError, RuntimeError, ValueError) as error:
         raise DglabError(f"The run {folder} is damaged: {CHECKPOINT} is not this run's ({error}).") from error
     vars(state.method).update(progress.get("numbers", {}))
     for name, tensor in under_prefix("method", tensors).items():
-        if isinstance(parameter := vars(state.method).get(name), nn.Parameter):
-            parameter.data.copy_(tensor)  # an optimizer holds this very object
+        parameter = vars(state.method).get(name)
+        if isinstance(parameter, nn.Parameter):
+            parameter.data.copy_(tensor)  # copy in place, because an optimizer holds this object
         else:
             setattr(state.method, name, tensor.to(state.device))
-    state.step, state.history = progress["step"], progress["history"]
-    state.best_weights, state.snapshots = under_prefix("best", tensors), under_prefix("snapshots", tensors)
+    state.step = progress["step"]
+    state.history = progress["history"]
+    state.best_weights = under_prefix("best", tensors)
+    state.snapshots = under_prefix("snapshots", tensors)
     state.loss_sums = {name: total.to(state.device) for name, total in under_prefix("losses", tensors).items()}
     for number, optimizer in enumerate(state.method.optimizers):
         moments: dict[int, dict[str, Tensor]] = {}
@@ -95,10 +104,14 @@ def load_state(state: State, folder: Path) -> None:
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
 
 
-def _modules(state: State) -> dict[str, nn.Module]:
-    """By their prefixes in the file. Version 0.1 saved a method's `helper` under that bare name."""
-    helpers = {name: value for name, value in state.method.state().items() if isinstance(value, nn.Module)}
-    helpers = {name if name == "helper" else f"method.{name}": module for name, module in helpers.items()}
+def _modules_by_prefix(state: State) -> dict[str, nn.Module]:
+    """Return the modules to save, by their prefixes in the file."""
+    helpers: dict[str, nn.Module] = {}
+    for name, value in state.method.state().items():
+        if isinstance(value, nn.Module):
+            # Version 0.1 saved a method's `helper` under that bare name.
+            prefix = name if name == "helper" else f"method.{name}"
+            helpers[prefix] = value
     return helpers | {"model": state.model, "average": state.average.mean}
 
 
@@ -123,5 +136,5 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield interrupted
     finally:
         signal.signal(signal.SIGINT, previous)
-    if interrupted.is_set():  # too late for the block to see, and yet a sweep around it must stop
+    if interrupted.is_set():  # the interrupt came after the block's last check, but a sweep must still stop
         raise Stopped("the run is saved.")

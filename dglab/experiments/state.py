@@ -1,4 +1,4 @@
-"""All that changes in training, and the small steps of the loop that change it."""
+"""The state of training, the small steps of the loop that change the state, and weight averaging."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,32 +21,36 @@ from .recipes import Recipe
 from .runs import RunSettings
 from .sources import Sampler, draw_weights
 
-N_SNAPSHOTS = 24
-
-
-CHECK_EVERY = 50  # steps between looks at the loss, each of which makes the host wait for a GPU
-
+N_SNAPSHOTS = 24  # the most frames after step 0 in a time-lapse of training
+CHECK_EVERY = 50  # steps between checks that the loss is finite. Each check makes the host wait for a GPU.
 
 Update = Callable[[list[Batch], float, Generator], dict[str, Tensor]]
 
 
 class State:
+    """Everything that changes during training: the model, the method, the samplers and the history."""
+
     def __init__(self, settings: RunSettings, model: nn.Module, sources: list[Domain]) -> None:
-        recipe, seed, self.device = settings.recipe, settings.seed, next(model.parameters()).device
-        self.recipe, self.model, self.sources, self.frozen = recipe, model, sources, freeze(model, recipe)
+        recipe = settings.recipe
+        seed = settings.seed
+        self.recipe = recipe
+        self.model = model
+        self.sources = sources
+        self.device = next(model.parameters()).device
+        self.frozen = freeze(model, recipe)
         self.average = WeightAverage(model, recipe)
         with globally_seeded(seed + 1):
             self.method = recipe.method.build(model, recipe, len(sources))
         self.update = fastest_update(recipe, self.method, self.device)
-        self.samplers = [
-            Sampler(source, recipe.batch_size, (seed, n), self.device, draw_weights(recipe.class_weights, source))
-            for n, source in enumerate(sources)
-        ]
+        self.samplers: list[Sampler] = []
+        for number, source in enumerate(sources):
+            class_weights = draw_weights(recipe.class_weights, source)
+            self.samplers.append(Sampler(source, recipe.batch_size, (seed, number), self.device, class_weights))
         self.rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in self.method.optimizers]
         # A step may hold several updates, so the weights that autocast caches would be stale.
         half = recipe.precision == "bfloat16"
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False) if half else nullcontext()
-        # Atoms change fastest at the start, so that is where the time-lapse has most frames.
+        # Atoms change fastest at the start, so the time-lapse has most of its frames there.
         self.snapshot_steps = {0, *np.geomspace(1, recipe.steps, N_SNAPSHOTS).round().astype(int).tolist()}
 
         self.step = 0
@@ -90,7 +94,8 @@ class State:
     def add_checkpoint(self, model: nn.Module, score: float, others: Mapping[str, float]) -> int:
         """Add a row to the history, keep these weights if they are the best so far, and return the best step."""
         self.check_finite()
-        n_steps = self.step - (self.history[-1]["step"] if self.history else 0)
+        previous_step = self.history[-1]["step"] if self.history else 0
+        n_steps = self.step - previous_step
         losses = {name: float(total) / n_steps for name, total in sorted(self.loss_sums.items())}
         self.history.append({"step": self.step, **losses, "validation_accuracy": score, **others})
         self.loss_sums.clear()
@@ -100,24 +105,31 @@ class State:
 
     @property
     def best_step(self) -> int:
-        return int(self.history[best_checkpoint([row["validation_accuracy"] for row in self.history])]["step"])
+        scores = [row["validation_accuracy"] for row in self.history]
+        return int(self.history[best_checkpoint(scores)]["step"])
 
     def check_finite(self) -> None:
-        terms = [name for name, total in self.loss_sums.items() if not math.isfinite(total)]
-        if terms or not all(parameter.isfinite().all() for parameter in self.model.parameters()):
-            cause = f"the loss is not finite (in: {', '.join(terms)})" if terms else "the weights are not finite"
-            rate = self.recipe.learning_rate
-            raise DglabError(f"Training diverged by step {self.step}: {cause}. Lower learning_rate from {rate}.")
+        bad_terms = [name for name, total in self.loss_sums.items() if not math.isfinite(total)]
+        if bad_terms:
+            cause = f"the loss is not finite (in: {', '.join(bad_terms)})"
+        elif not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            cause = "the weights are not finite"
+        else:
+            return
+        rate = self.recipe.learning_rate
+        raise DglabError(f"Training diverged by step {self.step}: {cause}. Lower learning_rate from {rate}.")
 
     def _take_snapshot(self) -> None:
         if self.step in self.snapshot_steps:
-            frames = self.method.snapshot().items()
-            self.snapshots |= {f"{name}/{self.step}": frame.detach().clone().half() for name, frame in frames}
+            for name, frame in self.method.snapshot().items():
+                self.snapshots[f"{name}/{self.step}"] = frame.detach().clone().half()
 
 
 def freeze(model: nn.Module, recipe: Recipe) -> list[nn.Module]:
     """Stop the gradients of `recipe.frozen_layers`. Return the modules that must stay in eval mode."""
-    frozen = [module.requires_grad_(False) for module in modules_named(model, recipe.frozen_layers)]
+    frozen = modules_named(model, recipe.frozen_layers)
+    for module in frozen:
+        module.requires_grad_(False)
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise DglabError(f"frozen_layers {recipe.frozen_layers} leaves nothing to train.")
     if recipe.frozen_batch_norm:
@@ -126,7 +138,7 @@ def freeze(model: nn.Module, recipe: Recipe) -> list[nn.Module]:
 
 
 def shape_error(error: Exception, recipe: Recipe) -> DglabError:
-    """For a layer that refuses its input's shape."""
+    """Return the error to raise when a layer refuses the shape of its input."""
     return DglabError(
         f"The network of {recipe.name} can't take these images: {str(error).rstrip('.')}. "
         f"Change the network, image_size ({recipe.image_size}) or batch_size ({recipe.batch_size})."
@@ -134,22 +146,28 @@ def shape_error(error: Exception, recipe: Recipe) -> DglabError:
 
 
 def best_checkpoint(scores: Sequence[float]) -> int:
-    """The index of the highest score, and the later of equals. Training applies it to source validation alone."""
+    """Return the index of the highest score, or the later index in a tie.
+
+    Training passes only the scores on source validation.
+    """
     return max(range(len(scores)), key=lambda index: (scores[index], index))
 
 
 def fastest_update(recipe: Recipe, method: Method, device: torch.device) -> Update:
-    """`method.update`, through a graph where that is known to give the same result."""
+    """Return `method.update`, as a CUDA graph where the graph is known to give the same result."""
     if device.type == "cuda" and gpu.trusted() and replayable(recipe, method.model):
         return GraphedUpdate(method, device)
     return method.update
 
 
 def replayable(recipe: Recipe, model: nn.Module) -> bool:
-    """Whether every step runs the same kernels, and takes no number from the host. Users' code may do either."""
+    """Say whether a CUDA graph can replay the steps.
+
+    Every step must run the same kernels, and take no number from the host. Users' code may break either rule.
+    """
     return (
         type(recipe.method) in (ERM, Baseline, Dsfg)
-        and not vars(recipe.method).get("consistency")  # it draws filters on the host
+        and not vars(recipe.method).get("consistency")  # the consistency loss draws filters on the host
         and recipe.network.kind in ("digit_net", "conv_net")
         and vars(recipe.network).get("front_end", "none") == "none"
         and not recipe.users_code()
@@ -162,19 +180,26 @@ class WeightAverage:
 
         average = (theta_1 + ... + theta_n) / n, over the weights after each of the last n steps
 
-    The mean of the points on a valley's walls lies nearer to its flat floor. BatchNorm's statistics are averaged too.
+    Training moves the weights around a flat minimum of the loss, and their mean lies nearer to that minimum.
+    BatchNorm's statistics are averaged too.
     """
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
-        self.trained, self.start = model, recipe.steps - round(recipe.weight_averaging * recipe.steps)
+        self.trained = model
+        self.start = recipe.steps - round(recipe.weight_averaging * recipe.steps)
         self.mean = deepcopy(model) if self.start < recipe.steps else nn.Identity()
 
     @torch.no_grad()
     def add(self, step: int) -> None:
-        if step > self.start:
-            for mean, new in zip(self.mean.state_dict().values(), self.trained.state_dict().values(), strict=True):
-                mean.copy_(mean.lerp(new, 1 / (step - self.start)) if new.is_floating_point() else new)
+        if step <= self.start:
+            return
+        n_averaged = step - self.start
+        for mean, new in zip(self.mean.state_dict().values(), self.trained.state_dict().values(), strict=True):
+            if new.is_floating_point():
+                mean.copy_(mean.lerp(new, 1 / n_averaged))
+            else:  # a counter, such as BatchNorm's number of batches
+                mean.copy_(new)
 
     def candidate(self, step: int) -> nn.Module:
-        """The network to validate, and perhaps to keep: the average, once it has begun."""
+        """Return the network to validate: the average once averaging has begun, and the trained network before."""
         return self.mean if step > self.start else self.trained

@@ -1,4 +1,4 @@
-"""Tensors in files."""
+"""Saving and loading tensors as safetensors files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,7 @@ LARGE = 50_000  # values; smaller tensors are never rounded
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    """Each tensor is copied, since a file can't hold two that share memory, as tied weights do."""
+    """Save a copy of each tensor. A file can't hold two tensors that share memory, as tied weights do."""
     on_cpu = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     write_atomically(path, safetensors.torch.save(on_cpu))
 
@@ -32,7 +32,7 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def to_8_bits(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Round large weights to 8 bits with a scale per row. This quarters the shipped models."""
+    """Round large weights to 8 bits with a scale per row. The shipped models shrink to a quarter."""
     rounded = dict(weights)
     for name, weight in weights.items():
         if weight.ndim > 1 and weight.numel() >= LARGE:
@@ -46,4 +46,5 @@ def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]
 
 
 def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")}
+    start = f"{prefix}/"
+    return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}

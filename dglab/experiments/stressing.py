@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 Strength = Annotated[float, Field(ge=0, le=1, description="a number from 0 to 1")]
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 COLUMNS = ["model", "shift", "strength", "accuracy", "low", "high", "n"]
-N_SMALL, N_LARGE = 300, 50  # images scored by default, if they have up to 64 pixels a side, and if they have more
+N_SMALL = 300  # images scored by default, if they have up to 64 pixels a side
+N_LARGE = 50  # images scored by default, if they are larger
 
 
 def stress(
@@ -58,7 +59,7 @@ def stress(
 
 
 class StressTest:
-    """Some models, and a sample of one domain that none of them was trained on. It keeps each score that it takes."""
+    """Some models, and a sample of one domain that no model was trained on. Each score is computed once and kept."""
 
     def __init__(
         self,
@@ -110,7 +111,7 @@ class StressTest:
 
 
 def shift_names(shifts: str | Sequence[str] | None) -> list[str]:
-    """Check the names, and return each once. No name means all of them."""
+    """Check the names, and return each once. With no names, return all the shifts."""
     names = [shifts] if isinstance(shifts, str) else list(dict.fromkeys(shifts or SHIFTS))
     for name in names:
         if name not in SHIFTS:
@@ -133,12 +134,12 @@ def describe_stress(table: "pd.DataFrame") -> str:
 def _held_out_sample(
     networks: Sequence[Classifier], data: Data | Domain | None, name: str | None, n: int | None
 ) -> Domain:
-    """Choose the images to shift. They are loaded at the largest size that any of the networks takes."""
+    """Choose the images to shift. The images are loaded at the largest size that any of the networks takes."""
     if data is None:
         data = networks[0].trained_on
     if data is None:
         raise DglabError("This model doesn't record its data. Pass the data too: domains, a name or a path.")
-    size = max((network.image_size or (32,))[0] for network in networks)
+    size = max(network.image_size[0] if network.image_size else 32 for network in networks)
     sources = [source for network in networks for source in network.sources]
     domain = data if isinstance(data, Domain) else _one_domain(data, name, sources, size)
 

@@ -1,6 +1,6 @@
-"""`train` turns names and settings into a run in a folder. `fit` is its loop, the same for every method.
+"""`train` turns names and settings into a run in a folder. `fit` is the loop that every method shares.
 
-`state.py` has the loop's small steps, and `saving.py` writes them to the disk.
+`state.py` has the loop's small steps, and `saving.py` writes the training state to the disk.
 """
 
 import warnings
@@ -52,33 +52,46 @@ def train(
     The same call again resumes an interrupted run, or returns a finished one.
 
     Args:
-        out: the run's folder. By default it is under `runs/`, and named after the settings.
+        out: the run's folder. By default the folder is under `runs/`, and named after the settings.
         overwrite: start afresh, even if `out` holds a run.
-        watch: called with the run after each validation; `explorers.LiveCurve()` draws it.
+        watch: called with the run after each validation; `explorers.LiveCurve()` draws the run's curve.
         monitor: domains to score at each validation. The history gets "oracle/NAME", which selection ignores.
         progress: whether to show a progress bar.
         changes: to the recipe, such as `steps=500`, `method="coral"` or `augmentation="randconv"`.
     """
-    recipe, device, seed = get_recipe(recipe, **changes), pick_device(device), checked("seed", seed, Seed)
+    recipe = get_recipe(recipe, **changes)
+    device = pick_device(device)
+    seed = checked("seed", seed, Seed)
     if isinstance(recipe.network, OnBackbone):
         recipe = replace(recipe, network=recipe.network.pinned())
     sources = choose_sources(data, source, target, recipe.image_size)
     recipe.method.check(recipe, len(sources))
-    names, classes, (height, width) = [d.name for d in sources], sources[0].classes, sources[0].images.shape[2:]
-    settings = RunSettings(recipe, seed, (*names,), (*classes,), (height, width), digest(sources), recipe.users_code())
+    height, width = sources[0].images.shape[2:]
+    settings = RunSettings(
+        recipe=recipe,
+        seed=seed,
+        sources=tuple(domain.name for domain in sources),
+        classes=tuple(sources[0].classes),
+        image_size=(height, width),
+        data_digest=digest(sources),
+        code=recipe.users_code(),
+    )
     folder = default_folder(settings) if out is None else Path(out).expanduser()
-    settings = settings if overwrite else settings_as_begun(folder, settings)
+    if not overwrite:
+        settings = settings_as_begun(folder, settings)
 
     model = settings.build_model(pretrained=True).to(device)
     with globally_seeded(seed, device):  # lazy layers draw their weights now
-        _try_one_image(model, sources[0], settings.recipe)  # so that a mistake is named before a folder is made
-    state, watch = State(settings, model, sources), watch or (lambda run: None)
+        _try_one_image(model, sources[0], settings.recipe)  # report a mistake before a folder is made
+    state = State(settings, model, sources)
+    watch = watch or (lambda run: None)
     with claim_folder(folder, settings, overwrite) as run:
         if run.finished:
             print(f"{folder} already holds this run, finished. Nothing was trained or changed.")
             watch(run)
         else:
-            run.environment = describe_environment(device) | {"dglab": run.environment.get("dglab", dglab.__version__)}
+            first_version = run.environment.get("dglab", dglab.__version__)  # a resumed run keeps its version
+            run.environment = describe_environment(device) | {"dglab": first_version}
             run.seen = few_fingerprints(sources)
             if isinstance(data, str | Path):
                 run.data = data if data in DOMAIN_NAMES else str(Path(data).expanduser().absolute())  # type: ignore[assignment]
@@ -86,13 +99,15 @@ def train(
                 seen = [source.first(source.n_train + source.n_validation) for source in sources]
                 recipe.network.cache_features(model, seen, progress)
             fit(run, state, monitor or {}, watch, progress)
-    if collapse := describe_collapse(run.dead):
+    collapse = describe_collapse(run.dead)
+    if collapse:
         warnings.warn(collapse, CollapseWarning, stacklevel=2)
     return run
 
 
 def fit(run: Run, state: State, monitor: Mapping[str, Domain], watch: Callable[[Run], None], show_bar: bool) -> None:
-    recipe, seed = run.settings.recipe, run.settings.seed
+    """Train until the recipe's last step, and keep the weights that score best on source validation."""
+    recipe = run.settings.recipe
     validation_steps = recipe.validation_steps()
 
     with (
@@ -100,7 +115,8 @@ def fit(run: Run, state: State, monitor: Mapping[str, Domain], watch: Callable[[
         tqdm(desc=recipe.name, total=recipe.steps, initial=state.step, unit="step", disable=not show_bar) as bar,
     ):
         while state.step < recipe.steps:
-            progress, generator = state.step / recipe.steps, seeded(seed, state.step)
+            progress = state.step / recipe.steps
+            generator = seeded(run.settings.seed, state.step)
             state.scale_learning_rates(recipe.learning_rate_factor(progress))
             with state.stepping(generator):
                 batches = [sampler.batch(state.step) for sampler in state.samplers]
@@ -126,5 +142,6 @@ def _try_one_image(model: torch.nn.Module, source: Domain, recipe: Recipe) -> No
         shape = tuple(predict_logits(model, source.images[:1]).shape)
     except (ValueError, RuntimeError) as error:
         raise shape_error(error, recipe) from error
-    if shape != (wanted := (1, len(source.classes))):
+    wanted = (1, len(source.classes))
+    if shape != wanted:
         raise DglabError(f"The network must give logits (image, class), so {wanted} for one image, and gave {shape}.")

@@ -14,7 +14,8 @@ from dglab.methods import Classifier
 
 from .networks import prepare_images, register_network
 
-SIDE, HIDDEN = 14, 390
+SIDE = 14  # of the perceptron's images, in pixels
+HIDDEN = 390  # units in each of the perceptron's hidden layers
 
 
 @register_network("conv_net")
@@ -41,26 +42,30 @@ class ConvNet(Classifier):
 
     def __init__(self, settings: ConvNetSettings, n_classes: int) -> None:
         super().__init__()
-        self.settings, self.blocks = settings, nn.Sequential()
+        self.settings = settings
+        self.blocks = nn.Sequential()
         for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels))):
-            kernel = 3 if block else settings.first_kernel
+            kernel = settings.first_kernel if block == 0 else 3
             self.blocks.extend([nn.Conv2d(n_in, n_out, kernel, padding=kernel // 2), nn.MaxPool2d(2), nn.ReLU()])
         self.classifier = nn.Linear(settings.channels[-1] * settings.pooled_size**2, n_classes)
 
     def embed(self, images: Tensor) -> Tensor:
-        """What the classifier sees: (image, feature)."""
-        features = self.blocks(2 * prepare_images(images, 2 ** len(self.settings.channels)) - 1)
-        if features.shape[2:] != (self.settings.pooled_size,) * 2:
+        """Return the features (image, feature) that the classifier receives."""
+        images = prepare_images(images, min_size=2 ** len(self.settings.channels))
+        features = self.blocks(2 * images - 1)
+        if features.shape[2:] != (self.settings.pooled_size, self.settings.pooled_size):
             features = F.adaptive_avg_pool2d(features, self.settings.pooled_size)
         return features.flatten(1)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
+        """Map float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
         return self.classifier(self.embed(images))
 
 
 @register_network("perceptron")
 class Perceptron(Classifier):
+    """The IRM paper's network: two hidden layers on the red and the green channel."""
+
     def __init__(self, n_classes: int) -> None:
         super().__init__()
         linear = [nn.Linear(2 * SIDE**2, HIDDEN), nn.Linear(HIDDEN, HIDDEN), nn.Linear(HIDDEN, n_classes)]

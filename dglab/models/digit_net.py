@@ -26,7 +26,7 @@ class DigitNetSettings(Settings):
     bomf: tuple[BoMFSettings, ...] = ()
     front_end: FrontEnd = "none"
     kind: Literal["digit_net"] = "digit_net"
-    centred: Switch = False  # whether pixels go from [0, 1] to [-1, 1] first. Stored runs that don't say mean False.
+    centred: Switch = False  # whether pixels go from [0, 1] to [-1, 1] first. False if a stored run lacks it.
     blur: NonNegative = 0.0  # the deviation, in pixels, of a Gaussian blur before the first layer
 
     def __post_init__(self) -> None:
@@ -37,7 +37,7 @@ class DigitNetSettings(Settings):
             raise DglabError(f"{len(self.bomf)} BoMF layers don't fit in {len(self.channels)} blocks.")
 
     def plain(self) -> "DigitNetSettings":
-        """The matched control: this network without its BoMF layers."""
+        """Return the matched control: this network without its BoMF layers."""
         return replace(self, bomf=())
 
     def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> "DigitNet":
@@ -45,13 +45,14 @@ class DigitNetSettings(Settings):
 
 
 def metacnn(n_bomf: int = 2) -> DigitNetSettings:
-    """Table 1's network with its first one or two BoMF layers, or Sec. 4.5's deeper ones with three or four."""
+    """Return Table 1's network with one or two BoMF layers, or Sec. 4.5's deeper network with three or four."""
     if n_bomf not in range(1, 5):
         raise DglabError(f"MetaCNN has 1 to 4 BoMF layers, got {n_bomf}.")
     first = BoMFSettings(window=(3, 9, 9), stride=(1, 2, 2), n_atoms=100, n_active=4)
     second = BoMFSettings(window=(4, 5, 5), stride=(1, 1, 1), n_atoms=200, n_active=8)
     deeper = replace(second, window=(4, 3, 3))
-    channels, layers = (64, 128, 128, 128), (first, second, deeper, deeper)
+    channels = (64, 128, 128, 128)
+    layers = (first, second, deeper, deeper)
     return DigitNetSettings(channels=channels[: max(2, n_bomf)], bomf=layers[:n_bomf], centred=True)
 
 
@@ -77,19 +78,24 @@ class DigitNet(Classifier):
         for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels)), start=1):
             if block <= len(settings.bomf):
                 layers[f"bomf{block}"] = BoMF(**vars(settings.bomf[block - 1]))
-            layers[f"conv{block}"] = nn.Conv2d(n_in, n_out, 5) if block <= 2 else nn.Conv2d(n_in, n_out, 3, padding=1)
             if block <= 2:
+                layers[f"conv{block}"] = nn.Conv2d(n_in, n_out, 5)
                 layers[f"pool{block}"] = nn.MaxPool2d(2)
-            layers[f"relu{block}"] = nn.ReLU()  # it commutes with max-pooling, and costs a quarter after it
+            else:
+                layers[f"conv{block}"] = nn.Conv2d(n_in, n_out, 3, padding=1)
+            # ReLU commutes with max-pooling, and has a quarter of the work after the pooling.
+            layers[f"relu{block}"] = nn.ReLU()
         self.features = nn.Sequential(layers)
         self.min_size = 16 if len(settings.bomf) < 3 else 24  # leaves one pixel, or a 3x3 window, after two blocks
 
         widths = (settings.channels[-1] * 5 * 5, *settings.hidden)
-        hidden = [layer for n_in, n_out in pairwise(widths) for layer in (nn.Linear(n_in, n_out), nn.ReLU())]
+        hidden: list[nn.Module] = []
+        for n_in, n_out in pairwise(widths):
+            hidden += [nn.Linear(n_in, n_out), nn.ReLU()]
         self.classifier = nn.Sequential(*hidden, nn.Linear(widths[-1], n_classes))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
+        """Map float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
         features = self.features(prepare_images(images, self.min_size))
         if features.shape[2:] != (5, 5):  # images of another size than 32
             features = nn.functional.adaptive_avg_pool2d(features, 5)

@@ -1,4 +1,4 @@
-"""First layers that throw away part of an image's style. Each maps (image, 3, height, width) to the same."""
+"""First layers that rescale an image or remove part of its style. Each keeps the shape (image, 3, height, width)."""
 
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ FrontEnd = Literal["none", "grey", "standardised", "edges", "patches", "skewed_p
 
 
 class Normalise(nn.Module):
-    """By ImageNet's statistics, as pretrained weights expect."""
+    """A layer that normalises by ImageNet's statistics, as pretrained weights expect."""
 
     mean: Tensor
     deviation: Tensor
@@ -32,7 +32,7 @@ class Normalise(nn.Module):
 
 
 class Centre(nn.Module):
-    """Move pixels from [0, 1] to [-1, 1]. Weights that were saved without this layer switch it off as they load."""
+    """A layer that moves pixels from [0, 1] to [-1, 1]. Loading weights that lack this layer switches it off."""
 
     on: Tensor
 
@@ -52,14 +52,14 @@ class Centre(nn.Module):
 
 
 class Grey(nn.Module):
-    """The mean of the channels. It is the control for any claim that a layer helps by removing colour."""
+    """The mean of the channels. This is the control for any claim that a layer helps by removing colour."""
 
     def forward(self, images: Tensor) -> Tensor:
         return images.mean(dim=1, keepdim=True).expand_as(images)
 
 
 class Blur(nn.Module):
-    """A Gaussian blur. It is the control for any claim that a layer helps by removing noise."""
+    """A Gaussian blur. This is the control for any claim that a layer helps by removing noise."""
 
     def __init__(self, deviation: float) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class Blur(nn.Module):
 
 
 class Standardised(nn.Module):
-    """Remove each channel's mean, and give the image unit variance: no brightness, colour cast or contrast."""
+    """A layer that removes brightness, colour cast and contrast: channels get zero mean, and images unit variance."""
 
     def forward(self, images: Tensor) -> Tensor:
         centred = images - images.mean(dim=(2, 3), keepdim=True)
@@ -84,14 +84,17 @@ class Standardised(nn.Module):
 class Edges(nn.Module):
     """Each pixel's edge strength and direction, the same for light-on-dark and dark-on-light.
 
-    Products of two gradients lose their sign. Summed over the colours they are the structure tensor, and we
-    return its three entries, scaled by the image's mean edge strength.
+    A product of two gradients stays the same when both change sign. The products, summed over the colours, are the
+    structure tensor. We return its three entries, scaled by the image's mean edge strength.
     """
 
     def forward(self, images: Tensor) -> Tensor:
         padded = F.pad(images, (1, 1, 1, 1), mode="replicate")
-        dx, dy = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2], padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
-        xx, yy, xy = ((a * b).sum(dim=1, keepdim=True) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
+        dx = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]
+        dy = padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
+        xx = (dx * dx).sum(dim=1, keepdim=True)
+        yy = (dy * dy).sum(dim=1, keepdim=True)
+        xy = (dx * dy).sum(dim=1, keepdim=True)
         strength = (xx + yy + 1e-8).sqrt()
         edges = torch.cat([xx + yy, xx - yy, 2 * xy], dim=1) / strength
         return edges / (2 * strength.mean(dim=(2, 3), keepdim=True) + 1e-3)

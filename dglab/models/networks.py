@@ -58,11 +58,11 @@ class OnBackbone(Protocol):
         """Return these settings with the backbone's full name and revision."""
 
     def cache_features(self, model: nn.Module, domains: Sequence[Domain], progress: bool) -> None:
-        """Compute in advance what the backbone makes of these images, if it is frozen."""
+        """Compute the backbone's features of these images in advance, if the backbone is frozen."""
 
 
 def as_network(given: Any) -> Any:
-    """A network's settings, from themselves, their stored record, a name, a function or a module."""
+    """Return a network's settings. `given` is the settings, their stored record, a name, a function or a module."""
     if hasattr(given, "build") and not isinstance(given, type | nn.Module):
         return given
     if not isinstance(given, dict):  # a new network is centred, if it has the choice
@@ -79,4 +79,4 @@ def prepare_images(images: Tensor, min_size: int) -> Tensor:
         raise DglabError(f"Expected float images in [0, 1], got {images.dtype}. Divide by 255, or use `.floats()`.")
     if min(images.shape[2:]) < min_size:
         images = F.interpolate(images, [max(min_size, side) for side in images.shape[2:]], mode="bilinear")
-    return images.contiguous(memory_format=torch.channels_last)  # convolutions are a third faster so
+    return images.contiguous(memory_format=torch.channels_last)  # this makes convolutions a third faster

@@ -1,7 +1,7 @@
-"""Our variant of BoMF, which drops polarity, and its two controls. They are front ends: docs/studies.md has more.
+"""Our variant of BoMF, which drops polarity, and its two controls. All three are front ends. See docs/studies.md.
 
-The paper's layer is odd: negate a patch and its composition is negated too, so dark-on-light stays dark-on-light.
-`Strokes` drops the sign. Its controls show how much of its gain needs no atoms.
+The paper's layer is an odd function: a negated patch gives a negated composition, so dark-on-light stays dark-on-light.
+`Strokes` drops the sign. The controls show how much of its gain needs no atoms.
 """
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from dglab.bomf import Windows
 
 SIDE = 9  # of the window, as in the paper's first layer
-VOTE = 3.0  # how much a unanimous image outweighs its surest patch
+VOTE = 3.0  # the weight of an image's vote if all its patches agree, relative to its surest patch
 FAINT = 0.3  # a patch with less than this part of the image's highest contrast stays faint
 
 
@@ -19,11 +19,15 @@ class Patches(nn.Module):
     """The matched control: remove each patch's brightness, colour and contrast, and put the patches back."""
 
     def forward(self, images: Tensor) -> Tensor:
-        coloured, grey = (Windows((n, *images.shape[2:]), (n, SIDE, SIDE), (1, 2, 2), images.device) for n in (3, 1))
-        patches = along_main_colour(coloured.unfold(images).view(-1, 3, SIDE**2)).view(len(images), -1, SIDE**2)
+        size = images.shape[2:]
+        coloured = Windows((3, *size), (3, SIDE, SIDE), (1, 2, 2), images.device)
+        grey = Windows((1, *size), (1, SIDE, SIDE), (1, 2, 2), images.device)
+        patches = coloured.unfold(images).view(-1, 3, SIDE**2)  # (patch, colour, pixel)
+        patches = along_main_colour(patches).view(len(images), -1, SIDE**2)  # (image, patch, pixel)
         energy = patches.square().sum(dim=2, keepdim=True)
         patches = patches * (energy + FAINT**2 * energy.amax(dim=1, keepdim=True) + 1e-6).rsqrt()
-        return (grey.fold(self.redraw(patches).flatten(0, 1)) * SIDE / 3).expand_as(images)
+        redrawn = grey.fold(self.redraw(patches).flatten(0, 1))
+        return (redrawn * SIDE / 3).expand_as(images)
 
     def redraw(self, patches: Tensor) -> Tensor:
         """Change the patches (image, patch, pixel), which have at most unit length."""
@@ -31,16 +35,20 @@ class Patches(nn.Module):
 
 
 class SkewedPatches(Patches):
-    """The stronger control: ink covers less than paper, so turn each patch until its rarer shade is the light one."""
+    """The stronger control, which gives each patch the sign that makes its rarer shade light.
+
+    Ink covers less of a patch than paper does, so the ink becomes light.
+    """
 
     def redraw(self, patches: Tensor) -> Tensor:
         return patches * polarity(patches.pow(3).sum(dim=2))
 
 
 class Strokes(Patches):
-    """Redraw each patch as the atom that fits it best with either sign, in the polarity that the source gave that atom.
+    """A layer that redraws each patch as the atom that fits it best with either sign.
 
-    The atoms are learned by online k-means while the network trains, so they need a source of one polarity.
+    The atom keeps the polarity that it had in the source. The atoms are learned by online k-means while the network
+    trains, so they need a source of one polarity.
     """
 
     sums: Tensor  # (atom, dim): a fading sum of the patches that each atom was nearest to
@@ -57,22 +65,24 @@ class Strokes(Patches):
         if self.training:
             self._learn(patches.detach().flatten(0, 1))
         correlations = patches @ self.atoms.T
-        as_is, negated = correlations.amax(dim=2), -correlations.amin(dim=2)
+        as_is = correlations.amax(dim=2)
+        negated = -correlations.amin(dim=2)
         correlations = correlations * polarity(as_is**4 - negated**4)  # the power lets only good fits count
         coefficients, chosen = correlations.max(dim=2)  # Eq. 2 for one atom
         return coefficients[..., None] * self.atoms[chosen]
 
     def _learn(self, patches: Tensor) -> None:
         drawn = torch.multinomial(patches.square().sum(dim=1) + 1e-12, len(self.sums), replacement=True)
-        starved = self.sums.norm(dim=1, keepdim=True) < 0.1  # as all are at first
+        starved = self.sums.norm(dim=1, keepdim=True) < 0.1  # rarely used atoms restart. At first, all do.
         self.sums.copy_(patches[drawn].where(starved, 0.95 * self.sums))
         self.sums.index_add_(0, (patches @ self.atoms.T).argmax(dim=1), patches)
 
 
 def polarity(evidence: Tensor) -> Tensor:
-    """A sign (image, patch, 1) from each patch's evidence (image, patch) that it is light ink, and its image's vote.
+    """Return a sign (image, patch, 1) for each patch, from its own evidence and the vote of its whole image.
 
-    Alone, a patch can't tell a dark stroke from the gap between two light ones.
+    `evidence` (image, patch) is positive for light ink. The vote is needed, because in one patch a dark stroke looks
+    like the gap between two light strokes.
     """
     vote = evidence.sum(dim=1, keepdim=True) / (evidence.abs().sum(dim=1, keepdim=True) + 1e-9)  # -1 to 1
     return (evidence + VOTE * vote * evidence.abs().amax(dim=1, keepdim=True)).sign()[..., None]
@@ -81,7 +91,7 @@ def polarity(evidence: Tensor) -> Tensor:
 def along_main_colour(patches: Tensor) -> Tensor:
     """Centre (patch, colour, pixel), and keep each patch's first principal component over the colours: (patch, pixel).
 
-    Two steps of power iteration from the channel that varies most find it, with that channel's sign.
+    Two steps of power iteration find the component. They start from the channel that varies most, and keep its sign.
     """
     patches = patches - patches.mean(dim=2, keepdim=True)
     covariance = patches @ patches.mT

@@ -42,53 +42,62 @@ class Benchmark:
 
 
 def _one_by_one(make: Callable[[str, int], Domain]) -> Callable[[Request], Domains]:
-    return lambda ask: Domains(make(name, ask.size) for name in ask.names)
+    return lambda request: Domains(make(name, request.size) for name in request.names)
 
 
-def _load_digits(ask: Request) -> Domains:
+def _load_digits(request: Request) -> Domains:
     domains = Domains()
-    for name in ask.names:
+    for name in request.names:
         try:
-            domains[name] = load_digits_domain(name, data_root(), ask.size, ask.download, ask.test_only)
+            domains[name] = load_digits_domain(name, data_root(), request.size, request.download, request.test_only)
         except DglabError as error:
             domains.missing[name] = str(error)
     return domains
 
 
-def _load_conflict(decoys: float, ask: Request) -> Domains:
-    domains = made.digits_in_conflict(decoys, ask.size)
-    return Domains(domains[name] for name in ask.names)
+def _load_conflict(decoys: float, request: Request) -> Domains:
+    domains = made.digits_in_conflict(decoys, request.size)
+    return Domains(domains[name] for name in request.names)
 
 
 BENCHMARKS = {
     "bundled": Benchmark(tuple(BUNDLED), _one_by_one(lambda name, size: BUNDLED[name](size))),
     "coloured_mnist": Benchmark(tuple(made.COLOURED), _one_by_one(made.coloured_mnist)),
     "drawings": Benchmark(
-        photos.STYLES, lambda ask: photos.load_drawings(ask.names, ask.size), photos.SIDE, fixed_splits=False
+        photos.STYLES,
+        lambda request: photos.load_drawings(request.names, request.size),
+        photos.SIDE,
+        fixed_splits=False,
     ),
     "digits": Benchmark(tuple(DIGITS), _load_digits, separate_files=True),
     "cifar10c": Benchmark(
         cifar.CIFAR10C,
-        lambda ask: cifar.load_cifar10c(ask.names, data_root(), ask.size, ask.download, ask.test_only),
+        lambda request: cifar.load_cifar10c(
+            request.names, data_root(), request.size, request.download, request.test_only
+        ),
         only_source=cifar.SOURCE,
     ),
     "cifar10_corrupted": Benchmark(
         cifar.STAND_INS,
-        lambda ask: cifar.load_stand_ins(ask.names, data_root(), ask.size, ask.download, ask.test_only),
+        lambda request: cifar.load_stand_ins(
+            request.names, data_root(), request.size, request.download, request.test_only
+        ),
         only_source=cifar.SOURCE,
     ),
     "pacs": Benchmark(
         tuple(photos.PACS),
-        lambda ask: photos.load_pacs(ask.names, data_root(), ask.size, ask.download),
+        lambda request: photos.load_pacs(request.names, data_root(), request.size, request.download),
         fixed_splits=False,
     ),
     "vlcs": Benchmark(
-        tuple(photos.VLCS), lambda ask: photos.load_vlcs(ask.names, data_root(), ask.size), fixed_splits=False
+        tuple(photos.VLCS),
+        lambda request: photos.load_vlcs(request.names, data_root(), request.size),
+        fixed_splits=False,
     ),
     "bars": Benchmark(tuple(made.BARS), _one_by_one(lambda name, size: made.bars(name))),
     "marked_bars": Benchmark(tuple(made.BARS), _one_by_one(lambda name, size: made.bars(name, marked=True))),
     **{name: Benchmark(tuple(made.BARS), partial(_load_conflict, decoys)) for name, decoys in made.DECOYS.items()},
-    "woven_digits": Benchmark(tuple(made.WOVEN_NOISE), lambda ask: made.woven_digits(ask.names, ask.size)),
+    "woven_digits": Benchmark(tuple(made.WOVEN_NOISE), lambda request: made.woven_digits(request.names, request.size)),
 }
 
 

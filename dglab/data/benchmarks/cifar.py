@@ -5,6 +5,7 @@ CIFAR-10-C's, so a score on them is not a score on that benchmark.
 """
 
 import hashlib
+import math
 import tarfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -27,7 +28,9 @@ from .published_files import RemoteFile, as_damaged_file, read_checked, read_cif
 
 SOURCE = "cifar10"
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
-N_TEST, SEVERITIES, CHUNK = 10_000, range(1, 6), 100
+N_TEST = 10_000
+SEVERITIES = range(1, 6)
+CHUNK = 100  # images that are changed and written to the cache at a time
 CORRUPTIONS = (
     *("gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise"),
     *("defocus_blur", "glass_blur", "motion_blur", "zoom_blur", "gaussian_blur"),
@@ -66,14 +69,14 @@ STAND_INS = (SOURCE, *(f"{corruption}_{severity}" for corruption in STRENGTHS fo
 
 
 def corrupt(images: Tensor, seed: int, *, corruption: str, severity: int) -> Tensor:
-    """uint8 images, corrupted in the same way on every call. torch's global generator is left as it was."""
+    """Corrupt uint8 images, in the same way on every call. torch's global generator is left unchanged."""
     with torch.random.fork_rng(devices=[]):  # torchvision's transforms take no generator
         torch.default_generator.manual_seed(zlib.crc32(f"{corruption} {severity} {seed}".encode()))
-        corrupted = _apply(to_float(images), corruption, STRENGTHS[corruption][severity - 1])
+        corrupted = _apply_corruption(to_float(images), corruption, STRENGTHS[corruption][severity - 1])
     return to_bytes(corrupted)
 
 
-def _apply(images: Tensor, corruption: str, strength: float) -> Tensor:
+def _apply_corruption(images: Tensor, corruption: str, strength: float) -> Tensor:
     from torchvision.transforms import v2  # takes a second to import
 
     whole = int(strength)
@@ -92,10 +95,11 @@ def _apply(images: Tensor, corruption: str, strength: float) -> Tensor:
 
 
 def load_cifar10c(names: Sequence[str], root: Path, size: int, download: bool, test_only: bool) -> Domains:
-    domains, targets = Domains(), [name for name in names if name != SOURCE]
+    domains = Domains()
+    targets = [name for name in names if name != SOURCE]
     if SOURCE in names:
         try:
-            domains[SOURCE] = _clean(root, size, download, test_only)
+            domains[SOURCE] = _load_clean(root, size, download, test_only)
         except DglabError as error:
             domains.missing[SOURCE] = str(error)
     try:
@@ -105,40 +109,41 @@ def load_cifar10c(names: Sequence[str], root: Path, size: int, download: bool, t
         return domains
     for name in targets:
         try:
-            domains[name] = _published(name, places, size)
+            domains[name] = _load_published(name, places, size)
         except DglabError as error:
             domains.missing[name] = str(error)
     return domains
 
 
 def load_stand_ins(names: Sequence[str], root: Path, size: int, download: bool, test_only: bool) -> Domains:
-    test = _clean(root, 32, download, test_only=True)
+    test = _load_clean(root, 32, download, test_only=True)
     made_from = [hashlib.sha256(test.images.numpy().data).hexdigest(), STRENGTHS, version("torchvision")]
     domains = Domains()
     for name in tqdm(names, "Corrupting", unit="domain", delay=2):
         if name == SOURCE:
-            domains[name] = _clean(root, size, download, test_only)
+            domains[name] = _load_clean(root, size, download, test_only)
             continue
         corruption, _, severity = name.rpartition("_")
         change = partial(corrupt, corruption=corruption, severity=int(severity))
         images = _through_cache(test.images, change, size, ("stand-in", str(root.resolve()), name), made_from)
-        domains[name] = _target(name, images, test.labels)
+        domains[name] = _target_domain(name, images, test.labels)
     return domains
 
 
-def _clean(root: Path, size: int, download: bool, test_only: bool) -> Domain:
+def _load_clean(root: Path, size: int, download: bool, test_only: bool) -> Domain:
     archive = require(CLEAN_ARCHIVE, root / "cifar10", download)
     prefixes = ["test_batch"] if test_only else ["data_batch", "test_batch"]
     parts = [read_checked(partial(read_cifar, prefix=prefix), archive) for prefix in prefixes]
     pixels, labels = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    n_fit = len(labels) - len(parts[-1][1])
-    n_validation = -(-n_fit // 10)  # the last tenth of the training batches
+    _, test_labels = parts[-1]
+    n_not_test = len(labels) - len(test_labels)
+    n_validation = math.ceil(n_not_test / 10)  # the last tenth of the training batches
     images = as_images(pixels, size)
-    return Domain(SOURCE, images, torch.from_numpy(labels), CLASSES, n_fit - n_validation, n_validation, N_TEST)
+    return Domain(SOURCE, images, torch.from_numpy(labels), CLASSES, n_not_test - n_validation, n_validation, N_TEST)
 
 
 def _find_arrays(root: Path, download: bool) -> dict[str, Place]:
-    """CIFAR-10-C's arrays by name. The archive isn't compressed, so they can be mapped where they lie in it."""
+    """Find CIFAR-10-C's arrays by name. The archive isn't compressed, so the arrays can be mapped in place."""
     for folder in (root / "cifar10c", root / "cifar10c/CIFAR-10-C", root / "CIFAR-10-C"):
         if (folder / "labels.npy").is_file():
             return {path.stem: (path, 0) for path in folder.glob("*.npy")}
@@ -151,12 +156,13 @@ def _find_arrays(root: Path, download: bool) -> dict[str, Place]:
         return {PurePosixPath(m.name).stem: (path, m.offset_data) for m in archive if m.name.endswith(".npy")}
 
 
-def _published(name: str, places: dict[str, Place], size: int) -> Domain:
+def _load_published(name: str, places: dict[str, Place], size: int) -> Domain:
     corruption, _, severity = name.rpartition("_")
     for needed in ("labels", corruption):
         if needed not in places:
             raise DglabError(f"{needed}.npy is missing from this copy of CIFAR-10-C, {CORRUPTED_ARCHIVE.urls[0]}.")
-    (labels_path, labels_start), (path, start) = places["labels"], places[corruption]
+    labels_path, labels_start = places["labels"]
+    path, start = places[corruption]
     with as_damaged_file(labels_path), labels_path.open("rb") as file:
         file.seek(labels_start)
         labels = torch.from_numpy(np.lib.format.read_array(file).astype(np.int64))
@@ -172,14 +178,18 @@ def _published(name: str, places: dict[str, Place], size: int) -> Domain:
     if size != 32:
         made_from = [path.stat().st_size, path.stat().st_mtime_ns]
         images = _through_cache(images, lambda chunk, _: chunk, size, (str(path.resolve()), name), made_from)
-    return _target(name, images, labels[first : first + n].clone())
+    return _target_domain(name, images, labels[first : first + n].clone())
 
 
 def _through_cache(
     images: Tensor, change: Callable[[Tensor, int], Tensor], size: int, slot: object, made_from: Iterable[object]
 ) -> Tensor:
-    """`change(chunk, number)` of each chunk of `images`, resized. Dozens of such domains would not fit in RAM."""
-    path, shape = cache_path((slot, size), made_from), (len(images), 3, size, size)
+    """Apply `change(chunk, number)` to each chunk of `images`, and return the resized result from the disk cache.
+
+    Dozens of such domains would not fit in RAM.
+    """
+    path = cache_path((slot, size), made_from)
+    shape = (len(images), 3, size, size)
     if not has_pixels(path, shape):
         chunks = (change(chunk, number).permute(0, 2, 3, 1) for number, chunk in enumerate(images.split(CHUNK)))
         with room_for(len(images) * 3 * size**2):
@@ -187,5 +197,5 @@ def _through_cache(
     return map_pixels(path, shape)
 
 
-def _target(name: str, images: Tensor, labels: Tensor) -> Domain:
+def _target_domain(name: str, images: Tensor, labels: Tensor) -> Domain:
     return Domain(name, images, labels, CLASSES, published_n_test=N_TEST, note=f"Only {SOURCE} has training images.")

@@ -3,6 +3,7 @@
 Checksums guard downloads only. A file that is already in place is read as it is.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,14 +42,15 @@ class Part:
 
 @dataclass(frozen=True)
 class MnistMPart:
-    """MNIST-M comes as its authors' archive, which has no dependable address, or from Hugging Face."""
+    """One half of MNIST-M, from its authors' archive, which has no dependable address, or from Hugging Face."""
 
     part: str
     dataset: str = "Mike0307/MNIST-M"
     endpoint: str | None = None
 
     def read(self, folder: Path, download: bool) -> Labelled:
-        archive, table = folder / "mnist_m.tar.gz", folder / f"{self.part}.parquet"
+        archive = folder / "mnist_m.tar.gz"
+        table = folder / f"{self.part}.parquet"
         if archive.exists():
             return read_checked(lambda path: read_mnist_m_archive(path, self.part), archive)
         if not table.exists():
@@ -126,8 +128,9 @@ DIGITS = {
 
 
 def load_digits_domain(name: str, root: Path, size: int, download: bool, test_only: bool) -> Domain:
-    """Read one data set from `root / name`. Without its training files it can still be a target."""
-    data_set, note = DIGITS[name], ""
+    """Read one data set from `root / name`. A data set without its training files can still be a target."""
+    data_set = DIGITS[name]
+    note = ""
     parts = [data_set.test.read(root / name, download)]
     if not test_only:
         try:
@@ -135,14 +138,14 @@ def load_digits_domain(name: str, root: Path, size: int, download: bool, test_on
             parts.insert(0, (pixels[: data_set.train_limit], labels[: data_set.train_limit]))
         except DglabError as error:
             note = str(error)
-    n_fit = sum(len(labels) for _, labels in parts[:-1])
-    n_validation = -(-n_fit // 10)  # the last tenth of the training file
+    n_in_training_file = sum(len(labels) for _, labels in parts[:-1])
+    n_validation = math.ceil(n_in_training_file / 10)  # the last tenth of the training file
     return Domain(
         name,
         torch.cat([as_images(pixels, size) for pixels, _ in parts]),
         torch.cat([torch.tensor(labels).long() for _, labels in parts]),
         DIGIT_CLASSES,
-        n_fit - n_validation,
+        n_in_training_file - n_validation,
         n_validation,
         data_set.published_n_test,
         note=note,

@@ -1,6 +1,6 @@
 """Problems that are made by a program: bars, digits in conflict, woven digits, and Coloured MNIST.
 
-Each was built so that one method has a reason to help. Each function's docstring says how.
+Each problem was built so that one method has a reason to help. Each function's docstring says how.
 """
 
 from dataclasses import replace
@@ -14,12 +14,11 @@ from dglab.data.domain import DIGIT_CLASSES, Domain, Domains, as_images, to_byte
 
 from .bundled import ingredients, mnist
 
-BARS_SIZE = 8
-
-
-N_BARS_TRAIN, N_BARS_VALIDATION, N_BARS_TEST = 1000, 200, 1000
-
-
+# The bars.
+BARS_SIZE = 8  # pixels a side
+N_BARS_TRAIN = 1000
+N_BARS_VALIDATION = 200
+N_BARS_TEST = 1000
 # Each domain's true channel and tint. "orange" is the target: an unseen tint, closest to red's.
 BARS = {
     "red": (0, (0.3, 0.1, 0.1)),
@@ -28,16 +27,19 @@ BARS = {
     "orange": (0, (0.35, 0.22, 0.05)),
 }
 
-
-DECOYS = {"conflict_0": 0.0, "conflict_50": 0.5, "conflict_80": 0.8, "conflict": 1.0}  # each named data set's decoys
+# The digits in conflict.
+DECOYS = {"conflict_0": 0.0, "conflict_50": 0.5, "conflict_80": 0.8, "conflict": 1.0}  # the decoys' brightness
 INK = 0.6  # the true digit's brightness, above the tint
-N_TRAIN, N_VALIDATION, N_TEST = 3000, 300, 1000  # of each domain in conflict
+N_TRAIN = 3000  # images in each domain
+N_VALIDATION = 300
+N_TEST = 1000
 
+# The woven digits.
 WOVEN_NOISE = {"clean": 0.0, "noise_0.05": 0.05, "noise_0.1": 0.1, "noise_0.15": 0.15}  # each domain's deviation
 AMPLITUDE = 0.25  # of the grating, around mid-grey
 FREQUENCIES = (0.25, 0.45)  # the lowest and the highest, in cycles a pixel
 
-
+# Coloured MNIST.
 LABEL_NOISE = 0.25
 # Each domain's chance that the colour contradicts the label, and its training, validation and test images.
 COLOURED = {"flip_10": (0.1, 7500, 250, 250), "flip_20": (0.2, 7500, 250, 250), "flip_90": (0.9, 0, 0, 2000)}
@@ -48,20 +50,22 @@ def bars(name: str, marked: bool = False) -> Domain:
 
     Each image has three bars, one in each colour channel. The label says whether one of them, the *true* bar, is
     horizontal or vertical. The other two are decoys with random directions. Which channel holds the true bar depends
-    on the domain, and the background's tint gives it away. A model that treats the channels alike can only take a
+    on the domain, and the background's tint shows the domain. A model that treats the channels alike can only take a
     majority vote, which is right 75% of the time.
 
-    With `marked`, a white dot adds a shortcut. Its place gives the label away in the sources, and is random in the
+    With `marked`, a white dot adds a shortcut. The dot's place shows the label in the sources, and is random in the
     target.
     """
     true_channel, tint = BARS[name]
-    random, n = np.random.RandomState(list(BARS).index(name)), N_BARS_TRAIN + N_BARS_VALIDATION + N_BARS_TEST
+    random = np.random.RandomState(list(BARS).index(name))
+    n = N_BARS_TRAIN + N_BARS_VALIDATION + N_BARS_TEST
     vertical = random.randint(2, size=(n, 3))
     line = np.arange(BARS_SIZE) == random.randint(1, BARS_SIZE - 1, size=(n, 3, 1))  # (image, channel, position)
     ink = np.where(vertical[:, :, None, None], line[:, :, None, :], line[:, :, :, None])
     pixels = np.array(tint)[:, None, None] + 0.6 * ink + random.normal(0, 0.05, ink.shape)
     if marked:
-        place = 2 + 3 * (random.randint(2, size=n) if name == "orange" else vertical[:, true_channel])
+        dot = random.randint(2, size=n) if name == "orange" else vertical[:, true_channel]
+        place = 2 + 3 * dot
         pixels[np.arange(n), :, place, place] = 1
     images = torch.from_numpy((255 * pixels.clip(0, 1)).round().astype(np.uint8))
     labels = torch.tensor(vertical[:, true_channel]).long()
@@ -128,16 +132,19 @@ def _gratings(n: int, size: int) -> Tensor:
 def coloured_mnist(name: str, size: int) -> Domain:
     """Make one domain of Coloured MNIST (Arjovsky et al., 2019), whose shortcut reverses in the target.
 
-    The label says whether the digit is under 5. It is wrong a quarter of the time, so shape can score 75%. In the two
-    sources the colour gives the label away more often than that, and in the target it mostly contradicts the label.
-    The domains share no digit. The paper's sources have 25,000 images each.
+    The label says whether the digit is under 5. The label is wrong a quarter of the time, so shape can score 75%. In
+    the two sources the colour agrees with the label more often than that. In the target the colour mostly contradicts
+    the label. The domains share no digit. The paper's sources have 25,000 images each.
     """
-    files, number = [ingredients("mnist"), ingredients("blended")], list(COLOURED).index(name)
-    pixels, digits = (np.concatenate([file[key] for file in files]) for key in ("images", "labels"))
+    number = list(COLOURED).index(name)
+    files = [ingredients("mnist"), ingredients("blended")]
+    pixels = np.concatenate([file["images"] for file in files])
+    digits = np.concatenate([file["labels"] for file in files])
     ends = np.cumsum([sum(counts) for _, *counts in COLOURED.values()])
     chosen = np.split(np.random.RandomState(0).permutation(len(digits)), ends)[number]
 
-    (flip, n_train, n_validation, _), random = COLOURED[name], np.random.RandomState(1 + number)
+    flip, n_train, n_validation, _ = COLOURED[name]
+    random = np.random.RandomState(1 + number)
     labels = (digits[chosen] < 5) ^ (random.rand(len(chosen)) < LABEL_NOISE)
     red = labels ^ (random.rand(len(chosen)) < flip)
     ink = np.stack([red, ~red, np.zeros_like(red)], axis=1)  # (image, channel)

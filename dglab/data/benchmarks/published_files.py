@@ -19,7 +19,6 @@ from dglab._utils.errors import DglabError
 
 TIMEOUT = 30  # seconds of silence from a server
 
-
 Labelled = tuple[np.ndarray, np.ndarray]  # (image, height, width[, 3]) and (image,)
 
 
@@ -31,7 +30,7 @@ class RemoteFile:
 
 
 def fetch(file: RemoteFile, folder: Path) -> None:
-    """Download `file` into `folder`. Nothing is left there unless it is whole and its checksum is right."""
+    """Download `file` into `folder`. The file is kept only if it is whole and its checksum is right."""
     import pooch
 
     failures = []
@@ -48,7 +47,10 @@ def fetch(file: RemoteFile, folder: Path) -> None:
 
 
 def require(file: RemoteFile, folder: Path, download: bool, otherwise: str = "") -> Path:
-    """The path of `file` in `folder`. If it isn't there, download it, or say how to get it, and then `otherwise`."""
+    """Return the path of `file` in `folder`, and download the file if it is missing.
+
+    If the file can't be downloaded, the error says how to get it, and ends with the text `otherwise`.
+    """
     path = folder / file.name
     if not path.exists():
         remedy = f"Get {file.urls[0]} and save it, unopened, as {path}. {otherwise}".strip()
@@ -57,7 +59,7 @@ def require(file: RemoteFile, folder: Path, download: bool, otherwise: str = "")
 
 
 def obtain(name: str, remedy: str, download: bool, get: Callable[[], None]) -> None:
-    """Call `get` if downloads are allowed. Either way, a failure ends with `remedy`."""
+    """Call `get` if downloads are allowed. If they are not, or if `get` fails, raise an error with `remedy`."""
     if not download:
         raise DglabError(f"{name} is missing. {remedy}")
     try:
@@ -67,7 +69,7 @@ def obtain(name: str, remedy: str, download: bool, get: Callable[[], None]) -> N
 
 
 def find_on_hub(dataset: str, part: str, endpoint: str | None = None) -> RemoteFile:
-    """The parquet file of one part of a Hugging Face data set, with the checksum that the hub lists."""
+    """Return the parquet file of one part of a Hugging Face data set, with the checksum that the hub lists."""
     from huggingface_hub import HfApi, hf_hub_url
 
     try:
@@ -100,7 +102,7 @@ def read_checked(reader: Callable[..., Labelled], *paths: Path) -> Labelled:
 
 
 def read_mnist(images: Path, labels: Path) -> Labelled:
-    """A pair of gzipped IDX files."""
+    """Read a pair of gzipped IDX files."""
     return _read_idx(images, n_axes=3), _read_idx(labels, n_axes=1)
 
 
@@ -113,7 +115,7 @@ def _read_idx(path: Path, n_axes: int) -> np.ndarray:
 
 
 def read_usps(path: Path) -> Labelled:
-    """LIBSVM text, with pixels in [-1, 1] and labels from 1."""
+    """Read LIBSVM text, with pixels in [-1, 1] and labels from 1."""
     from sklearn.datasets import load_svmlight_file
 
     values, labels = load_svmlight_file(str(path), n_features=256, zero_based=False)
@@ -122,7 +124,7 @@ def read_usps(path: Path) -> Labelled:
 
 
 def read_mat(path: Path) -> Labelled:
-    """SVHN's and SYN's MATLAB files, where the last axis counts images and label 10 is the digit 0."""
+    """Read SVHN's and SYN's MATLAB files, where the last axis counts images and label 10 is the digit 0."""
     from scipy.io import loadmat
 
     content = loadmat(path)
@@ -130,7 +132,7 @@ def read_mat(path: Path) -> Labelled:
 
 
 def read_mnist_m_archive(path: Path, part: str) -> Labelled:
-    """The "train" or "test" part of the authors' archive: PNG files, and a list of `name label` lines."""
+    """Read the "train" or "test" part of the authors' archive: PNG files, and a list of `name label` lines."""
     files = {}
     with tarfile.open(path) as archive:
         for member in archive:
@@ -141,7 +143,7 @@ def read_mnist_m_archive(path: Path, part: str) -> Labelled:
 
 
 def read_parquet(path: Path) -> Labelled:
-    """A Hugging Face table with the columns `image` and `label`."""
+    """Read a Hugging Face table with the columns `image` and `label`."""
     import pandas as pd
 
     table = pd.read_parquet(path)
@@ -149,7 +151,7 @@ def read_parquet(path: Path) -> Labelled:
 
 
 def read_cifar(path: Path, prefix: str) -> Labelled:
-    """The batches whose names start with `prefix`. A record is a label, then the red, green and blue planes."""
+    """Read the batches whose names start with `prefix`. A record is a label, then the red, green and blue planes."""
     batches = {}
     with tarfile.open(path) as archive:
         for member in archive:

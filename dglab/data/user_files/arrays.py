@@ -21,8 +21,11 @@ InMemory = Mapping[str, Domain | tuple[Any, Any]]  # by name: a Domain, or its i
 
 
 def from_memory(data: InMemory, names: Sequence[str], size: int) -> Domains:
-    """The named domains, under one class list. A `Domain` keeps its splits."""
-    made = [_resized(name, d, size) if isinstance(d := data[name], Domain) else _split(name, d, size) for name in names]
+    """Return the named domains, under one class list. A `Domain` keeps its splits."""
+    made = []
+    for name in names:
+        given = data[name]
+        made.append(_resized(name, given, size) if isinstance(given, Domain) else _from_pair(name, given, size))
     if len({domain.classes for domain in made}) <= 1:
         return Domains(made)
     spellings = merge_spellings(label for domain in made for label in domain.classes)
@@ -32,7 +35,7 @@ def from_memory(data: InMemory, names: Sequence[str], size: int) -> Domains:
 
 
 def fingerprints_of(domain: Domain) -> list[int]:
-    """A number for each image, equal for duplicates."""
+    """Return a number for each image, equal for duplicates."""
     if domain.fingerprints is not None:
         return domain.fingerprints.tolist()
     parts = (part.permute(0, 2, 3, 1).contiguous().numpy(force=True) for part in domain.images.split(256))
@@ -46,7 +49,7 @@ def _resized(name: str, domain: Domain, size: int) -> Domain:
     return replace(domain, name=name, images=torch.from_numpy(images).contiguous())
 
 
-def _split(name: str, pair: object, size: int) -> Domain:
+def _from_pair(name: str, pair: object, size: int) -> Domain:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise DglabError(f"{name}: expected a Domain or a pair (images, labels), got {type(pair).__name__}.")
     results = [(resize(picture, size), fingerprint(picture)) for picture in _pictures(name, pair[0])]
@@ -97,7 +100,8 @@ def _label_names(name: str, labels: object, n: int) -> list[str]:
     if array.shape not in ((n,), (n, 1)):
         raise DglabError(f"{name}: expected a label for each of {n} images, got the shape {array.shape}.")
     values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in array.ravel().tolist()]
-    if bad := [value for value in values if not isinstance(value, int | str)]:
+    bad = [value for value in values if not isinstance(value, int | str)]
+    if bad:
         raise DglabError(f"{name}: labels must be whole numbers or names, got {bad[0]!r}.")
     return [str(value) for value in values]
 

@@ -1,7 +1,7 @@
 """Decoded images on disk, mapped into memory, so that data may be larger than RAM and is decoded once.
 
-An entry's *slot* says what it is, such as one domain of one folder at one size. Its *version* says what it was made
-from. Writing a new version removes the slot's older ones.
+An entry's *slot* says what the entry holds, such as one domain of one folder at one size. Its *version* says what the
+entry was made from. Writing a new version removes the slot's older versions.
 """
 
 import errno
@@ -22,20 +22,18 @@ from dglab._utils.errors import DglabError
 from dglab._utils.files import write_atomically
 
 FORMAT = 2  # raise it when the same files would be decoded or split differently
-
-
 may_write = ContextVar("may_write", default=True)
 
 
 def cache_root() -> Path:
-    """`DGLAB_CACHE`, or else a folder in the user's cache. It is safe to delete."""
+    """Return `DGLAB_CACHE`, or else a folder in the user's cache. The folder is safe to delete."""
     import pooch
 
     return Path(os.environ.get("DGLAB_CACHE") or pooch.os_cache("dglab") / "decoded").expanduser()
 
 
 def cache_path(slot: object, version: Iterable[object]) -> Path:
-    """Where an entry's pixels belong. Other files of the entry differ in their suffix."""
+    """Return the path of an entry's pixels. The entry's other files differ only in their suffix."""
     return cache_root() / f"{_digest([slot])}-{_digest(version)}.pixels"
 
 
@@ -51,7 +49,8 @@ def room_for(n_bytes: int) -> Iterator[None]:
     """Refuse at once if the cache can't take `n_bytes` more, and explain any failure to write in the block."""
     try:
         cache_root().mkdir(parents=True, exist_ok=True)
-        if n_bytes > (free := shutil.disk_usage(cache_root()).free):
+        free = shutil.disk_usage(cache_root()).free
+        if n_bytes > free:
             raise OSError(f"{n_bytes / 1e9:,.1f} GB are needed and {free / 1e9:,.1f} GB are free")
         yield
     except OSError as error:
@@ -61,7 +60,10 @@ def room_for(n_bytes: int) -> Iterator[None]:
 
 
 def write_entry(path: Path, pieces: Iterable[bytes]) -> None:
-    """The file appears whole or not at all, so other processes may read and write the cache meanwhile."""
+    """Write one file of an entry, and remove the slot's older versions.
+
+    The file appears whole or not at all, so other processes may read and write the cache meanwhile.
+    """
     write_atomically(path, pieces)
     for other in path.parent.glob(f"{path.name.partition('-')[0]}-*"):
         if other.stem != path.stem:
@@ -74,7 +76,7 @@ def has_pixels(path: Path, shape: tuple[int, ...]) -> bool:
 
 
 def map_pixels(path: Path, shape: tuple[int, ...], offset: int = 0) -> Tensor:
-    """A uint8 tensor that is read from `path` as it is used. Changing the tensor never changes the file."""
+    """Return a uint8 tensor that is read from `path` as it is used. Changing the tensor never changes the file."""
     if not math.prod(shape):
         return torch.zeros(shape, dtype=torch.uint8)
     try:

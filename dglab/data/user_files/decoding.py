@@ -28,13 +28,8 @@ from .listing import Entry, Files
 from .splits import arrange
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
-
-
 MAX_PIXELS = 175_000_000
-
-
 DRAFT = (512, 512)  # large JPEGs are decoded at a half to an eighth of their size, but never below this
-
 
 N_THREADS = min(8, os.cpu_count() or 1)  # Pillow releases the interpreter's lock while it decodes and resizes
 N_IN_FLIGHT = 256  # decoded images that may wait in memory
@@ -42,8 +37,9 @@ N_IN_FLIGHT = 256  # decoded images that may wait in memory
 
 @contextmanager
 def strict_pillow() -> Iterator[None]:
-    """Refuse a cut file, whatever the user's program has told Pillow, and mute warnings that name no file."""
-    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    """Refuse a truncated file, whatever the user's program has told Pillow, and mute warnings that name no file."""
+    lenient = ImageFile.LOAD_TRUNCATED_IMAGES
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -53,7 +49,7 @@ def strict_pillow() -> Iterator[None]:
 
 
 def decode(content: bytes) -> Image.Image:
-    """Decode every pixel, so that damage shows now. The first frame stands for a file with several."""
+    """Decode every pixel, so that damage shows now. If a file has several frames, use the first."""
     if not content:
         raise DglabError("the file is empty")
     try:
@@ -78,7 +74,8 @@ def decode(content: bytes) -> Image.Image:
 def _to_8_bits(image: Image.Image) -> Image.Image:
     """Scale by the bit depth. Stretching each image to its own range would erase a shift in brightness."""
     tags = getattr(image, "tag_v2", {})  # a TIFF's
-    bits, white_is_zero = tags.get(BITSPERSAMPLE, (16,))[0], tags.get(PHOTOMETRIC_INTERPRETATION) == 0
+    bits = tags.get(BITSPERSAMPLE, (16,))[0]
+    white_is_zero = tags.get(PHOTOMETRIC_INTERPRETATION) == 0
     white = 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
     values = np.asarray(image, dtype=np.float32)
     if not 0 <= values.min() <= values.max() <= white:
@@ -88,20 +85,21 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
 
 
 def resize(image: Image.Image, size: int) -> np.ndarray:
-    """uint8 (3, size, size). The whole picture is kept, so one that isn't square is squeezed."""
+    """Return uint8 pixels (3, size, size). The whole picture is kept, so a picture that isn't square is squeezed."""
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
 
 
 def fingerprint(image: Image.Image | np.ndarray) -> int:
-    """64 bits that depend on an RGB image's pixels alone, and not on its file's name, format or metadata."""
-    sha = hashlib.sha256(str(image.size if isinstance(image, Image.Image) else image.shape[1::-1]).encode())
+    """Return 64 bits that depend on an RGB image's pixels alone, and not on its file's name, format or metadata."""
+    width_and_height = image.size if isinstance(image, Image.Image) else image.shape[1::-1]
+    sha = hashlib.sha256(str(width_and_height).encode())
     sha.update(image.tobytes())
     return int.from_bytes(sha.digest()[:8], "big", signed=True)
 
 
 @dataclass(frozen=True)
 class Index:
-    """What the cached images are, in the order of their splits."""
+    """The record of a domain's cached images, in the order of their splits."""
 
     entries: list[int]  # each image's place among the domain's entries
     fingerprints: list[int]
@@ -113,14 +111,17 @@ class Index:
 def decode_domain(
     name: str, entries: list[Entry], files: Files, size: int, pinned: Mapping[str, str]
 ) -> tuple[Tensor, Index]:
-    """The readable images among `entries`, from the cache unless a file was added, removed, relabelled or changed."""
+    """Return the readable images among `entries`, and their index.
+
+    The images come from the cache, unless a file was added, removed, relabelled or changed.
+    """
     version = ((*entry, pinned.get(name_key(entry.group)), files.stamp(entry.file)) for entry in entries)
     path = cache_path((str(files.origin.resolve()), name, size), version)
     index = _read_index(path, size)
-    # A failure may have passed, as on a network drive, so those files are always tried again.
+    # A failure may be temporary, as on a network drive, so the files that failed are always tried again.
     if index is None or not all(isinstance(result, str) for _, result in attempt_all(files, size, index.failures)):
         with room_for(2 * len(entries) * 3 * size**2):
-            index = _fill(path, name, entries, files, size, pinned)
+            index = _fill_cache(path, name, entries, files, size, pinned)
     return map_pixels(path, (len(index.entries), 3, size, size)), index
 
 
@@ -132,19 +133,26 @@ def _read_index(path: Path, size: int) -> Index | None:
     return index if has_pixels(path, (len(index.entries), 3, size, size)) else None
 
 
-def _fill(path: Path, name: str, entries: list[Entry], files: Files, size: int, pinned: Mapping[str, str]) -> Index:
+def _fill_cache(
+    path: Path, name: str, entries: list[Entry], files: Files, size: int, pinned: Mapping[str, str]
+) -> Index:
     """Decode into a scratch file, then copy in the order of the splits, which is known only at the end."""
-    places, fingerprints, failures, n_bytes = [], [], {}, 3 * size**2
+    places = []
+    fingerprints = []
+    failures = {}
+    n_bytes = 3 * size**2  # of one image
     with tempfile.TemporaryFile(dir=path.parent) as scratch:
         results = (result for _, result in attempt_all(files, size, (entry.file for entry in entries)))
         for place, result in enumerate(tqdm(results, f"Reading {name}", len(entries), unit="image", delay=1)):
             if isinstance(result, str):
                 failures[entries[place].file] = result
             else:
-                scratch.write(result[0])
-                fingerprints.append(result[1])
+                pixels, image_fingerprint = result
+                scratch.write(pixels)
+                fingerprints.append(image_fingerprint)
                 places.append(place)
-        labels, given = [entries[place].label for place in places], [entries[place].split for place in places]
+        labels = [entries[place].label for place in places]
+        given = [entries[place].split for place in places]
         groups = [name_key(entries[place].group) for place in places]
         order, n_train, n_validation = arrange(fingerprints, labels, given, groups, pinned)
 
@@ -159,7 +167,7 @@ def _fill(path: Path, name: str, entries: list[Entry], files: Files, size: int, 
 
 
 def attempt_all(files: Files, size: int, names: Iterable[str]) -> Iterator[tuple[str, tuple[bytes, int] | str]]:
-    """Each name, with what `_attempt` gives for it."""
+    """Yield each name with its file's pixels and fingerprint, or with the reason why the file can't be read."""
     with ThreadPoolExecutor(N_THREADS) as pool:
         names = iter(names)
         while chunk := list(islice(names, N_IN_FLIGHT)):
@@ -169,7 +177,7 @@ def attempt_all(files: Files, size: int, names: Iterable[str]) -> Iterator[tuple
 
 
 def _attempt(files: Files, size: int, file: str) -> tuple[bytes, int] | str:
-    """A file's resized pixels and its fingerprint, or the reason why it has none."""
+    """Return a file's resized pixels and its fingerprint, or the reason why the file can't be read."""
     try:
         image = decode(files.read(file))
         return resize(image, size).tobytes(), fingerprint(image)

@@ -1,4 +1,4 @@
-"""Telling each file's domain, class and split from the folders that it is in."""
+"""Finding each file's domain, class and split from the folders that hold the file."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from .listing import Entry, Labelled
 from .splits import is_split, read_splits
 
 # Pictures decide the layout, even those that can't be read. Other files in a class's folder are tried as
-# images too, so that none is lost without a word, unless they are plainly notes.
+# images too, so that no image is lost silently. Only files that are clearly notes are skipped.
 PICTURES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".avif", ".jp2"}
 PICTURES |= {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm", ".svg", ".psd"}
 NOTES = {".txt", ".md", ".rst", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".html", ".pdf", ".docx", ".xlsx"}
@@ -39,7 +39,8 @@ Levels = tuple[str, ...]  # the names of the folders that lead to a file
 
 def label_files(files: list[str], origin: Path, read: Callable[[str], bytes] | None = None) -> Labelled:
     """Sort `files` ("a/b/c.jpg", or "a/" for an empty folder) by the layout that most of their images follow."""
-    if not (pictures := _pictures_among(sorted(files), read)):
+    pictures = _pictures_among(sorted(files), read)
+    if not pictures:
         raise DglabError(f"{origin} holds no images. {EXPECTED}")
     counts = Counter(map(dirname, pictures))
     all_levels, splits = _take_out_splits(counts)
@@ -51,16 +52,19 @@ def label_files(files: list[str], origin: Path, read: Callable[[str], bytes] | N
     levels = {folder: names for folder, names in all_levels.items() if len(names) == depth}
     columns = [set(column) for column in zip(*levels.values(), strict=True)]
     # A level that has one name throughout, such as an extra top folder, says nothing.
-    idle = [place for place, column in enumerate(columns) if len(column) == 1][: max(depth - 2, 0)]
-    kept = [place for place in range(depth) if place not in idle]
+    constant = [place for place, column in enumerate(columns) if len(column) == 1]
+    dropped = constant[: max(depth - 2, 0)]
+    kept = [place for place in range(depth) if place not in dropped]
     if len(kept) not in (1, 2) or read_splits(columns[-1]):
         example = next(file for file in pictures if dirname(file) in levels)
         fault = "too many levels of folders" if len(kept) > 2 else "no level of folders for the class"
         raise DglabError(f"{origin} has {fault}, as in {example}. {EXPECTED}")
 
-    entries, lone_domain = [], origin.resolve().name if origin.is_dir() else origin.stem
+    entries = []
+    lone_domain = origin.resolve().name if origin.is_dir() else origin.stem
     for file in files:
-        if (names := levels.get(dirname(file), ())) and not is_note(file):
+        names = levels.get(dirname(file), ())
+        if names and not is_note(file):
             domain = names[kept[0]] if len(kept) == 2 else lone_domain
             entries.append(Entry(file, printable(domain), printable(names[kept[-1]]), splits[dirname(file)]))
     strays = {
@@ -68,33 +72,45 @@ def label_files(files: list[str], origin: Path, read: Callable[[str], bytes] | N
         for file in pictures
         if dirname(file) not in levels
     }
-    return Labelled(entries, strays, _passed_over(files, set(pictures), min(folder.count("/") for folder in levels)))
+    n_levels = min(folder.count("/") for folder in levels)
+    return Labelled(entries, strays, _passed_over(files, set(pictures), n_levels))
 
 
 def is_note(file: str) -> bool:
-    return _kind(file) in NOTES
+    return _suffix_or_name(file) in NOTES
 
 
 def _pictures_among(files: list[str], read: Callable[[str], bytes] | None) -> list[str]:
-    """By their suffix. Scanners write names such as IM0001 and 1.2.840.113, so in such a folder we look at a few."""
-    pictures, unknown = [], defaultdict(list)
+    """Return the files that are pictures, judged by their suffix.
+
+    Scanners write names such as IM0001 and 1.2.840.113, so in a folder of such names we try to decode a few files.
+    """
+    pictures = []
+    unknown = defaultdict(list)  # by folder
     for file in files:
-        if (kind := _kind(file)) in PICTURES:
+        kind = _suffix_or_name(file)
+        if kind in PICTURES:
             pictures.append(file)
         elif kind not in NOTES and (kind[0] != "." or kind[1:].isdigit()):
             unknown[dirname(file)].append(file)
-    for bare in unknown.values() if read else ():
-        for file in bare[:3]:
+    if read is None:
+        return pictures
+    for candidates in unknown.values():
+        for file in candidates[:3]:
             with suppress(Exception):  # each format's decoder has errors of its own
-                decode(read(file))  # type: ignore[misc]
-                pictures += bare
+                decode(read(file))
+                pictures += candidates
                 break
     return pictures
 
 
 def _beside_domains(counts: Counter[str]) -> set[str]:
-    """Folders of loose images, such as a new site's, whose neighbours hold class folders. They get no vote."""
-    flat, parents = defaultdict(list), (dirname(folder) for folder in counts)
+    """Return the folders of loose images, such as a new site's, whose neighbours hold class folders.
+
+    These folders get no vote on the layout.
+    """
+    flat = defaultdict(list)
+    parents = (dirname(folder) for folder in counts)
     deeper = Counter(dirname(parent) for parent in parents if parent and parent not in counts)
     for folder in counts:
         flat[dirname(folder)].append(folder)
@@ -102,9 +118,10 @@ def _beside_domains(counts: Counter[str]) -> set[str]:
 
 
 def _take_out_splits(counts: Counter[str]) -> tuple[dict[str, Levels], dict[str, str]]:
-    """Each folder's levels without its split level, and the split. A class or a lone domain may be called "train".
+    """Return each folder's levels without the split level, and each folder's split.
 
-    A folder of loose images beside split folders, such as a competition's `test`, has no class, and is left out.
+    A class or a lone domain may be called "train". A folder of loose images beside split folders, such as a
+    competition's `test`, has no class, and is left out.
     """
     paths = _without_wrappers({folder: tuple(folder.split("/")) if folder else () for folder in counts})
     below: defaultdict[Levels, Counter[str]] = defaultdict(Counter)  # images under each child, less those right in it
@@ -116,9 +133,11 @@ def _take_out_splits(counts: Counter[str]) -> tuple[dict[str, Levels], dict[str,
 
     levels, splits = {}, {}
     for folder, path in paths.items():
-        found = {
-            place: split_of.get(name, "") for place, name in enumerate(path) if (split_of := meanings.get(path[:place]))
-        }
+        found = {}  # the split that this folder has at each split level
+        for place, name in enumerate(path):
+            split_of = meanings.get(path[:place])
+            if split_of:
+                found[place] = split_of.get(name, "")
         if all(found.values()) and len(path) - 1 not in found:
             levels[folder] = tuple(name for place, name in enumerate(path) if place not in found)
             splits[folder] = found[max(found)] if found else ""
@@ -126,14 +145,19 @@ def _take_out_splits(counts: Counter[str]) -> tuple[dict[str, Levels], dict[str,
 
 
 def _without_wrappers(paths: dict[str, Levels]) -> dict[str, Levels]:
-    """Unpacking makes `train/train/cat`, and loaders that insist on a class make `test/unknown`. Drop those levels."""
+    """Drop the levels that only wrap another level.
+
+    Unpacking makes `train/train/cat`, and loaders that insist on a class make `test/unknown`.
+    """
     children = defaultdict(set)
     for path in paths.values():
         for place, name in enumerate(path):
             children[path[:place]].add(name)
 
     def is_wrapper(path: Levels, place: int) -> bool:
-        outer, name, is_last = path[place - 1], path[place], place == len(path) - 1
+        outer = path[place - 1]
+        name = path[place]
+        is_last = place == len(path) - 1
         if place == 0 or len(children[path[:place]]) > 1 or not any(map(is_split, children[path[: place - 1]])):
             return False
         return name == outer or (is_last and is_split(outer) and (is_split(name) or name.lower() in NO_CLASS))
@@ -144,21 +168,25 @@ def _without_wrappers(paths: dict[str, Levels]) -> dict[str, Levels]:
 
 
 def _passed_over(files: list[str], pictures: set[str], n_levels: int) -> list[str]:
-    """Whatever lies above the classes' folders and is neither read nor a note, since it may be a whole domain."""
+    """Return a remark for each unread folder or file above the classes' folders, unless the file is a note.
+
+    Such a folder or file may be a whole domain.
+    """
     with_pictures = set(map(dirname, pictures))
     above = {"/".join(folder.split("/")[: n + 1]) for folder in with_pictures for n in range(folder.count("/") + 1)}
     remarks = set()
     for file in files:
         *folders, _ = file.split("/")
         prefixes = ("/".join(folders[: n + 1]) for n in range(min(len(folders), max(n_levels, 1))))
-        if empty := next((prefix for prefix in prefixes if prefix not in above), None):
+        empty = next((prefix for prefix in prefixes if prefix not in above), None)
+        if empty:
             remarks.add(f"The folder {empty} holds no images, and is not read.")
         elif len(folders) <= n_levels and not is_note(file) and file not in pictures:
             remarks.add(f"{file} is not an image, and is not read.")
     return sorted(remarks)
 
 
-def _kind(file: str) -> str:
-    """The suffix, or the name of a file that has none."""
+def _suffix_or_name(file: str) -> str:
+    """Return the suffix, or the name of a file that has none."""
     stem, suffix = splitext(basename(file).strip().lower())
     return suffix or stem

@@ -1,4 +1,4 @@
-"""List the files of a folder or a zip. Both are only read, and a zip is never unpacked."""
+"""List the files of a folder or a zip. Nothing is written, and a zip is never unpacked."""
 
 import os
 import zipfile
@@ -10,8 +10,6 @@ from typing import NamedTuple
 from dglab._utils.errors import DglabError
 
 MAX_FILE_BYTES = 10**9
-
-
 MAX_UNPACKED_BYTES = 200 * 10**9
 MAX_DEPTH = 100  # folders within folders
 SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -40,10 +38,11 @@ class Files:
 
 
 def on_disk(origin: Path, folder: Path, names: Iterable[str]) -> Files:
-    """Ordinary files, whose names start from `folder`."""
+    """Return `Files` for ordinary files, whose names are relative to `folder`."""
 
     def read(file: str) -> bytes:
-        if not (path := folder / file).is_file():
+        path = folder / file
+        if not path.is_file():
             raise DglabError("there is no such file")
         check_file_size(path.stat().st_size)
         return path.read_bytes()
@@ -68,7 +67,7 @@ def list_folder(root: Path) -> Files:
 
 
 def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """The visible files under `folder`, as "a/b/c.jpg", and empty folders, as "a/b/".
+    """Yield the visible files under `folder`, as "a/b/c.jpg", and empty folders, as "a/b/".
 
     Links are followed, unless they lead in a circle.
     """
@@ -77,7 +76,7 @@ def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterat
     if folder.is_symlink() and any(outer.is_relative_to(real) for outer in above):
         return
     try:
-        children = {child.name: child.is_dir() for child in os.scandir(folder) if not _hidden(child.name)}
+        children = {child.name: child.is_dir() for child in os.scandir(folder) if not _is_hidden(child.name)}
     except OSError as error:
         raise DglabError(f"The folder {folder} can't be listed: {error}.") from error
     if prefix and not children:
@@ -96,7 +95,8 @@ def list_zip(path: Path) -> Files:
         raise DglabError(f"The file names in {path} are not UTF-8. Unpack it, and use the folder.") from error
     except (zipfile.BadZipFile, NotImplementedError, OSError) as error:
         raise DglabError(f"{path} is damaged, incomplete or not a zip ({error}).") from error
-    if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > MAX_UNPACKED_BYTES:
         raise DglabError(
             f"{path} unpacks to {unpacked / 1e9:,.0f} GB, more than the limit of {MAX_UNPACKED_BYTES / 1e9:,.0f} GB. "
             "If you trust it, unpack it, and use the folder."
@@ -107,9 +107,10 @@ def list_zip(path: Path) -> Files:
     for member in archive.infolist():
         name = member.filename.replace("\\", "/")  # as some Windows tools write them
         parts = PurePosixPath(name.lstrip("/")).parts
-        if parts and not any(map(_hidden, parts)):
+        if parts and not any(map(_is_hidden, parts)):
             _check_depth(name, path)
-            members["/".join(parts) + "/" * name.endswith("/")] = member
+            ending = "/" if name.endswith("/") else ""
+            members["/".join(parts) + ending] = member
 
     def read(file: str) -> bytes:
         check_file_size(members[file].file_size)
@@ -124,5 +125,5 @@ def _check_depth(name: str, origin: Path) -> None:
         raise DglabError(f"{origin} has folders more than the limit of {MAX_DEPTH} deep, under {name[:60]}.")
 
 
-def _hidden(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in SYSTEM_NAMES

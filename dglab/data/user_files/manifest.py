@@ -15,20 +15,24 @@ from .splits import is_split, read_splits
 
 COLUMNS = ("path", "domain", "label")
 EXPECTED = "Expected a first row of path,domain,label, then rows such as images/001.jpg,clinic_a,benign."
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # as a group, which would otherwise be one giant
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # mean "no group", or they would form one huge group
 MAX_TITLE_LINES = 20  # above the header
 GROUP_WORDS = "patient|subject|participant|person|animal|case|study|slide|specimen|lesion|camera|video|writer|group"
 LIKE_A_GROUP = re.compile(rf"({GROUP_WORDS})s?(.*(id|no|nr|nbr|num|number|name|code)\.?)?|pid|mrn")
 
 
 def label_rows(path: Path) -> Labelled:
-    """Relative paths start from the manifest's folder. Other columns are ignored."""
-    entries, lines, header = [], {}, []
+    """Return an entry for each row. Relative paths start from the manifest's folder. Other columns are ignored."""
+    entries = []
+    lines = {}  # the last line that has each split's name
+    header = []
     for line, row in read_rows(path, COLUMNS):
         group = "" if name_key(row.get("group", "")) in BLANKS else row["group"]
         entries.append(Entry(row["path"], row["domain"], row["label"], row.get("split", ""), group))
-        lines[entries[-1].split], header = line, list(row)
-    if bad := [word for word in lines if word and not is_split(word)]:
+        lines[entries[-1].split] = line
+        header = list(row)
+    bad = [word for word in lines if word and not is_split(word)]
+    if bad:
         raise DglabError(f"Line {lines[bad[0]]} of {path} has the split {bad[0]!r}. Use train, val or test.")
     if not any((path.parent / entry.file).exists() for entry in entries):
         raise DglabError(
@@ -45,7 +49,7 @@ def label_rows(path: Path) -> Labelled:
 
 
 def read_rows(path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows that aren't blank, one at a time, each with its line number."""
+    """Yield the rows that aren't blank, each with its line number."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             n_above, delimiter, header = _find_header(list(islice(file, MAX_TITLE_LINES + 1)), path, needed)
@@ -68,19 +72,26 @@ def read_rows(path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str
 
 
 def _find_header(lines: list[str], path: Path, needed: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The line and the delimiter that give most of the needed columns. A title, or Excel's `sep=;`, may lie above."""
+    """Return the header's line number, its delimiter and its columns.
+
+    The header is the line that has most of the needed columns. A title, or Excel's `sep=;`, may lie above the header.
+    """
     if not any(line.strip(' \t\n,;"') for line in lines):
         raise DglabError(f"{path} is empty. {EXPECTED}")
-    readings = [
-        (number, delimiter, list(map(name_key, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))))
-        for (number, line), delimiter in product(enumerate(lines), ",;\t|")
-    ]
-    best = max(readings, key=lambda reading: (len({*needed, *COLUMNS} & set(reading[2])), sum(map(bool, reading[2]))))
-    if absent := [column for column in needed if column not in best[2]]:
+    readings = []
+    for (number, line), delimiter in product(enumerate(lines), ",;\t|"):
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        readings.append((number, delimiter, [name_key(cell) for cell in cells]))
+    wanted = {*needed, *COLUMNS}
+    best = max(readings, key=lambda reading: (len(wanted & set(reading[2])), sum(map(bool, reading[2]))))
+    _, _, header = best
+    absent = [column for column in needed if column not in header]
+    if absent:
         raise DglabError(
-            f"{path} has no column {' or '.join(absent)}; it has {join_first(map(repr, best[2]), 8)}. {EXPECTED}"
+            f"{path} has no column {' or '.join(absent)}; it has {join_first(map(repr, header), 8)}. {EXPECTED}"
         )
-    if twice := [column for column in (*COLUMNS, "split", "group") if best[2].count(column) > 1]:
+    twice = [column for column in (*COLUMNS, "split", "group") if header.count(column) > 1]
+    if twice:
         raise DglabError(f"{path} has two columns named {twice[0]}.")
     return best
 
@@ -89,7 +100,8 @@ def _as_row(header: list[str], cells: list[str], needed: Sequence[str], where: s
     row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
     if any(cells[len(header) :]):
         raise DglabError(f"{where} has more cells than the header. Put quotes around names with commas.")
-    if empty := [column for column in needed if not row[column]]:
-        advice = " `dglab predict` takes images that have no labels." * (empty == ["label"])
+    empty = [column for column in needed if not row[column]]
+    if empty:
+        advice = " `dglab predict` takes images that have no labels." if empty == ["label"] else ""
         raise DglabError(f"{where} has no {' or '.join(empty)}.{advice}")
     return row | {"path": posixpath.normpath(row["path"].replace("\\", "/"))}

@@ -37,11 +37,12 @@ def list_files(path: Path) -> Files:
 
 def list_path(path: Path) -> tuple[Files, Labelled]:
     files = list_files(path)
-    return files, label_rows(path) if _is_manifest(path) else label_files(list(files.names), path, files.read)
+    listing = label_rows(path) if _is_manifest(path) else label_files(list(files.names), path, files.read)
+    return files, listing
 
 
 def list_unlabelled(path: Path) -> Files:
-    """One image, or all that may be an image in a folder or a zip, however deep, or a manifest's."""
+    """List one image file, a manifest's files, or every file that may be an image at any depth of a folder or a zip."""
     if path.is_file() and path.suffix.lower() not in (".zip", *MANIFESTS):
         return on_disk(path, path.parent, [path.name])
     files = list_files(path)
@@ -53,7 +54,7 @@ def _is_manifest(path: Path) -> bool:
 
 
 def entries_by_domain(listing: Labelled) -> dict[str, list[Entry]]:
-    """Domains in natural order, each with its entries in an order that doesn't depend on the file system."""
+    """Return each domain's entries. Domains are in natural order, and no order depends on the file system."""
     by_key = defaultdict(list)
     for entry in sorted(listing.entries):
         by_key[name_key(entry.domain)].append(entry)
@@ -64,13 +65,20 @@ def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: in
     """Decode the named domains. Their class list is that of all the listing's domains."""
     spellings = merge_spellings(entry.label for entry in listing.entries)
     numbers = {name_key(label): number for number, label in enumerate(spellings)}
-    by_domain, domains = entries_by_domain(listing), Domains()
-    domains.skipped, domains.remarks = dict(listing.skipped), listing.remarks
+    by_domain = entries_by_domain(listing)
+    domains = Domains()
+    domains.skipped = dict(listing.skipped)
+    domains.remarks = listing.remarks
     group_names = {name_key(name): name for name in merge_spellings(entry.group for entry in listing.entries)}
-    n_homes = Counter(key for entries in by_domain.values() for key in {name_key(entry.group) for entry in entries})
-    pinned = {name_key(e.group): e.split for e in sorted(listing.entries) if e.group and e.split not in ("", "train")}
-    if not any(entry.split for entry in listing.entries):
-        pinned = pin_groups(key for key, n in n_homes.items() if key and n > 1)
+    # A group must have the same split in every domain.
+    if any(entry.split for entry in listing.entries):
+        held_out = [entry for entry in sorted(listing.entries) if entry.group and entry.split not in ("", "train")]
+        pinned = {name_key(entry.group): entry.split for entry in held_out}
+    else:
+        n_domains: Counter[str] = Counter()  # that each group is in
+        for entries in by_domain.values():
+            n_domains.update({name_key(entry.group) for entry in entries})
+        pinned = pin_groups(group for group, n in n_domains.items() if group and n > 1)
     domains.spellings = {label: ways for label, ways in spellings.items() if len(ways) > 1}
     for name in names:
         images, index = decode_domain(name, by_domain[name], files, size, pinned)
@@ -97,7 +105,7 @@ def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: in
 
 
 def split_note(n_train: int, n_validation: int, n: int) -> str:
-    """Why a split is empty, if one is."""
+    """Return a sentence that says why a split is empty, or "" if no split is empty."""
     if not n_train:
         return "None of its images is marked for training."
     if not n_validation:

@@ -1,6 +1,6 @@
 """Fixed training, validation and test splits for a domain that comes without them.
 
-The splits follow from the images' pixels, classes and groups alone. They need no seed, and don't change with the
+The splits follow from the images' pixels, classes and groups alone. The splits need no seed, and don't change with the
 files' names or order, or with the size that they are loaded at.
 """
 
@@ -23,7 +23,10 @@ VALIDATION_PERCENT, TEST_PERCENT = 10, 20
 
 
 def read_splits(names: Iterable[str]) -> dict[str, str]:
-    """The split that each name stands for, or nothing unless all do. "eval" is the test if another is validation."""
+    """Return the split that each name stands for, or {} if any name is not a split.
+
+    "eval" means the test split if another name means validation, and otherwise means validation.
+    """
     words = {name: SPLIT_WORDS.get(AFFIXES.sub("", name_key(name)), "") for name in names}
     either = "test" if "validation" in words.values() else "validation"
     return {name: word.replace("either", either) for name, word in words.items()} if all(words.values()) else {}
@@ -40,28 +43,32 @@ def arrange(
     groups: Sequence[str] = (),
     pinned: Mapping[str, str] | None = None,
 ) -> tuple[list[int], int, int]:
-    """The order that puts images in their splits, and the numbers of training and validation images.
+    """Return the order that puts images in their splits, and the numbers of training and validation images.
 
-    `given` is each image's split, or "". If any is given, those without one are training images, and only a
-    validation split is made, if there is none. `groups` has each image's group, or "". An image without a given split
-    takes its group's from `pinned`, if it is there.
+    `given` is each image's split, or "". If any split is given, the images without one are training images, and the
+    only split that is made is a missing validation split. `groups` has each image's group, or "". An image without a
+    given split takes its group's split from `pinned`, if the group is there.
     """
     keys = [name_key(label) for label in labels]
     units = _units(fingerprints, groups) if any(groups) else fingerprints  # images of one unit share a split
-    fixed = {units[i]: pinned[group] for i, group in enumerate(groups) if pinned and group in pinned and not given[i]}
+    fixed = {}  # the split of each pinned unit
+    for image, group in enumerate(groups):
+        if pinned and group in pinned and not given[image]:
+            fixed[units[image]] = pinned[group]
     splits = [split or fixed.get(unit, "train") for unit, split in zip(units, given, strict=True)]
 
     def hold_out(free: list[int], with_test: bool) -> None:
         pairs = {(units[image], keys[image]) for image in free}
-        chosen = _choose(_by_kind(pairs) if any(groups) else pairs, with_test)
+        chosen = _choose_held_out(_one_class_per_group(pairs) if any(groups) else pairs, with_test)
         for image in free:
             splits[image] = chosen.get(units[image], "train")
 
     if "validation" not in given:
-        hold_out([i for i, split in enumerate(splits) if split == "train" and units[i] not in fixed], not any(given))
-    if fixed and "validation" not in splits:  # none of this domain's groups was pinned to it
+        unpinned = [image for image, split in enumerate(splits) if split == "train" and units[image] not in fixed]
+        hold_out(unpinned, with_test=not any(given))
+    if fixed and "validation" not in splits:  # none of this domain's groups was pinned to validation
         hold_out([i for i, split in enumerate(splits) if split == "train"], with_test=False)
-    # A fingerprint's last digits are as good as random, and had no say in the splits. So they mix the classes.
+    # A fingerprint's last digits are nearly random and did not decide the splits, so sorting by them mixes the classes.
     places = [
         (SPLITS.index(split), n % 10**6, n, key) for split, n, key in zip(splits, fingerprints, keys, strict=True)
     ]
@@ -70,17 +77,17 @@ def arrange(
 
 
 def pin_groups(groups: Iterable[str]) -> dict[str, str]:
-    """A split for each group that several domains share, so that it is the same in all of them."""
-    numbers = {group: _number(group) for group in sorted(groups)}
-    chosen = _choose({(number, "") for number in numbers.values()}, with_test=True)
+    """Choose a split for each group that several domains share, so that the split is the same in all the domains."""
+    numbers = {group: _group_number(group) for group in sorted(groups)}
+    chosen = _choose_held_out({(number, "") for number in numbers.values()}, with_test=True)
     return {group: chosen.get(number, "train") for group, number in numbers.items()}
 
 
 def _units(fingerprints: Sequence[int], groups: Sequence[str]) -> list[int]:
-    """A number for each image, which is equal within a group, and for groups that a duplicate joins."""
+    """Return each image's unit: a number that is equal within a group, and for groups that a duplicate joins."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    numbers = [_number(group) if group else n for n, group in zip(fingerprints, groups, strict=True)]
+    numbers = [_group_number(group) if group else n for n, group in zip(fingerprints, groups, strict=True)]
     sets = DisjointSet([*fingerprints, *numbers])
     for pair in zip(fingerprints, numbers, strict=True):
         sets.merge(*pair)
@@ -89,16 +96,16 @@ def _units(fingerprints: Sequence[int], groups: Sequence[str]) -> list[int]:
     return [least[sets[number]] for number in numbers]
 
 
-def _by_kind(pairs: set[tuple[int, str]]) -> set[tuple[int, str]]:
-    """Each group under its class, where groups with several classes count as one more class."""
+def _one_class_per_group(pairs: set[tuple[int, str]]) -> set[tuple[int, str]]:
+    """Return each group with its class. All groups that have several classes count as one more class."""
     classes = defaultdict(set)
     for unit, label in pairs:
         classes[unit].add(label)
     return {(unit, min(labels) if len(labels) == 1 else "") for unit, labels in classes.items()}
 
 
-def _choose(units: set[tuple[int, str]], with_test: bool) -> dict[int, str]:
-    """The units to hold out of each class, and their splits. Duplicates share a fingerprint, and so a split."""
+def _choose_held_out(units: set[tuple[int, str]], with_test: bool) -> dict[int, str]:
+    """Choose the units to hold out of each class, and their splits. Duplicates share a fingerprint, and so a split."""
     by_class = defaultdict(list)
     for unit, label in dict(sorted(units)).items():  # a picture with two labels counts under one
         by_class[label].append(unit)
@@ -111,7 +118,7 @@ def _choose(units: set[tuple[int, str]], with_test: bool) -> dict[int, str]:
     return chosen
 
 
-def _number(group: str) -> int:
+def _group_number(group: str) -> int:
     return int.from_bytes(hashlib.sha256(ascii(group).encode()).digest()[:8], "big", signed=True)
 
 
