@@ -1,6 +1,7 @@
-"""The lessons' diagrams. They are figures like any other, so they show wherever a notebook's pictures do."""
+"""The lessons' diagrams. Each is an ordinary figure, so it appears wherever a notebook's pictures do."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from .sheet import KINDS, Sheet
 
 @themed
 def sources_and_target(source: Tensor, target: Tensor) -> Figure:
-    """Each argument holds at least six images."""
+    """Draw how the source and the target are used. Each argument holds at least six images."""
     sheet = Sheet("The source's images train a model and choose its checkpoint. The target is only tested on.", 3.5)
     sheet.heading(0.2, 0.22, "May be seen")
     sheet.heading(7.3, 0.22, "Unseen until the end")
@@ -40,7 +41,7 @@ def sources_and_target(source: Tensor, target: Tensor) -> Figure:
 
 @themed
 def three_shifts(images: Tensor, labels: Tensor) -> Figure:
-    """From some dozens of float digits, white on black."""
+    """Draw covariate, label and concept shift. `images` holds some dozens of float digits, white on black."""
     sheet = Sheet("Covariate shift changes the images, label shift the classes' shares, concept shift the labels.", 3.1)
     shown = torch.stack([images[labels == digit][0] for digit in (1, 6, 9, 4)])
     mostly_nines = torch.cat([images[labels == 9][:3], shown[:1]])
@@ -64,7 +65,7 @@ def three_shifts(images: Tensor, labels: Tensor) -> Figure:
 
 @themed
 def leave_one_out(names: Sequence[str]) -> Figure:
-    """Up to four domains."""
+    """Draw the runs that leave out each of up to four domains in turn."""
     alt = "Each domain is the target in turn. The others train the model, and their validation splits choose it."
     sheet = Sheet(alt, 1.5 + 0.6 * len(names))
     for row, target in enumerate(names):
@@ -107,14 +108,14 @@ def folder_to_report() -> Figure:
     sheet.arrow(top[-1].bottom, bottom[-1].top)
     sheet.axes.plot([0.3, 9.7], [1.75, 1.75], color=ACCENT, lw=1.5, ls="--")
     sheet.note(0.3, 1.82, "from here on, we use the target's labels", ha="left", color=ACCENT)
-    for right, left in zip(bottom[:0:-1], bottom[-2::-1], strict=True):
+    for right, left in pairwise(reversed(bottom)):
         sheet.arrow(right.left, left.right)
     return sheet.figure
 
 
 @themed
 def colour_shortcut(flips: Mapping[str, float], label_noise: float) -> Figure:
-    """`flips` is each domain's chance that the colour contradicts the label."""
+    """Draw how shape, label and colour are linked. `flips` is each domain's chance that the colour is wrong."""
     sheet = Sheet("The shape decides the label, with noise. The label and the domain decide the colour.", 3.4)
     shape = sheet.box(1.3, 1.55, 1.9, 0.7, "shape\nis it under 5?", "learned")
     label = sheet.box(4.9, 1.55, 1.3, 0.7, "label", "data")
@@ -122,7 +123,8 @@ def colour_shortcut(flips: Mapping[str, float], label_noise: float) -> Figure:
     sheet.chain(shape, label, colour)
     sheet.note(3.25, 1.65, f"wrong {label_noise:.0%} of the\ntime, in every domain")
     sheet.note(6.55, 1.65, "\n".join(f"{name}: wrong {flip:.0%}" for name, flip in flips.items()), color=ACCENT)
-    sheet.arrow(sheet.box(8.5, 0.45, 1.3, 0.5, "domain", "data").bottom, colour.top, colour=ACCENT)
+    domain = sheet.box(8.5, 0.45, 1.3, 0.5, "domain", "data")
+    sheet.arrow(domain.bottom, colour.top, colour=ACCENT)
     image = sheet.box(4.9, 2.95, 2.9, 0.55, "the image, which has both cues")
     sheet.arrow(shape.bottom, (shape.x, image.y), image.left)
     sheet.arrow(colour.bottom, (colour.x, image.y), image.right)
@@ -152,7 +154,8 @@ def bovw_and_bomf(image: Tensor) -> Figure:
         sheet.heading(0.15, 0.55 if y < 2 else 4.0, title)
         boxes = [sheet.box(2.6 + 2.15 * n, y, 1.6, 0.65, *step) for n, step in enumerate(steps)]
         sheet.chain(sheet.pictures(0.7, y, 0.85, image[None]), *boxes)
-    sheet.arrow(sheet.box(4.75, 0.35, 2.3, 0.42, "64 words, from k-means", "learned").bottom, (4.75, 0.975))
+    vocabulary = sheet.box(4.75, 0.35, 2.3, 0.42, "64 words, from k-means", "learned")
+    sheet.arrow(vocabulary.bottom, (4.75, 0.975))
     atoms = sheet.box(4.75, 4.0, 2.9, 0.42, "100 atoms, from gradient descent", "learned")
     sheet.arrow((5.35, atoms.top[1]), (5.35, 3.325))
     for n, words in enumerate(("1. describe", "2. look up", "3. put together")):
@@ -162,11 +165,13 @@ def bovw_and_bomf(image: Tensor) -> Figure:
 
 @themed
 def ista_bound() -> Figure:
-    """One weight, with the error (g - 1.5)^2 / 2, so that L = 1."""
+    """Draw the bound that ISTA minimises, for one weight with the error (g - 1.5)^2 / 2, so that L = 1."""
     figure = Figure(
         "ISTA minimises a bound. If c is at least L the bound lies above the objective, which must fall.", 3.6
     )
-    weight, now, penalty = np.linspace(-1.5, 5.2, 671), -0.8, 0.4
+    weight = np.linspace(-1.5, 5.2, 671)
+    now = -0.8
+    penalty = 0.4
 
     def objective(g: np.ndarray | float) -> np.ndarray:
         return (g - 1.5) ** 2 / 2 + penalty * np.abs(g)
@@ -188,7 +193,7 @@ def ista_bound() -> Figure:
 
 @themed
 def metacnn() -> Figure:
-    """The paper's Table 1, and the gradients of one BoMF layer."""
+    """Draw the layers of MetaCNN's Table 1, and the gradients of one BoMF layer."""
     sheet = Sheet("MetaCNN's layers and shapes. Inside a BoMF, the reconstruction loss reaches the atoms alone.", 5.0)
     sheet.heading(0.15, 0.2, "MetaCNN")
     layers = [
@@ -226,7 +231,9 @@ def metacnn() -> Figure:
 @themed
 def channel_window() -> Figure:
     sheet = Sheet("A window of 4 channels by 5 by 5 slides down, across, and through the stack of feature maps.", 3.2)
-    side, cell, fill = 1.68, 0.12, KINDS["learned"][0]
+    side = 1.68
+    cell = 0.12
+    fill = KINDS["learned"][0]
     for channel in reversed(range(10)):
         x, y = 0.5 + 0.17 * channel, 1.25 - 0.11 * channel
         inside = channel < 4
@@ -257,9 +264,14 @@ def bag_of_atoms(image: Tensor) -> Figure:
     ]
     boxes = [sheet.box(2.6 + 2.1 * n, 1.7, 1.55, 0.7, *step) for n, step in enumerate(steps)]
     sheet.chain(sheet.pictures(0.75, 1.7, 1.1, image[None], note="16 × 16 patches"), *boxes)
-    teachers = {0: ("pretrained, on\nother images", "data"), 1: ("atoms, learned\nwithout labels", "learned")}
-    for n, (words, kind) in (teachers | {3: ("weights, learned\nfrom the labels", "learned")}).items():
-        sheet.arrow(sheet.box(boxes[n].x, 0.5, 1.7, 0.65, words, kind).bottom, boxes[n].top)
+    origins = {  # where a step's parameters come from, by the step's number
+        0: ("pretrained, on\nother images", "data"),
+        1: ("atoms, learned\nwithout labels", "learned"),
+        3: ("weights, learned\nfrom the labels", "learned"),
+    }
+    for n, (words, kind) in origins.items():
+        origin = sheet.box(boxes[n].x, 0.5, 1.7, 0.65, words, kind)
+        sheet.arrow(origin.bottom, boxes[n].top)
     for n, words in enumerate(("describe", "look up", "count", "classify")):
         sheet.text(boxes[n].x, 2.85, words, color=SECOND, weight="bold")
     return sheet.figure
@@ -304,7 +316,8 @@ def weight_generator(image: Tensor) -> Figure:
     sheet.chain(*below)
     sheet.arrow(weights.bottom, (weights.x, 2.0), (below[0].x, 2.0), below[0].top)
     for x, name, aim in ((7.25, "prior loss", "favour the\nown source"), (9.0, "entropy loss", "spread the\nweight")):
-        sheet.arrow((x, 2.0), sheet.box(x, 3.0, 1.3, 0.6, name, "loss", aim).top)
+        loss = sheet.box(x, 3.0, 1.3, 0.6, name, "loss", aim)
+        sheet.arrow((x, 2.0), loss.top)
     sheet.note(5.55, 3.36, "classify well")
     return sheet.figure
 

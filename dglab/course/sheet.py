@@ -1,5 +1,6 @@
 """Boxes, arrows and pictures on a figure. Places are in inches, from the top left."""
 
+import math
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ class Sheet:
         self.axes.set_axis_off()
 
     def text(self, x: float, y: float, words: str, **style: Any) -> None:
-        """Centred by default. Mathematics goes between dollar signs."""
+        """Write text, centred by default. Mathematics goes between dollar signs."""
         centred: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": True}
         self.axes.text(x, y, words, **centred | style)
 
@@ -64,32 +65,34 @@ class Sheet:
         self, x: float, y: float, width: float, height: float, words: str, kind: str = "step", note: str = ""
     ) -> Box:
         fill, edge = KINDS[kind]
-        corner, shape = (x - width / 2, y - height / 2), "round,pad=0,rounding_size=0.07"
+        corner = x - width / 2, y - height / 2
+        shape = "round,pad=0,rounding_size=0.07"
         self.axes.add_patch(FancyBboxPatch(corner, width, height, boxstyle=shape, fc=fill, ec=edge, lw=1.3))
         self.text(x, y, words)
         self.note(x, y + height / 2 + 0.06, note)
         return Box(x, y, width, height)
 
     def pictures(self, x: float, y: float, cell: float, images: Tensor, n_columns: int = 1, note: str = "") -> Box:
-        width, height = cell * n_columns, cell * -(-len(images) // n_columns)
+        n_rows = math.ceil(len(images) / n_columns)
+        width, height = cell * n_columns, cell * n_rows
         draw_grid(self.figure.panel(x - width / 2, y - height / 2, width, height), images, n_columns)
         self.note(x, y + height / 2 + 0.06, note)
         return Box(x, y, width, height)
 
     def arrow(self, *points: Point, colour: str = INK, dashed: bool = False) -> None:
-        """Straight from each point to the next."""
+        """Draw an arrow that goes straight from each point to the next."""
         for number, (start, end) in enumerate(pairwise(points), start=2):
-            last = number == len(points)
-            style: dict[str, Any] = {"arrowstyle": "-|>" if last else "-", "mutation_scale": 13}
-            style |= {"shrinkA": 0, "shrinkB": 2 * last}
+            is_last = number == len(points)
+            style: dict[str, Any] = {"arrowstyle": "-|>" if is_last else "-", "mutation_scale": 13}
+            style |= {"shrinkA": 0, "shrinkB": 2 if is_last else 0}
             self.axes.add_patch(FancyArrowPatch(start, end, color=colour, lw=1.4, ls="--" if dashed else "-", **style))
 
     def chain(self, *boxes: Box) -> None:
-        """Arrows from left to right."""
+        """Join the boxes with arrows, from left to right."""
         for first, second in pairwise(boxes):
             self.arrow(first.right, second.left)
 
     def stop(self, x: float, y: float) -> None:
-        """A bar across an upright arrow: no gradient comes back through here."""
+        """Draw a double bar across an upright arrow, to show that no gradient comes back through the arrow."""
         for offset in (-0.035, 0.035):
             self.axes.plot([x - 0.15, x + 0.15], [y + offset, y + offset], color=ACCENT, lw=2.2)

@@ -1,4 +1,4 @@
-"""Widgets for notebooks. `view.py` says how one is made, and docs/exploring.md lists them all."""
+"""Explorers, which are widgets for notebooks. `view.py` says how to write one, and docs/exploring.md lists them."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Explorers of learned atoms, and of how well they suit each domain."""
+"""Explorers of learned atoms and of how well the atoms suit each domain, with their figures."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -26,30 +26,33 @@ from .inputs import Images, bomf_layers_of, domains_near, first_bomf, first_unse
 from .view import View, menu, slider, stops
 from .widget import explorer
 
-N_PATCHES = 30_000  # on which the atlas counts uses and looks for matches
-
-
-N_FAVOURITES = 4
+N_PATCHES = 30_000  # the atlas counts uses and looks for matches among this many patches
+N_FAVOURITES = 4  # most used atoms that are shown for each domain
 
 
 @explorer
 def atlas(run: Model, domain: Images = None) -> View:
-    """A run's atoms through training, with their usage and their nearest patches in `domain`'s test images.
+    """Show a run's atoms through training, with their usage and their nearest patches in `domain`'s test images.
 
-    A later layer's patches always come from the trained network, whatever the step. A network that comes without
-    its run has only its last step.
+    A later layer's patches always come from the trained network, whatever the step. If you pass a network without its
+    run, only the last step is shown.
     """
-    model, record = on_cpu(run), as_run(run)
-    layers, images = bomf_layers_of(model), one_sample(domain, 180, model).floats()
-    last_step = (record and record.best_step) or 0
-    frames, patches = [], []
+    model = on_cpu(run)
+    record = as_run(run)
+    layers = bomf_layers_of(model)
+    images = one_sample(domain, 180, model).floats()
+    last_step = (record.best_step or 0) if record else 0
+    frames, patches = [], []  # for each layer: its atoms by step, and the patches of its input
     for number, layer in enumerate(layers, start=1):
-        frames.append((record and record.snapshots(f"atoms{number}")) or {last_step: layer.atoms.detach()})
+        snapshots = record.snapshots(f"atoms{number}") if record else {}
+        frames.append(snapshots or {last_step: layer.atoms.detach()})
         shape = input_of(layer, model, images[:1]).shape[1:]
         windows = Windows(shape, layer.settings.window, layer.settings.stride)
-        patches.append(windows.unfold(input_of(layer, model, images[: max(1, N_PATCHES // len(windows.origins))])))
+        n_images = max(1, N_PATCHES // len(windows.origins))
+        patches.append(windows.unfold(input_of(layer, model, images[:n_images])))
 
-    lengths = [p.norm(dim=1).clamp(min=float(p.norm(dim=1).mean())) for p in patches]  # faint patches don't win
+    # A match is divided by the patch's length. The lower limit keeps faint patches from being the best matches.
+    lengths = [p.norm(dim=1).clamp(min=float(p.norm(dim=1).mean())) for p in patches]
 
     @lru_cache(maxsize=64)
     def uses(index: int, step: int) -> Tensor:
@@ -57,14 +60,16 @@ def atlas(run: Model, domain: Images = None) -> View:
         return layer.count_uses(patches[index].view(-1, *layer.settings.window))
 
     def draw(layer: int, step: int, atom: int) -> Figure:
-        index, atoms = layer - 1, frames[layer - 1][step]
+        index = layer - 1
+        atoms = frames[index][step]
+        window = layers[index].settings.window
         atom = min(atom, len(atoms) - 1)
         matches = (patches[index] @ atoms[atom]).abs() / lengths[index]
         nearest = patches[index][matches.topk(min(8, len(matches))).indices]
-        if layer == 1 and (window := layers[0].settings.window)[0] == 3:
+        if layer == 1 and window[0] == 3:
             nearest = as_pixels(nearest.view(-1, *window), model).flatten(1)
         title = f"Layer {layer}'s {len(atoms)} atoms at step {step}"
-        return atlas_figure(atoms, layers[index].settings.window, uses(index, step), atom, nearest, title)
+        return atlas_figure(atoms, window, uses(index, step), atom, nearest, title)
 
     def limit_atoms(made: Mapping[str, Any]) -> None:
         last_atoms = [len(layer.atoms) - 1 for layer in layers]
@@ -78,93 +83,9 @@ def atlas(run: Model, domain: Images = None) -> View:
     ).linked(limit_atoms)
 
 
-@explorer
-def composition(model: Model, domains: Images = None) -> View:
-    """What the first BoMF layer keeps of each domain's images, and what it throws away."""
-    network = on_cpu(model)
-    layer, samples = first_bomf(network), samples_of(domains, 28, network)
-    images = {name: input_of(layer, network, sample.floats()) for name, sample in samples.items()}
-
-    def draw(domain: str, page: int, n_active: int, addressing: str) -> Figure:
-        variant = layer.variant(n_active=n_active, addressing=addressing)
-        composed = {name: variant(batch) for name, batch in domains_near(images, domain).items()}
-        lost = {name: _share(images[name] - fit, images[name]) for name, fit in composed.items()}
-        shown = (torch.arange(7) + 7 * page) % len(images[domain])
-        before, after = (as_pixels(batches[domain][shown], network) for batches in (images, composed))
-        return composition_figure(before, after, domain, lost)
-
-    def disable_n_active(made: Mapping[str, Any]) -> None:
-        """Without addressing, all atoms are used."""
-        traitlets.dlink((made["addressing"], "value"), (made["n_active"], "disabled"), lambda name: name == "none")
-
-    return View(
-        draw,
-        domain=menu("domain", images, "blended" if "blended" in images else first_unseen(images, network)),
-        page=slider("page", 0, 0, 3),
-        n_active=slider("atoms per patch", layer.settings.n_active, 1, min(16, layer.settings.n_atoms)),
-        addressing=menu("addressing", ["ista", "omp", "none"], layer.settings.addressing),
-    ).linked(disable_n_active)
-
-
-@explorer
-def atom_usage(model: Model, domains: Images = None) -> View:
-    """How often each domain's patches choose each atom, and how far that differs from a reference domain."""
-    network = on_cpu(model)
-    layers, samples = bomf_layers_of(network), samples_of(domains, 64, network)
-    uses = [
-        {name: layer.count_uses(input_of(layer, network, sample.floats())) for name, sample in samples.items()}
-        for layer in layers
-    ]
-
-    def draw(layer: int, reference: str) -> Figure:
-        chosen = layers[layer - 1]
-        return atom_usage_figure(
-            domains_near(uses[layer - 1], reference), reference, chosen.atoms, chosen.settings.window
-        )
-
-    source = next((name for name in network.sources if name in samples), None)
-    return View(draw, layer=menu("layer", range(1, len(layers) + 1)), reference=menu("compare with", samples, source))
-
-
-@explorer
-def residual_maps(model: Model, domains: Images = None) -> View:
-    """Where in an image a BoMF layer's atoms fail to rebuild its input, and each image's share of lost energy."""
-    network = on_cpu(model)
-    layers, samples = bomf_layers_of(network), samples_of(domains, 48, network)
-    maps: dict[tuple[int, str], Tensor] = {}
-    shares: dict[int, dict[str, Tensor]] = {}
-    for number, layer in enumerate(layers, start=1):
-        for name, sample in samples.items():
-            features = input_of(layer, network, sample.floats())
-            residuals = features - layer(features).detach()
-            maps[number, name] = residuals.norm(dim=1)
-            shares.setdefault(number, {})[name] = torch.tensor(list(map(_share, residuals, features)))
-
-    def draw(domain: str, layer: int, show: str) -> Figure:
-        lost = shares[layer][domain]
-        order = torch.arange(len(lost)) if show == "the first" else lost.argsort(descending=show == "the worst rebuilt")
-        limit = max(
-            float(maps[layer, name].flatten()[:100_000].quantile(0.99)) for name in domains_near(samples, domain)
-        )
-        images, heat = samples[domain].images[order[:6]], maps[layer, domain][order[:6]] / max(limit, 1e-9)
-        return residual_maps_figure(images, heat, lost[order[:6]], domains_near(shares[layer], domain), domain)
-
-    return View(
-        draw,
-        domain=menu("domain", samples, first_unseen(samples, network)),
-        layer=menu("layer", range(1, len(layers) + 1)),
-        show=menu("images", ["the first", "the worst rebuilt", "the best rebuilt"]),
-    )
-
-
-def _share(residual: Tensor, whole: Tensor) -> float:
-    """Of the energy. A blank image loses nothing."""
-    return float(residual.square().sum() / whole.square().sum().clamp(min=1e-12))
-
-
 @themed
 def atlas_figure(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, nearest: Tensor, title: str) -> Figure:
-    """All atoms, how often each is chosen, and the patches (patch, dim) that match one of them best."""
+    """Draw all atoms, how often each is chosen, and the patches (patch, dim) that match one atom best."""
     figure = Figure("A grid of learned atoms, how often each is used, and the patches nearest to one of them.", 5.0)
     axes = figure.panel(0.1, 0.4, 4.5, 4.5, title)
     side = draw_atoms(axes, atoms, window)
@@ -186,18 +107,44 @@ def atlas_figure(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, 
 
     draw_image(figure.panel(4.9, 3.2, 1.3, 1.3, f"Atom {atom}"), as_tiles(upright(atoms[atom : atom + 1]), window)[0])
     pictures = nearest.view(-1, *window) if window[0] == 3 else as_tiles(nearest, window)
-    draw_grid(
-        figure.panel(6.45, 3.2, 3.4, 1.7, "The patches that match it best"),
-        pictures,
-        4,
-        gap=0.5 if window[0] == 3 else 0.1,
-    )
+    axes = figure.panel(6.45, 3.2, 3.4, 1.7, "The patches that match it best")
+    draw_grid(axes, pictures, 4, gap=0.5 if window[0] == 3 else 0.1)
     return figure
+
+
+@explorer
+def composition(model: Model, domains: Images = None) -> View:
+    """Show what the first BoMF layer keeps of each domain's images, and what the layer removes."""
+    network = on_cpu(model)
+    layer = first_bomf(network)
+    samples = samples_of(domains, 28, network)
+    images = {name: input_of(layer, network, sample.floats()) for name, sample in samples.items()}
+
+    def draw(domain: str, page: int, n_active: int, addressing: str) -> Figure:
+        variant = layer.variant(n_active=n_active, addressing=addressing)
+        composed = {name: variant(batch) for name, batch in domains_near(images, domain).items()}
+        lost = {name: _energy_share(images[name] - fit, images[name]) for name, fit in composed.items()}
+        shown = (torch.arange(7) + 7 * page) % len(images[domain])
+        before = as_pixels(images[domain][shown], network)
+        after = as_pixels(composed[domain][shown], network)
+        return composition_figure(before, after, domain, lost)
+
+    def disable_n_active(made: Mapping[str, Any]) -> None:
+        """Disable the `n_active` slider when there is no addressing, since all atoms are then used."""
+        traitlets.dlink((made["addressing"], "value"), (made["n_active"], "disabled"), lambda name: name == "none")
+
+    return View(
+        draw,
+        domain=menu("domain", images, "blended" if "blended" in images else first_unseen(images, network)),
+        page=slider("page", 0, 0, 3),
+        n_active=slider("atoms per patch", layer.settings.n_active, 1, min(16, layer.settings.n_atoms)),
+        addressing=menu("addressing", ["ista", "omp", "none"], layer.settings.addressing),
+    ).linked(disable_n_active)
 
 
 @themed
 def composition_figure(images: Tensor, composed: Tensor, domain: str, residuals: Mapping[str, float]) -> Figure:
-    """Images, their compositions and residuals, and the share of energy that each domain loses."""
+    """Draw images, their compositions and residuals, and the share of energy that each domain loses."""
     figure = Figure(f"Images of {domain}, their compositions from the atoms, and what is left over.", 3.0)
     pictures = torch.cat([as_pictures(images), as_pictures(composed), as_pictures(0.5 + images - composed)])
     axes = figure.panel(1.25, 0.4, 5.6, 2.4, f"{short(domain, 24, residuals)}, rebuilt from the source's atoms")
@@ -209,10 +156,34 @@ def composition_figure(images: Tensor, composed: Tensor, domain: str, residuals:
     return figure
 
 
+@explorer
+def atom_usage(model: Model, domains: Images = None) -> View:
+    """Show how often each domain's patches choose each atom, and how far that differs from a reference domain."""
+    network = on_cpu(model)
+    layers = bomf_layers_of(network)
+    samples = samples_of(domains, 64, network)
+    uses = []  # for each layer, the counts by domain
+    for layer in layers:
+        counts = {name: layer.count_uses(input_of(layer, network, sample.floats())) for name, sample in samples.items()}
+        uses.append(counts)
+
+    def draw(layer: int, reference: str) -> Figure:
+        chosen = layers[layer - 1]
+        shown = domains_near(uses[layer - 1], reference)
+        return atom_usage_figure(shown, reference, chosen.atoms, chosen.settings.window)
+
+    source = next((name for name in network.sources if name in samples), None)
+    return View(draw, layer=menu("layer", range(1, len(layers) + 1)), reference=menu("compare with", samples, source))
+
+
 @themed
 def atom_usage_figure(uses: Mapping[str, Tensor], reference: str, atoms: Tensor, window: Sequence[int]) -> Figure:
-    """Each domain's share of uses by atom, its most used atoms, and its overlap with `reference`: the sum of minima."""
-    n, cell = len(uses), 0.6
+    """Draw each domain's share of uses by atom, its most used atoms, and its overlap with `reference`.
+
+    The overlap of two domains is the sum, over the atoms, of the smaller of their two shares.
+    """
+    n = len(uses)
+    cell = 0.6
     figure = Figure(f"How often {', '.join(uses)} use each atom, compared with {reference}.", cell * n + 1.05)
     shares = {name: counts / counts.sum().clamp(min=1) for name, counts in uses.items()}
     figure.numbers = {
@@ -221,14 +192,16 @@ def atom_usage_figure(uses: Mapping[str, Tensor], reference: str, atoms: Tensor,
         "uses": torch.cat(list(uses.values())).long().numpy(),
         "share": torch.cat(list(shares.values())).numpy(),
     }
-    order, colours = shares[reference].argsort(descending=True), domain_colours(uses)
+    order = shares[reference].argsort(descending=True)
+    colours = domain_colours(uses)
     peak = max(float(share.max()) for share in shares.values()) or 1.0
     xlabel = f"atoms, by their use in {short(reference, among=uses)}"
     axes = figure.panel(
         1.2, 0.4, 3.9, cell * n, "Use of each atom (√share)", xlabel=xlabel, xlim=(0, len(atoms)), ylim=(1 - n, 1)
     )
     for row, (name, share) in enumerate(shares.items()):
-        axes.stairs((0.9 * (share[order] / peak).sqrt() - row).numpy(), baseline=-row, fill=True, color=colours[name])
+        heights = 0.9 * (share[order] / peak).sqrt()
+        axes.stairs((heights - row).numpy(), baseline=-row, fill=True, color=colours[name])
     axes.set_yticks([0.5 - row for row in range(n)], shorts(uses))
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=4)
@@ -244,11 +217,47 @@ def atom_usage_figure(uses: Mapping[str, Tensor], reference: str, atoms: Tensor,
     return figure
 
 
+@explorer
+def residual_maps(model: Model, domains: Images = None) -> View:
+    """Show where a BoMF layer's atoms fail to rebuild an image, and the share of energy that each image loses."""
+    network = on_cpu(model)
+    layers = bomf_layers_of(network)
+    samples = samples_of(domains, 48, network)
+    maps: dict[tuple[int, str], Tensor] = {}
+    shares: dict[int, dict[str, Tensor]] = {}
+    for number, layer in enumerate(layers, start=1):
+        for name, sample in samples.items():
+            features = input_of(layer, network, sample.floats())
+            residuals = features - layer(features).detach()
+            maps[number, name] = residuals.norm(dim=1)
+            lost = [_energy_share(residual, whole) for residual, whole in zip(residuals, features, strict=True)]
+            shares.setdefault(number, {})[name] = torch.tensor(lost)
+
+    def draw(domain: str, layer: int, show: str) -> Figure:
+        lost = shares[layer][domain]
+        order = torch.arange(len(lost)) if show == "the first" else lost.argsort(descending=show == "the worst rebuilt")
+        shown = order[:6]
+        near = domains_near(shares[layer], domain)
+        limit = max(float(maps[layer, name].flatten()[:100_000].quantile(0.99)) for name in near)
+        heat = maps[layer, domain][shown] / max(limit, 1e-9)
+        return residual_maps_figure(samples[domain].images[shown], heat, lost[shown], near, domain)
+
+    return View(
+        draw,
+        domain=menu("domain", samples, first_unseen(samples, network)),
+        layer=menu("layer", range(1, len(layers) + 1)),
+        show=menu("images", ["the first", "the worst rebuilt", "the best rebuilt"]),
+    )
+
+
 @themed
 def residual_maps_figure(
     images: Tensor, maps: Tensor, lost: Tensor, shares: Mapping[str, Tensor], domain: str
 ) -> Figure:
-    """Images above their residuals' `maps` (image, height, width) in 0 to 1, and all images' shares of lost energy."""
+    """Draw images above their residuals' `maps`, and every image's share of lost energy.
+
+    `maps` is (image, height, width), with values from 0 to 1.
+    """
     figure = Figure(f"Images of {domain}, where the atoms fail to rebuild them, and each domain's losses.", 3.0)
     figure.numbers = [
         {"domain": name, "image": image, "residual_share": share}
@@ -270,3 +279,8 @@ def residual_maps_figure(
     axes.set_xlim(left=0)
     axes.locator_params(axis="x", nbins=3)
     return figure
+
+
+def _energy_share(residual: Tensor, whole: Tensor) -> float:
+    """Return the residual's share of the energy (the squared norm), or 0 for a blank image."""
+    return float(residual.square().sum() / whole.square().sum().clamp(min=1e-12))

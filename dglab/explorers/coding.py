@@ -1,4 +1,4 @@
-"""Explorers of addressing and composition."""
+"""Explorers of addressing and composition, with their figures."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -29,45 +29,50 @@ N_ITERATIONS = 100
 
 @explorer
 def ista_stepper(model: Model, patch: Tensor, ista: Callable[..., Tensor] | None = None) -> View:
-    """Step through ISTA on a problem with two atoms, and on `patch` (dim,) with the model's first atoms.
+    """Step through ISTA on a problem with two atoms, and on `patch` (dim,) with the atoms of the model's first layer.
 
-    The patch is as that layer receives it, and so centred if the model centres its pixels. Your own
-    `ista(patches, atoms, penalty, c, n_iterations)` may take the library's place.
+    Give the patch as that layer receives it: centred, if the model centres its pixels. You may pass your own
+    `ista(patches, atoms, penalty, c, n_iterations)` to use in place of the library's.
     """
     network = on_cpu(model)
     layer = first_bomf(network)
     if patch.numel() != layer.atoms.shape[1]:
         raise DglabError(f"The patch must fill the model's window {layer.settings.window}, got {tuple(patch.shape)}.")
-    atoms, length = layer.atoms.detach(), patch.norm()
-    unit, top = F.normalize(patch.cpu().reshape(1, -1)), float(top_eigenvalue(atoms))
+    atoms = layer.atoms.detach()
+    length = patch.norm()
+    unit_patch = F.normalize(patch.cpu().reshape(1, -1))
+    eigenvalue = float(top_eigenvalue(atoms))
     toy_patch = torch.tensor([1.0, 0.3])
 
     def iterates(patches: Tensor, atoms: Tensor, penalty: float, c: float, n: int) -> Tensor:
-        """(1 + n, atom). A learner's ISTA returns only its last code, so it starts again for each."""
+        """Return the code at the start and after each of `n` iterations, as (1 + n, atom)."""
         if ista is None:
             return textbook_ista(patches, atoms, penalty, c, n)[:, 0]
-        return torch.cat([torch.zeros(1, len(atoms)), *(ista(patches, atoms, penalty, c, k + 1) for k in range(n))])
+        # A learner's ISTA returns only its last code, so we run it again for each number of iterations.
+        codes = [ista(patches, atoms, penalty, c, k + 1) for k in range(n)]
+        return torch.cat([torch.zeros(1, len(atoms)), *codes])
 
     @lru_cache(maxsize=64)
     def real_problem(penalty: float, c: float) -> Tensor:
-        return iterates(unit, atoms, penalty, c * top, N_ITERATIONS)
+        return iterates(unit_patch, atoms, penalty, c * eigenvalue, N_ITERATIONS)
 
     @lru_cache(maxsize=8)
     def toy_problem(angle: int, penalty: float) -> tuple[Tensor, float, Tensor]:
         cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
         toy_atoms = torch.tensor([[1.0, 0.0], [cos, sin]])
-        return toy_atoms, 1 + cos, textbook_ista(toy_patch[None], toy_atoms, penalty, 1 + cos, 300)[-1, 0]
+        toy_eigenvalue = 1 + cos
+        solution = textbook_ista(toy_patch[None], toy_atoms, penalty, toy_eigenvalue, 300)[-1, 0]
+        return toy_atoms, toy_eigenvalue, solution
 
     def draw(iteration: int, penalty: float, c: float, angle: int) -> Figure:
-        toy_atoms, toy_top, solution = toy_problem(angle, penalty)
-        path = iterates(toy_patch[None], toy_atoms, penalty, c * toy_top, iteration)
+        toy_atoms, toy_eigenvalue, solution = toy_problem(angle, penalty)
+        path = iterates(toy_patch[None], toy_atoms, penalty, c * toy_eigenvalue, iteration)
         codes = real_problem(penalty, c)
-        objectives = 0.5 * (unit - codes @ atoms).square().sum(dim=1) + penalty * codes.abs().sum(dim=1)
-        pictures = length * torch.stack([unit[0], codes[iteration] @ atoms]).view(2, *layer.settings.window)
+        objectives = 0.5 * (unit_patch - codes @ atoms).square().sum(dim=1) + penalty * codes.abs().sum(dim=1)
+        pictures = length * torch.stack([unit_patch[0], codes[iteration] @ atoms]).view(2, *layer.settings.window)
+        pictures = as_pixels(pictures.nan_to_num(), network)
         toy = toy_atoms, toy_patch, path, solution
-        return ista_progress_figure(
-            toy, codes[iteration], objectives, iteration, as_pixels(pictures.nan_to_num(), network)
-        )
+        return ista_progress_figure(toy, codes[iteration], objectives, iteration, pictures)
 
     return View(
         draw,
@@ -78,64 +83,19 @@ def ista_stepper(model: Model, patch: Tensor, ista: Callable[..., Tensor] | None
     )
 
 
-@explorer
-def atom_by_atom(model: Model, domains: Images = None) -> View:
-    """Rebuild one patch, adding its atoms one at a time and refitting by least squares."""
-    network = on_cpu(model)
-    layer, samples = first_bomf(network), samples_of(domains, 50, network)
-    window, n_slots = layer.settings.window, min(8, layer.settings.n_atoms)
-    atoms = upright(layer.atoms.detach())
-    layers = {name: layer.variant(atoms, addressing=name, n_active=n_slots) for name in ("ista", "omp")}
-
-    def draw(domain: str, image: int, addressing: str, n: int, row: int, column: int) -> Figure:
-        picture = input_of(layer, network, floats_at(samples[domain], image))[0]
-        top, left = corner(row, window[1], picture.shape[1]), corner(column, window[2], picture.shape[2])
-        steps = layers[addressing].steps(picture[None, :, top : top + window[1], left : left + window[2]])
-        patch, chosen = steps.patches[0], F.pad(atoms, (0, 0, 0, 1))[steps.support[0]]
-        fits = [ridge_solve(chosen[:j] @ chosen[:j].T, chosen[:j] @ patch) for j in range(n_slots + 1)]
-        return atom_by_atom_figure(
-            picture, (top, left), window, patch, chosen, fits, n, partial(as_pixels, model=network)
-        )
-
-    return View(
-        draw,
-        domain=menu("domain", samples),
-        image=image_slider(samples),
-        addressing=menu("addressing", layers),
-        n=slider("atoms used", min(4, n_slots), 0, n_slots),
-        **window_controls(samples),
-    )
-
-
-def _draw_l1_geometry(axes: Axes, atoms: Tensor, patch: Tensor, path: Tensor, solution: Tensor) -> None:
-    """The plane of two codes: ellipses of equal error, the L1 diamond through the solution, and ISTA's path."""
-    axis = torch.linspace(-0.6, 1.4, 50)
-    grid = torch.cartesian_prod(axis, axis)
-    errors = (grid @ atoms - patch).norm(dim=1).view(50, 50).T
-    touching = float((solution @ atoms - patch).norm())
-    axes.contour(axis, axis, errors, np.arange(0.15, 1.6, 0.15), colors=PALE, linewidths=1)
-    axes.contour(axis, axis, errors, [max(touching, 0.02)], colors=MUTED, linewidths=1.5)
-    radius = float(solution.abs().sum())
-    axes.fill([radius, 0, -radius, 0], [0, radius, 0, -radius], color=SECOND, alpha=0.18, lw=0)
-    axes.axhline(0, color=MUTED, lw=0.8)
-    axes.axvline(0, color=MUTED, lw=0.8)
-    axes.plot(*torch.linalg.solve(atoms.T, patch), "x", color=INK, ms=8, mew=2, label="least squares")
-    axes.plot(*solution, "*", color=SECOND, ms=15, label="L1 solution")
-    axes.plot(*path.clamp(-50, 50).T, ".-", color=ACCENT, lw=1.2, label="ISTA")
-    axes.set(xlim=(-0.6, 1.4), ylim=(-0.6, 1.4), xticks=[0, 1], yticks=[0, 1], xlabel="code 1", ylabel="code 2")
-    axes.legend(loc="upper right", handletextpad=0.3, borderaxespad=0, frameon=True, edgecolor="none")
-
-
 @themed
 def ista_progress_figure(
     toy: tuple[Tensor, Tensor, Tensor, Tensor], codes: Tensor, objectives: Tensor, iteration: int, pictures: Tensor
 ) -> Figure:
-    """ISTA on two atoms (atoms, patch, path so far, solution), and on a real patch with a whole dictionary."""
+    """Draw ISTA on a problem with two atoms, and on a real patch with a whole dictionary.
+
+    `toy` holds the problem with two atoms: the atoms, the patch, the path so far and the solution.
+    """
     figure = Figure("ISTA's path on a problem with two atoms, and its code and objective on a real patch.", 4.2)
     _draw_l1_geometry(figure.panel(0.6, 0.4, 3.2, 3.2, "Two atoms"), *toy)
 
     figure.numbers = {"iteration": range(len(objectives)), "objective": objectives.numpy()}
-    diverges = not objectives[-1] <= objectives[0]
+    diverges = not objectives[-1] <= objectives[0]  # also true for NaN
     title = f"A real patch: {int(codes.count_nonzero())} of {len(codes)} atoms in use"
     axes = figure.panel(4.9, 0.4, 3.6, 1.2, title, xlabel="atom", ylabel="code", xlim=(-1, len(codes)))
     axes.vlines(np.arange(len(codes)), 0, codes.nan_to_num().clamp(-1e6, 1e6), color=SECOND, lw=2)
@@ -155,6 +115,57 @@ def ista_progress_figure(
     return figure
 
 
+def _draw_l1_geometry(axes: Axes, atoms: Tensor, patch: Tensor, path: Tensor, solution: Tensor) -> None:
+    """Draw the plane of two codes: ellipses of equal error, the L1 diamond through the solution, and ISTA's path."""
+    axis = torch.linspace(-0.6, 1.4, 50)
+    grid = torch.cartesian_prod(axis, axis)
+    errors = (grid @ atoms - patch).norm(dim=1).view(50, 50).T
+    solution_error = float((solution @ atoms - patch).norm())
+    axes.contour(axis, axis, errors, np.arange(0.15, 1.6, 0.15), colors=PALE, linewidths=1)
+    axes.contour(axis, axis, errors, [max(solution_error, 0.02)], colors=MUTED, linewidths=1.5)
+    radius = float(solution.abs().sum())
+    axes.fill([radius, 0, -radius, 0], [0, radius, 0, -radius], color=SECOND, alpha=0.18, lw=0)
+    axes.axhline(0, color=MUTED, lw=0.8)
+    axes.axvline(0, color=MUTED, lw=0.8)
+    axes.plot(*torch.linalg.solve(atoms.T, patch), "x", color=INK, ms=8, mew=2, label="least squares")
+    axes.plot(*solution, "*", color=SECOND, ms=15, label="L1 solution")
+    axes.plot(*path.clamp(-50, 50).T, ".-", color=ACCENT, lw=1.2, label="ISTA")
+    axes.set(xlim=(-0.6, 1.4), ylim=(-0.6, 1.4), xticks=[0, 1], yticks=[0, 1], xlabel="code 1", ylabel="code 2")
+    axes.legend(loc="upper right", handletextpad=0.3, borderaxespad=0, frameon=True, edgecolor="none")
+
+
+@explorer
+def atom_by_atom(model: Model, domains: Images = None) -> View:
+    """Rebuild one patch, adding its atoms one at a time and refitting by least squares."""
+    network = on_cpu(model)
+    layer = first_bomf(network)
+    samples = samples_of(domains, 50, network)
+    window = layer.settings.window
+    n_slots = min(8, layer.settings.n_atoms)
+    atoms = upright(layer.atoms.detach())
+    layers = {name: layer.variant(atoms, addressing=name, n_active=n_slots) for name in ("ista", "omp")}
+
+    def draw(domain: str, image: int, addressing: str, n: int, row: int, column: int) -> Figure:
+        picture = input_of(layer, network, floats_at(samples[domain], image))[0]
+        top, left = corner(row, window[1], picture.shape[1]), corner(column, window[2], picture.shape[2])
+        steps = layers[addressing].steps(picture[None, :, top : top + window[1], left : left + window[2]])
+        patch = steps.patches[0]
+        chosen = F.pad(atoms, (0, 0, 0, 1))[steps.support[0]]  # an empty slot gets the added row of zeros
+        fits = [ridge_solve(chosen[:j] @ chosen[:j].T, chosen[:j] @ patch) for j in range(n_slots + 1)]
+        return atom_by_atom_figure(
+            picture, (top, left), window, patch, chosen, fits, n, partial(as_pixels, model=network)
+        )
+
+    return View(
+        draw,
+        domain=menu("domain", samples),
+        image=image_slider(samples),
+        addressing=menu("addressing", layers),
+        n=slider("atoms used", min(4, n_slots), 0, n_slots),
+        **window_controls(samples),
+    )
+
+
 @themed
 def atom_by_atom_figure(
     image: Tensor,
@@ -166,9 +177,9 @@ def atom_by_atom_figure(
     n: int,
     as_pixels: Callable[[Tensor], Tensor] = torch.clone,
 ) -> Figure:
-    """A patch rebuilt from the first `n` of its chosen `atoms`. `fits[j]` holds the coefficients of the first `j`.
+    """Draw a patch that is rebuilt from the first `n` of its chosen `atoms`.
 
-    `as_pixels` takes the image and its patches to [0, 1].
+    `fits[j]` holds the coefficients of the first `j` atoms. `as_pixels` takes the image and its patches to [0, 1].
     """
     figure = Figure("A patch rebuilt from its atoms one at a time, with the error that is left.", 3.9)
     axes = figure.panel(0.1, 0.4, 2.5, 2.5, "Click to move the window")
@@ -185,8 +196,9 @@ def atom_by_atom_figure(
 
     composed = fits[n] @ atoms[:n]
     before, after = as_pixels(torch.stack([patch, composed]).view(2, *window))
-    pictures = before, after, as_tiles((before - after).view(1, -1), window, limit=1)[0]
-    for i, (name, picture) in enumerate(zip(("Patch", "Composition", "Residual"), pictures, strict=True)):
+    residual = as_tiles((before - after).view(1, -1), window, limit=1)[0]
+    pictures = {"Patch": before, "Composition": after, "Residual": residual}
+    for i, (name, picture) in enumerate(pictures.items()):
         draw_image(figure.panel(2.9 + 1.35 * i, 2.1, 1.2, 1.2, name), picture)
 
     energy = patch.square().sum().clamp(min=1e-12)

@@ -1,4 +1,4 @@
-"""Explorers of the data alone: a gallery of its domains, and its audit."""
+"""Explorers that need no model, with their figures: a gallery of the data's domains, and the data's audit."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -33,10 +33,9 @@ N_COPIES = 3  # of one image
 
 @explorer
 def domain_gallery(domains: Images) -> View:
-    """The same class in every domain."""
-    pools = with_common_classes(
-        {name: domain.sample(sample_size(4000, domain)) for name, domain in as_mapping(domains).items()}
-    )
+    """Show images of the same class in every domain."""
+    sampled = {name: domain.sample(sample_size(4000, domain)) for name, domain in as_mapping(domains).items()}
+    pools = with_common_classes(sampled)
     classes = next(iter(pools.values())).classes
 
     def draw(label: str, page: int, first: int = 0) -> Figure:
@@ -44,7 +43,8 @@ def domain_gallery(domains: Images) -> View:
         for name, pool in list(pools.items())[first : first + MAX_ROWS]:
             images = pool.images if label == ALL else pool.images[pool.labels == classes.index(label)]
             samples[name] = images[(torch.arange(8) + 8 * page) % len(images)] if len(images) else images
-            means.append((images[: sample_size(200, pool)].float().mean(dim=0) / 255).nan_to_num(1.0))
+            mean = images[: sample_size(200, pool)].float().mean(dim=0) / 255
+            means.append(mean.nan_to_num(1.0))  # white, if the domain has no image of the class
         return gallery_figure(samples, torch.stack(means), "All classes" if label == ALL else f"Class {label}")
 
     more = {"first": slider("first domain", 0, 0, len(pools) - MAX_ROWS)} if len(pools) > MAX_ROWS else {}
@@ -53,13 +53,16 @@ def domain_gallery(domains: Images) -> View:
 
 @themed
 def gallery_figure(samples: Mapping[str, Tensor], means: Tensor, title: str) -> Figure:
-    """A row of samples for each domain, beside the domain's mean image and its spread of pixel values."""
-    n, cell = len(samples), 0.68
+    """Draw a row of samples for each domain, beside the domain's mean image and its spread of pixel values."""
+    n = len(samples)
+    cell = 0.68
     figure = Figure(f"{title}, from the domains {', '.join(samples)}, with their means and pixel values.", n * cell + 1)
     pictures = [as_pictures(images) for images in samples.values()]
     n_columns = max(1, *map(len, pictures))
     rows = [row if len(row) else torch.ones(n_columns, *row.shape[1:]) for row in pictures]
-    names, colours, figure.numbers = shorts(samples), domain_colours(samples), []
+    names = shorts(samples)
+    colours = domain_colours(samples)
+    figure.numbers = []
     grid = figure.panel(1.2, 0.4, 8 * cell, n * cell, short(title, 50))
     draw_grid(grid, torch.cat(rows), n_columns, names)
     draw_grid(figure.panel(6.75, 0.4, cell, n * cell, "Mean"), means, 1)
@@ -75,7 +78,8 @@ def gallery_figure(samples: Mapping[str, Tensor], means: Tensor, title: str) -> 
             {"domain": name, "brightness": (i + 0.5) / 20, "pixels": int(count)} for i, count in enumerate(pixels)
         ]
         counts = pixels.sqrt()
-        heights, edges = (0.85 * counts / counts.max() - row).numpy(), torch.linspace(0, 1, 21).numpy()
+        heights = (0.85 * counts / counts.max() - row).numpy()
+        edges = torch.linspace(0, 1, 21).numpy()
         axes.stairs(heights, edges, baseline=-row, fill=True, color=colours[name])
     axes.set_xticks([0, 0.5, 1])
     axes.spines["left"].set_visible(False)
@@ -84,15 +88,19 @@ def gallery_figure(samples: Mapping[str, Tensor], means: Tensor, title: str) -> 
 
 @explorer
 def audit_view(data: Images, found: Audit | None = None) -> View:
-    """Images by domain and class, beside each of the audit's findings in turn."""
+    """Show the number of images by domain and class, beside one of the audit's findings at a time."""
     given = {data.name: data} if isinstance(data, Domain) else data
     domains = given if isinstance(given, Domains) else read_domains(given)  # type: ignore[arg-type]
     found = found or audit(domains)
 
     def with_pictures(copies: list[Copy]) -> Finding:
-        shown = [(copy, domains[copy.domain]) for copy in copies[:N_COPIES]]
-        images = torch.stack([domain.images[file_names(domain).index(printable(copy.file))] for copy, domain in shown])
-        return Finding([f"{copy.domain}, {copy.split}\nclass {copy.label}\n{copy.file}" for copy, _ in shown], images)
+        texts, images = [], []
+        for copy in copies[:N_COPIES]:
+            domain = domains[copy.domain]
+            index = file_names(domain).index(printable(copy.file))
+            images.append(domain.images[index])
+            texts.append(f"{copy.domain}, {copy.split}\nclass {copy.label}\n{copy.file}")
+        return Finding(texts, torch.stack(images))
 
     gaps = [(name, label) for name, labels in found.missing_classes.items() for label in labels]
     untrained = [
@@ -108,12 +116,14 @@ def audit_view(data: Images, found: Audit | None = None) -> View:
         "missing domain": [f"{name}: {why}" for name, why in found.missing_domains.items()],
         "remark": found.remarks,
     }
-    findings = {
-        f"{kind} {i + 1} of {len(items)}": items[i]
-        for kind, items in kinds.items()
-        for i in range(min(len(items), MAX_LISTED))
-    } or {"nothing found": "No copy, shared group, unreadable file or missing class."}
-    totals, counts = {kind: len(items) for kind, items in kinds.items()}, found.to_frame()
+    findings: dict[str, list[Copy] | str] = {}
+    for kind, items in kinds.items():
+        for i in range(min(len(items), MAX_LISTED)):
+            findings[f"{kind} {i + 1} of {len(items)}"] = items[i]
+    if not findings:
+        findings["nothing found"] = "No copy, shared group, unreadable file or missing class."
+    totals = {kind: len(items) for kind, items in kinds.items()}
+    counts = found.to_frame()
 
     def draw(numbers: str, finding: str = next(iter(findings))) -> Figure:
         item = findings[finding]
@@ -136,15 +146,15 @@ class Finding:
 def audit_figure(
     counts: "pd.DataFrame", as_shares: bool, totals: Mapping[str, int], title: str, finding: Finding
 ) -> Figure:
-    """Images by class (row) and domain (column), the number of findings of each kind, and one of them."""
+    """Draw the image counts by class (row) and domain (column), the findings of each kind, and one finding."""
     tally = ", ".join(f"{kind}: {total}" for kind, total in totals.items())
     figure = Figure(f"A table of images by domain and class. Findings are {tally}.", 4.9)
     figure.numbers = counts / counts.sum() if as_shares else counts
     values = figure.numbers.fillna(0).to_numpy()
     heading = "Share of each domain (%)" if as_shares else f"{counts.to_numpy().sum():,} images"
-    axes = figure.panel(
-        1.35, 0.4, 3.5, 3.4, heading + "; × marks a gap" * bool((values == 0).any()), xlabel="domain", ylabel="class"
-    )
+    if (values == 0).any():
+        heading += "; × marks a gap"
+    axes = figure.panel(1.35, 0.4, 3.5, 3.4, heading, xlabel="domain", ylabel="class")
     cells = np.rint(100 * values).astype(int) if as_shares else values
     draw_table(axes, values / (2 * values.max() or 1), cells, list(counts.index), list(counts.columns))
     rows, columns = (values == 0).nonzero()
@@ -153,7 +163,8 @@ def audit_figure(
     axes = figure.panel(5.3, 0.4, 4.6, 1.25, "Findings, by kind", ylim=(3.6, -0.6))
     axes.set_axis_off()
     for number, (kind, total) in enumerate(totals.items()):
-        (column, row), colour = divmod(number, 4), ACCENT if total else MUTED
+        column, row = divmod(number, 4)
+        colour = ACCENT if total else MUTED
         axes.text(0.1 + 0.5 * column, row, f"{total:,}", ha="right", va="center", color=colour, weight="bold")
         axes.text(0.13 + 0.5 * column, row, kind, va="center", color=colour)
     axes = figure.panel(5.3, 2.2, 4.6, 2.5, title.capitalize())
@@ -165,12 +176,6 @@ def audit_figure(
         pitch = 2.6 / max(2, len(finding.texts))
         axes = figure.panel(5.3, 2.2 + pitch * row, pitch - 0.08, pitch - 0.08)
         draw_image(axes, image)
-        axes.text(
-            1.08,
-            0.5,
-            "\n".join(short(line, 38) for line in text.split("\n")),
-            transform=axes.transAxes,
-            va="center",
-            size=10,
-        )
+        lines = [short(line, 38) for line in text.split("\n")]
+        axes.text(1.08, 0.5, "\n".join(lines), transform=axes.transAxes, va="center", size=10)
     return figure

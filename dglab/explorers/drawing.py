@@ -1,4 +1,4 @@
-"""Draw a digit, and see what a model makes of it."""
+"""The explorer that shows a model's answer for a digit that you draw, with its figure and its drawing pad."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -26,15 +26,12 @@ from .widget import explorer
 
 Strokes = Sequence[Sequence[Sequence[float]]]
 
-
 INKS = {  # ink, then paper
     "white on black": ("white", "black"),
     "black on white": ("black", "white"),
     "yellow on blue": ("#f0e060", "#204090"),
     "brown on beige": ("#503018", "#e0d0b0"),
 }
-
-
 EXAMPLES = {
     "2": [[[0.3, 0.33], [0.38, 0.22], [0.53, 0.19], [0.66, 0.28], [0.63, 0.45], [0.3, 0.78], [0.74, 0.78]]],
     "4": [[[0.38, 0.2], [0.27, 0.55], [0.74, 0.54]], [[0.64, 0.22], [0.58, 0.83]]],
@@ -44,8 +41,9 @@ EXAMPLES = {
 
 
 def render_strokes(strokes: Strokes, ink: str, paper: str, pen: float, size: int) -> Tensor:
-    """A float image (3, size, size) of strokes `pen` pixels wide."""
-    side, width = 8 * size, round(8 * pen)  # drawn large and then shrunk, for smooth edges
+    """Return a float image (3, size, size) of strokes that are `pen` pixels wide."""
+    side = 8 * size  # draw large and then shrink, for smooth edges
+    width = round(8 * pen)
     image = Image.new("RGB", (side, side), paper)
     canvas = ImageDraw.Draw(image)
     for stroke in strokes:
@@ -53,20 +51,23 @@ def render_strokes(strokes: Strokes, ink: str, paper: str, pen: float, size: int
         canvas.line(points, ink, width)
         for point in points:
             canvas.circle(point, width / 2, ink)
-    return torch.tensor(np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))).permute(2, 0, 1) / 255
+    small = image.resize((size, size), Image.Resampling.BILINEAR)
+    return torch.tensor(np.asarray(small)).permute(2, 0, 1) / 255
 
 
 @explorer
 def draw_a_digit(model: Model) -> View:
-    """A drawing pad, with the model's answer. For a DSFG model it shows the filter groups' weights too."""
+    """Show a drawing pad and the model's answer. For a DSFG model, show the filter groups' weights too."""
     network = on_cpu(model)
     size = (network.image_size or (32,))[0]
     classes = network.classes or DIGIT_CLASSES
 
     def draw(strokes: Strokes, ink: str, pen: float, example: str | None) -> Figure:
-        image, weights = render_strokes(strokes, *INKS[ink], pen, size)[None], None
+        image = render_strokes(strokes, *INKS[ink], pen, size)[None]
+        weights = None
         if isinstance(network, GroupedNet):
-            weights = dict(zip(group_names(network), network.generator(image).mean(dim=(0, 2)).tolist(), strict=True))
+            means = network.generator(image).mean(dim=(0, 2)).tolist()
+            weights = dict(zip(group_names(network), means, strict=True))
         return prediction_figure(image[0], network(image)[0], classes, weights)
 
     pad = Control(DrawingPad, {}, EXAMPLES["2"])
@@ -78,19 +79,29 @@ def draw_a_digit(model: Model) -> View:
 
 def _link_examples(made: Mapping[str, Any]) -> None:
     pad, example = made["strokes"], made["example"]
-    example.observe(lambda change: change.new and pad.set_trait("value", EXAMPLES[change.new]), "value")
-    # Once the pad has changed, the menu shows nothing, so that the same example can be chosen again.
-    pad.observe(lambda change: change.new != EXAMPLES.get(example.value) and example.set_trait("value", None), "value")
+
+    def load_example(change: Any) -> None:
+        if change.new:
+            pad.set_trait("value", EXAMPLES[change.new])
+
+    def clear_menu(change: Any) -> None:
+        """Clear the menu once the pad has changed, so that the same example can be chosen again."""
+        if change.new != EXAMPLES.get(example.value):
+            example.set_trait("value", None)
+
+    example.observe(load_example, "value")
+    pad.observe(clear_menu, "value")
 
 
 @themed
 def prediction_figure(
     image: Tensor, logits: Tensor, classes: Sequence[str], weights: Mapping[str, float] | None = None
 ) -> Figure:
-    """One image with its class probabilities and, for DSFG, the weight of each filter group."""
+    """Draw one image with its class probabilities and, for DSFG, the weight of each filter group."""
     figure = Figure("A drawn digit and the probability that the model gives each class.", 2.9)
     draw_image(figure.panel(0.1, 0.4, 2.0, 2.0, "What the model sees"), image)
-    probabilities, width = logits.softmax(dim=0), 3.2 if weights else 5.0
+    probabilities = logits.softmax(dim=0)
+    width = 3.2 if weights else 5.0
     figure.numbers = {"class": classes, "probability": probabilities.numpy()}
     if len("".join(shorts(classes))) <= 12:  # the names fit under upright bars
         draw_probabilities(figure.panel(3.0, 0.4, width, 1.9), probabilities, classes)
@@ -103,9 +114,9 @@ def prediction_figure(
 
 
 class DrawingPad(anywidget.AnyWidget):
-    """`value` is a list of strokes, each a list of [x, y] in 0 to 1.
+    """A canvas to draw on. Its `value` is a list of strokes, and a stroke is a list of [x, y] from 0 to 1.
 
-    Strokes have no background, so they can't turn all black as a canvas's transparent pixels would.
+    The pad sends strokes and not pixels, because a canvas's transparent background can turn the whole image black.
     """
 
     value: Any = traitlets.List().tag(sync=True)

@@ -1,4 +1,4 @@
-"""A model's features on a plane."""
+"""The explorer that shows a model's features on a plane, with its figure."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-N_POINTS = 480
-
+N_POINTS = 480  # images of all domains together, by default
+MAX_KEYS = 16  # in the legend
 
 # Paul Tol's muted palette, and black. Past ten names, the marker changes.
 CLASS_COLOURS = (
@@ -39,31 +39,28 @@ CLASS_COLOURS = (
     "#000000",
 )
 MARKERS = "o^sDvP*X"
-MAX_KEYS = 16
 
 
 @explorer
 def embedding(model: Model, domains: Images = None, n: int | None = None) -> View:
-    """t-SNE of what the last layer sees, for `n` images of each domain, coloured by domain, class or outcome."""
+    """Show a t-SNE plot of the last layer's input for `n` images of each domain, by domain, class or outcome."""
     import pandas as pd
     from sklearn.manifold import TSNE
 
     network = on_cpu(model)
     domains = as_mapping(domains, network)
-    samples = samples_of(domains, N_POINTS, network, max(2, N_POINTS // len(domains)) if n is None else n)
+    if n is None:
+        n = max(2, N_POINTS // len(domains))
+    samples = samples_of(domains, N_POINTS, network, n)
     features = torch.cat([features_of(network, sample.floats()) for sample in samples.values()])
     if len(features) < 4:
         raise DglabError(f"An embedding takes at least 4 images, got {len(features)}.")
-    points = pd.DataFrame(
-        {"domain": name, "file": file, "class": sample.classes[label], "correct": answer == label}
-        for name, sample in samples.items()
-        for file, label, answer in zip(
-            file_names(sample),
-            sample.labels.tolist(),
-            predict_logits(network, sample.images).argmax(1).tolist(),
-            strict=True,
-        )
-    )
+    rows = []
+    for name, sample in samples.items():
+        answers = predict_logits(network, sample.images).argmax(1).tolist()
+        for file, label, answer in zip(file_names(sample), sample.labels.tolist(), answers, strict=True):
+            rows.append({"domain": name, "file": file, "class": sample.classes[label], "correct": answer == label})
+    points = pd.DataFrame(rows)
     tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, init="random", random_state=0)
     points[["x", "y"]] = tsne.fit_transform(features.numpy())
 
@@ -77,28 +74,36 @@ def embedding(model: Model, domains: Images = None, n: int | None = None) -> Vie
 
 @themed
 def embedding_figure(points: "pd.DataFrame", colour: str, picked: str | None, sources: Sequence[str]) -> Figure:
-    """Rows of x, y, domain, class and correct, coloured by "domain", "class" or "outcome". One domain may stand out."""
+    """Draw `points`, coloured by "domain", "class" or "outcome".
+
+    `points` has the columns x, y, domain, class and correct. If a domain is `picked`, the other domains are pale.
+    """
     figure = Figure(f"The features of {len(points)} images on a plane, coloured by {colour}.", 5.0)
     figure.numbers = points
     title = f"What the last layer sees of {len(points)} images, by {colour}"
     axes = figure.panel(0.4, 0.4, 6.6, 4.2, title, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
     values = points["correct"].map({True: "right", False: "wrong"}) if colour == "outcome" else points[colour]
     if colour == "domain":
-        colours, per_marker = domain_colours(values.unique()), 1
+        colours = domain_colours(values.unique())
     elif colour == "class":
         names = sorted(values.unique(), key=natural_key)
-        colours, per_marker = {name: CLASS_COLOURS[i % 10] for i, name in enumerate(names)}, 10
+        colours = {name: CLASS_COLOURS[i % 10] for i, name in enumerate(names)}
     else:
-        colours, per_marker = {"right": MUTED, "wrong": ACCENT}, 1
+        colours = {"right": MUTED, "wrong": ACCENT}
+    per_marker = 10 if colour == "class" else 1  # names that share a marker
 
     front = points["domain"].notna() if picked is None else points["domain"] == picked
-    x, y, groups, front = points["x"].to_numpy(), points["y"].to_numpy(), values.to_numpy(), front.to_numpy()
+    front = front.to_numpy()
+    x, y = points["x"].to_numpy(), points["y"].to_numpy()
+    groups = values.to_numpy()
     axes.plot(x[~front], y[~front], ".", color=PALE)
-    keys = []
+    keys, labels = [], []
     for i, (name, shade) in enumerate(colours.items()):
-        chosen, marker = front & (groups == name), MARKERS[i // per_marker % len(MARKERS)]
+        chosen = front & (groups == name)
+        marker = MARKERS[i // per_marker % len(MARKERS)]
         keys += axes.plot(x[chosen], y[chosen], marker, color=shade, ms=5.5, mew=0, alpha=0.85)
-    labels = [short(name, 20, colours) + " (unseen)" * (colour == "domain" and name not in sources) for name in colours]
+        suffix = " (unseen)" if colour == "domain" and name not in sources else ""
+        labels.append(short(name, 20, colours) + suffix)
     title = colour if len(keys) <= MAX_KEYS else f"{colour} ({MAX_KEYS} of {len(keys)})"
     axes.legend(
         keys[:MAX_KEYS],

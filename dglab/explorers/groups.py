@@ -1,7 +1,6 @@
-"""Explorers of DSFG's filter groups."""
+"""Explorers of DSFG's filter groups, with their figures."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -21,35 +20,26 @@ from .inputs import Images, first_unseen, floats_at, grouped_on_cpu, samples_of
 from .view import ALL, View, image_slider, menu, slider
 from .widget import explorer
 
-if TYPE_CHECKING:
-    pass
-
-
 N_SHOWN = 6  # filters at a time
-
-
-def _feature_maps(model: GroupedNet, image: Tensor, weights: Tensor) -> Tensor:
-    """The first F-Conv layer's output (mix, filter, height, width) on one image, under several weights."""
-    seen: list[Tensor] = []
-    with model.layers[0].register_forward_hook(lambda _, arguments, output: seen.append(output)):
-        model(image.expand(len(weights), -1, -1, -1), weights)
-    return seen[0]
 
 
 @explorer
 def group_filters(model: Model, domains: Images = None) -> View:
-    """Each group's version of the same filters, and what each version makes of one image."""
+    """Show each group's version of the same filters, and the feature maps that each version makes of one image."""
     network = grouped_on_cpu(model)
     samples = samples_of(domains, 50, network)
     filters = torch.stack(list(network.layers[0].filters)).detach()
-    alone = torch.eye(network.n_groups)[:, :, None].expand(-1, -1, network.n_filters)
+    one_group_each = torch.eye(network.n_groups)[:, :, None].expand(-1, -1, network.n_filters)
 
     def draw(domain: str, image: int, first: int, view: str) -> Figure:
-        picture, shown = floats_at(samples[domain], image)[0], slice(first, first + N_SHOWN)
-        own, maps = filters[:, shown], _feature_maps(network, picture, alone)[:, shown]
+        picture = floats_at(samples[domain], image)[0]
+        shown = slice(first, first + N_SHOWN)
+        shown_filters = filters[:, shown]
+        maps = _feature_maps(network, picture, one_group_each)[:, shown]
         if view != "as they are":
-            own, maps = own - own.mean(dim=0), maps - maps.mean(dim=0)
-        return group_filters_figure(picture, own, maps, group_names(network))
+            shown_filters = shown_filters - shown_filters.mean(dim=0)
+            maps = maps - maps.mean(dim=0)
+        return group_filters_figure(picture, shown_filters, maps, group_names(network))
 
     return View(
         draw,
@@ -60,24 +50,48 @@ def group_filters(model: Model, domains: Images = None) -> View:
     )
 
 
+@themed
+def group_filters_figure(image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str]) -> Figure:
+    """Draw DSFG's Figure 5: some filters (group, filter, 3, k, k) of every group, and their maps on one image."""
+    n = filters.shape[1]
+    cell = 3.7 / max(6, n)
+    figure = Figure(
+        "Filters of each group, and the feature maps that they make of one image.", max(2, len(groups)) * cell + 0.6
+    )
+    draw_image(figure.panel(0.1, 0.4, 1.2, 1.2, "Image"), image)
+    lengths = filters.flatten(2).norm(dim=2).tolist()
+    responses = maps.mean(dim=(2, 3)).tolist()
+    figure.numbers = [
+        {"group": name, "column": k, "filter_length": lengths[g][k], "mean_response": responses[g][k]}
+        for g, name in enumerate(groups)
+        for k in range(n)
+    ]
+    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True).clamp(min=1e-9)
+    tiles = as_tiles(scaled.flatten(2).flatten(0, 1), filters.shape[2:], limit=1)
+    draw_grid(figure.panel(2.4, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, shorts(groups))
+    axes = figure.panel(6.2, 0.4, 3.7, len(groups) * cell, "Their feature maps (grey is zero)")
+    draw_grid(axes, _map_pictures(maps), n)
+    return figure
+
+
 @explorer
 def mix_groups(model: Model, domains: Images = None, n: int | None = None) -> View:
-    """Take the generator's place: choose one mix of the groups for a whole domain. All zeros mean an even mix."""
+    """Choose one mix of the groups for a whole domain, in place of the generator. All zeros give an even mix."""
     network = grouped_on_cpu(model)
-    samples, names = samples_of(domains, 150, network, n), group_names(network)
-    generated = {name: predict_logits(network, sample.images) for name, sample in samples.items()}
+    samples = samples_of(domains, 150, network, n)
+    names = group_names(network)
+    generator_logits = {name: predict_logits(network, sample.images) for name, sample in samples.items()}
 
     def draw(domain: str, image: int, **amounts: float) -> Figure:
         images, labels = samples[domain].floats(), samples[domain].labels
         mix = torch.tensor(list(amounts.values())) + 1e-9
         weights = (mix / mix.sum())[None, :, None].expand(1, -1, network.n_filters)
-        both = torch.cat([weights, network.generator(images[image][None])])
-        logits = {"your mix": network(images, weights), "the generator": generated[domain]}
+        both_weights = torch.cat([weights, network.generator(images[image][None])])
+        logits = {"your mix": network(images, weights), "the generator": generator_logits[domain]}
         scores = {name: float((values.argmax(dim=1) == labels).float().mean()) for name, values in logits.items()}
-        maps = _feature_maps(network, images[image], both)[:, :9]
-        return hand_mix_figure(
-            images[image], maps, dict(zip(names, weights[0, :, 0].tolist(), strict=True)), scores, len(images)
-        )
+        maps = _feature_maps(network, images[image], both_weights)[:, :9]
+        by_group = dict(zip(names, weights[0, :, 0].tolist(), strict=True))
+        return hand_mix_figure(images[image], maps, by_group, scores, len(images))
 
     sliders = {f"group_{group}": slider(short(name, among=names), 0.5, 0, 1, 0.05) for group, name in enumerate(names)}
     return View(
@@ -85,16 +99,33 @@ def mix_groups(model: Model, domains: Images = None, n: int | None = None) -> Vi
     )
 
 
+@themed
+def hand_mix_figure(
+    image: Tensor, maps: Tensor, weights: Mapping[str, float], scores: Mapping[str, float], n: int
+) -> Figure:
+    """Draw the feature maps (2, filter, height, width) and the accuracy, under a chosen mix and the generator's."""
+    figure = Figure("A mix of filter groups set by hand, its feature maps, and its accuracy.", 4.0)
+    draw_image(figure.panel(0.1, 0.4, 1.5, 1.5, "Image"), image)
+    draw_grid(figure.panel(3.0, 0.4, 6.9, 1.5, "Feature maps"), _map_pictures(maps), maps.shape[1], list(scores))
+    axes = figure.panel(1.15, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")
+    draw_by_domain(axes, weights, "weight")
+    figure.numbers = {"weights": list(scores), "accuracy": list(scores.values()), "n": n}
+    counted = {name: {"accuracy": accuracy, "n": n} for name, accuracy in scores.items()}
+    draw_accuracies(figure.panel(6.2, 2.35, 3.7, 1.1, "On test images"), counted, [SECOND_TINT, PALE])
+    return figure
+
+
 @explorer
 def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images = None) -> View:
-    """For each target, the weight that its images give each group, in runs that left that target out.
+    """Show the weight that each target's images give each group, in runs that left that target out.
 
     `runs` maps a title to one run for each target. With a single model, every domain gets a row.
     """
     import pandas as pd
 
     weights: dict[str, dict[str, pd.DataFrame]] = {}  # title -> domain -> a row for each image, indexed by its class
-    for title, members in (runs if isinstance(runs, Mapping) else {"Mean weight of each group": [runs]}).items():
+    by_title = runs if isinstance(runs, Mapping) else {"Mean weight of each group": [runs]}
+    for title, members in by_title.items():
         for network in map(grouped_on_cpu, members):
             groups = group_names(network)
             for name, sample in samples_of(domains, 500, network).items():
@@ -111,7 +142,10 @@ def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images 
 
     def draw(label: str) -> Figure:
         def means(by_domain: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-            rows = {name: (t if label == ALL else t[t.index == label]).mean() for name, t in by_domain.items()}
+            rows = {}
+            for name, table in by_domain.items():
+                chosen = table if label == ALL else table[table.index == label]
+                rows[name] = chosen.mean()
             return pd.DataFrame(rows).T.reindex(columns=columns)
 
         ylabel = "target domain" if isinstance(runs, Mapping) else "images from"
@@ -121,44 +155,15 @@ def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images 
     return View(draw, label=menu("images of class", [ALL, *classes]))
 
 
-def _as_maps(maps: Tensor) -> Tensor:
-    """Feature maps (group, filter, height, width) as pictures, on one scale for each filter."""
+def _feature_maps(model: GroupedNet, image: Tensor, weights: Tensor) -> Tensor:
+    """Return the first F-Conv layer's output (mix, filter, height, width) on one image, under several weights."""
+    seen: list[Tensor] = []
+    with model.layers[0].register_forward_hook(lambda _, arguments, output: seen.append(output)):
+        model(image.expand(len(weights), -1, -1, -1), weights)
+    return seen[0]
+
+
+def _map_pictures(maps: Tensor) -> Tensor:
+    """Turn feature maps (group, filter, height, width) into pictures, on one scale for each filter."""
     scaled = maps / maps.abs().amax(dim=(0, 2, 3), keepdim=True).clamp(min=1e-9)
     return (0.5 + 0.5 * scaled).flatten(0, 1)[:, None]
-
-
-@themed
-def group_filters_figure(image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str]) -> Figure:
-    """DSFG's Figure 5: some filters (group, filter, 3, k, k) of every group, and their feature maps on one image."""
-    n, cell = filters.shape[1], 3.7 / max(6, filters.shape[1])
-    figure = Figure(
-        "Filters of each group, and the feature maps that they make of one image.", max(2, len(groups)) * cell + 0.6
-    )
-    draw_image(figure.panel(0.1, 0.4, 1.2, 1.2, "Image"), image)
-    lengths, responses = filters.flatten(2).norm(dim=2).tolist(), maps.mean(dim=(2, 3)).tolist()
-    figure.numbers = [
-        {"group": name, "column": k, "filter_length": lengths[g][k], "mean_response": responses[g][k]}
-        for g, name in enumerate(groups)
-        for k in range(n)
-    ]
-    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True).clamp(min=1e-9)
-    tiles = as_tiles(scaled.flatten(2).flatten(0, 1), filters.shape[2:], limit=1)
-    draw_grid(figure.panel(2.4, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, shorts(groups))
-    draw_grid(figure.panel(6.2, 0.4, 3.7, len(groups) * cell, "Their feature maps (grey is zero)"), _as_maps(maps), n)
-    return figure
-
-
-@themed
-def hand_mix_figure(
-    image: Tensor, maps: Tensor, weights: Mapping[str, float], scores: Mapping[str, float], n: int
-) -> Figure:
-    """Feature maps (2, filter, height, width) under a chosen mix and under the generator's, and both accuracies."""
-    figure = Figure("A mix of filter groups set by hand, its feature maps, and its accuracy.", 4.0)
-    draw_image(figure.panel(0.1, 0.4, 1.5, 1.5, "Image"), image)
-    draw_grid(figure.panel(3.0, 0.4, 6.9, 1.5, "Feature maps"), _as_maps(maps), maps.shape[1], list(scores))
-    axes = figure.panel(1.15, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")
-    draw_by_domain(axes, weights, "weight")
-    figure.numbers = {"weights": list(scores), "accuracy": list(scores.values()), "n": n}
-    counted = {name: {"accuracy": accuracy, "n": n} for name, accuracy in scores.items()}
-    draw_accuracies(figure.panel(6.2, 2.35, 3.7, 1.1, "On test images"), counted, [SECOND_TINT, PALE])
-    return figure

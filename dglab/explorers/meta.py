@@ -1,4 +1,4 @@
-"""Explorers of meta-learning."""
+"""Explorers of meta-learning, with their figures."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -26,18 +26,21 @@ if TYPE_CHECKING:
 
 @explorer
 def look_ahead_surface() -> View:
-    """One step on `w/2 |theta - a|^2 + (1 - w)/2 |theta - b|^2`, judged by `1/2 |theta - goal|^2`."""
-    optima, start = torch.tensor([[4.0, 0.0], [0.0, 4.0]]), torch.zeros(2)
+    """Show one step on `w/2 |theta - a|^2 + (1 - w)/2 |theta - b|^2`, judged by `1/2 |theta - goal|^2`."""
+    optima = torch.tensor([[4.0, 0.0], [0.0, 4.0]])
+    start = torch.zeros(2)
 
     def draw(weight: float, step_size: float, goal_1: float, goal_2: float) -> Figure:
         goal = torch.tensor([goal_1, goal_2])
         with torch.enable_grad():
-            w, theta = torch.tensor(weight, requires_grad=True), start.clone().requires_grad_()
+            w = torch.tensor(weight, requires_grad=True)
+            theta = start.clone().requires_grad_()
             to_a, to_b = 0.5 * (theta - optima).square().sum(dim=1)
             ahead = look_ahead(w * to_a + (1 - w) * to_b, {"theta": theta}, step_size)["theta"]
             loss = 0.5 * (ahead - goal).square().sum()
             (slope,) = torch.autograd.grad(loss, w)
-        reachable = start.lerp(optima[1].lerp(optima[0], torch.linspace(0, 1, 30)[:, None]), step_size)
+        mixed_optima = optima[1].lerp(optima[0], torch.linspace(0, 1, 30)[:, None])  # for weights from 0 to 1
+        reachable = start.lerp(mixed_optima, step_size)
         return look_ahead_surface_figure(
             optima, goal, start, reachable, weight, ahead.detach(), loss.item(), slope.item()
         )
@@ -48,68 +51,6 @@ def look_ahead_surface() -> View:
         step_size=slider("step δ", 0.5, 0, 1.2, 0.05),
         goal_1=slider("optimum's θ₁", 3, 0, 3.5, 0.25),
         goal_2=slider("optimum's θ₂", 1, 0, 3.5, 0.25),
-    )
-
-
-@explorer
-def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) -> View:
-    """How hard each term of Eq. 10 pulls on a trained generator, on four training images of each source."""
-    models = {name: grouped_on_cpu(run) for name, run in by_name(runs).items()}
-    samples = {}
-    for name, model in models.items():
-        known, names = as_mapping(domains, model, with_training=True), model.sources
-        if not names or not all(source in known and known[source].n_train for source in names):
-            raise DglabError(f"This explorer needs training images of the model's sources: {', '.join(names)}.")
-        samples[name] = list(
-            fit_to_network({source: known[source].train.sample(40) for source in names}, model).values()
-        )
-
-    @lru_cache(maxsize=256)
-    @torch.enable_grad()
-    def unweighted(name: str, step_size: float, batch: int) -> dict[str, float]:
-        sources = [source.first(4 * batch + 4) for source in samples[name]]
-        batches = [(source.floats()[-4:], source.labels[-4:]) for source in sources]
-        losses = generator_losses(models[name], *pool(batches), domain_numbers(batches), step_size)
-        parameters = list(models[name].generator.parameters())
-        gradients = {term: torch.autograd.grad(loss, parameters, retain_graph=True) for term, loss in losses.items()}
-        return {term: float(torch.nn.utils.get_total_norm(gradient)) for term, gradient in gradients.items()}
-
-    def draw(model: str, alpha: float, beta: float, step_size: float, batch: int) -> Figure:
-        sizes = unweighted(model, step_size, batch)
-        return gradient_sizes_figure(sizes | {"prior": alpha * sizes["prior"], "entropy": beta * sizes["entropy"]})
-
-    return View(
-        draw,
-        model=menu("model", models),
-        alpha=stops("α (prior)", [0, 0.01, 0.1, 1, 10, 50]),
-        beta=stops("β (entropy)", [0, 0.002, 0.01, 0.1, 1], 0.002),
-        step_size=stops("step δ", [0.001, 0.01, 0.1, 1], 0.01),
-        batch=slider("batch", 0, 0, 9),
-    )
-
-
-@explorer
-def weights_over_training(results: "pd.DataFrame", sources: tuple[str, ...]) -> View:
-    """Group weights through training, over a grid of alpha and beta: rows of `load_results("dsfg_search")`."""
-    import pandas as pd
-
-    rows = results.dropna(subset="source_weights").set_index(["alpha", "beta"])
-    own = np.eye(len(sources), dtype=bool)
-
-    def draw(alpha: float, beta: float, step: int) -> Figure:
-        row = rows.loc[alpha, beta]
-        frames = {int(at): np.array(weights) for at, weights in row["source_weights"].items()}
-        kinds = {at: (w[:, 1:][own].mean(), w[:, 0].mean(), w[:, 1:][~own].mean()) for at, w in frames.items()}
-        trend = pd.DataFrame.from_dict(kinds, orient="index", columns=["own", "shared", "another's"])
-        now = pd.DataFrame(frames[step], list(sources), ["shared", *sources])
-        return weights_over_training_figure(
-            now, trend, step, f"In the end, {row[row['target']]:.1%} on {row['target']}"
-        )
-
-    alphas, betas = (sorted(set(rows.index.get_level_values(level))) for level in (0, 1))
-    steps = [int(step) for step in rows["source_weights"].iloc[0]]
-    return View(
-        draw, alpha=stops("α (prior)", alphas), beta=stops("β (entropy)", betas, betas[0]), step=stops("step", steps)
     )
 
 
@@ -124,16 +65,15 @@ def look_ahead_surface_figure(
     loss: float,
     slope: float,
 ) -> Figure:
-    """A step from `start` toward a mix of two `optima`, judged by its distance to `goal`.
+    """Draw a step from `start` toward a mix of two `optima`. The step is judged by its distance to `goal`.
 
     `reachable` (n, 2) holds where the step would end for weights from 0 to 1.
     """
     figure = Figure("A gradient step on a plane of two parameters, and the loss after it against the weight.", 4.3)
     axes = figure.panel(0.7, 0.4, 3.3, 3.3, "The step, on the judge's loss", xlabel="θ₁", ylabel="θ₂")
     axis = np.linspace(-1, 5, 40)
-    axes.contour(
-        axis, axis, np.hypot(axis - float(goal[0]), axis[:, None] - float(goal[1])), 10, colors=PALE, linewidths=1
-    )
+    distances = np.hypot(axis - float(goal[0]), axis[:, None] - float(goal[1]))
+    axes.contour(axis, axis, distances, 10, colors=PALE, linewidths=1)
     axes.plot(*optima.T, "s", color=MUTED)
     for name, point in zip(("a", "b"), optima.tolist(), strict=True):
         axes.annotate(name, point, (6, 6), textcoords="offset points", size=13)
@@ -159,21 +99,54 @@ def look_ahead_surface_figure(
     return figure
 
 
-def _two_digits(value: float) -> str:
-    return np.format_float_positional(round(value, 8), precision=2, fractional=False, trim="-")
+@explorer
+def gradient_sizes(runs: Model | Mapping[str, Model], domains: Images = None) -> View:
+    """Show the gradient size of each term of Eq. 10 for a trained generator, on four training images per source."""
+    models = {name: grouped_on_cpu(run) for name, run in by_name(runs).items()}
+    samples = {}
+    for name, model in models.items():
+        known = as_mapping(domains, model, with_training=True)
+        names = model.sources
+        if not names or not all(source in known and known[source].n_train for source in names):
+            raise DglabError(f"This explorer needs training images of the model's sources: {', '.join(names)}.")
+        training = {source: known[source].train.sample(40) for source in names}
+        samples[name] = list(fit_to_network(training, model).values())
+
+    @lru_cache(maxsize=256)
+    @torch.enable_grad()
+    def unweighted(name: str, step_size: float, batch: int) -> dict[str, float]:
+        sources = [source.first(4 * batch + 4) for source in samples[name]]
+        batches = [(source.floats()[-4:], source.labels[-4:]) for source in sources]
+        losses = generator_losses(models[name], *pool(batches), domain_numbers(batches), step_size)
+        parameters = list(models[name].generator.parameters())
+        gradients = {term: torch.autograd.grad(loss, parameters, retain_graph=True) for term, loss in losses.items()}
+        return {term: float(torch.nn.utils.get_total_norm(gradient)) for term, gradient in gradients.items()}
+
+    def draw(model: str, alpha: float, beta: float, step_size: float, batch: int) -> Figure:
+        sizes = unweighted(model, step_size, batch)
+        return gradient_sizes_figure(sizes | {"prior": alpha * sizes["prior"], "entropy": beta * sizes["entropy"]})
+
+    return View(
+        draw,
+        model=menu("model", models),
+        alpha=stops("α (prior)", [0, 0.01, 0.1, 1, 10, 50]),
+        beta=stops("β (entropy)", [0, 0.002, 0.01, 0.1, 1], 0.002),
+        step_size=stops("step δ", [0.001, 0.01, 0.1, 1], 0.01),
+        batch=slider("batch", 0, 0, 9),
+    )
 
 
 @themed
 def gradient_sizes_figure(sizes: Mapping[str, float]) -> Figure:
-    """The length of the generator's gradient from each term of Eq. 10, on a log scale."""
-    others = max(size for name, size in sizes.items() if name != "meta")
-    title = f"The meta term's gradient is {_two_digits(sizes['meta'] / max(others, 1e-30))} times the largest other one"
+    """Draw the length of the generator's gradient from each term of Eq. 10, on a log scale."""
+    largest_other = max(size for name, size in sizes.items() if name != "meta")
+    ratio = sizes["meta"] / max(largest_other, 1e-30)
+    title = f"The meta term's gradient is {_two_digits(ratio)} times the largest other one"
     figure = Figure("The size of the generator's gradient from each loss term.", 2.8)
     axes = figure.panel(1.4, 0.4, 8.2, 1.8, title, xlim=(-7, 4), xlabel="length of the gradient (log scale)")
     lengths = [max(0.0, 7 + float(np.log10(max(size, 1e-30)))) for size in sizes.values()]
-    bars = axes.barh(
-        range(len(sizes)), lengths, 0.7, -7, color=[ACCENT if name == "meta" else SECOND for name in sizes]
-    )
+    colours = [ACCENT if name == "meta" else SECOND for name in sizes]
+    bars = axes.barh(range(len(sizes)), lengths, 0.7, -7, color=colours)
     axes.bar_label(bars, list(map(_two_digits, sizes.values())), padding=4)
     axes.set_xticks(range(-6, 4, 2), [f"{10.0**power:g}" for power in range(-6, 4, 2)])
     axes.set_yticks(range(len(sizes)), [name.replace("_", "-") for name in sizes])
@@ -182,9 +155,44 @@ def gradient_sizes_figure(sizes: Mapping[str, float]) -> Figure:
     return figure
 
 
+def _two_digits(value: float) -> str:
+    return np.format_float_positional(round(value, 8), precision=2, fractional=False, trim="-")
+
+
+@explorer
+def weights_over_training(results: "pd.DataFrame", sources: tuple[str, ...]) -> View:
+    """Show the group weights through training, over a grid of alpha and beta.
+
+    `results` holds rows of `load_results("dsfg_search")`.
+    """
+    import pandas as pd
+
+    rows = results.dropna(subset="source_weights").set_index(["alpha", "beta"])
+    own = np.eye(len(sources), dtype=bool)
+
+    def draw(alpha: float, beta: float, step: int) -> Figure:
+        row = rows.loc[alpha, beta]
+        frames = {int(at): np.array(weights) for at, weights in row["source_weights"].items()}
+        kinds = {}
+        for at, weights in frames.items():
+            shared, specific = weights[:, 0], weights[:, 1:]
+            kinds[at] = specific[own].mean(), shared.mean(), specific[~own].mean()
+        trend = pd.DataFrame.from_dict(kinds, orient="index", columns=["own", "shared", "another's"])
+        now = pd.DataFrame(frames[step], list(sources), ["shared", *sources])
+        target = row["target"]
+        return weights_over_training_figure(now, trend, step, f"In the end, {row[target]:.1%} on {target}")
+
+    alphas = sorted(set(rows.index.get_level_values("alpha")))
+    betas = sorted(set(rows.index.get_level_values("beta")))
+    steps = [int(step) for step in rows["source_weights"].iloc[0]]
+    return View(
+        draw, alpha=stops("α (prior)", alphas), beta=stops("β (entropy)", betas, betas[0]), step=stops("step", steps)
+    )
+
+
 @themed
 def weights_over_training_figure(now: "pd.DataFrame", trend: "pd.DataFrame", step: int, accuracy: str) -> Figure:
-    """The sources' group weights at one step, and how the kinds of weight moved through training."""
+    """Draw the sources' group weights at one step, and how each kind of weight moved through training."""
     figure = Figure("A heatmap of each source's weight on each filter group, and its course through training.", 3.2)
     figure.numbers = now.rename_axis("images from")
     draw_heatmap(figure.panel(1.15, 0.4, 3.5, 2.2, f"Mean weights at step {step}"), now, "images from")

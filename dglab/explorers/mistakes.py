@@ -1,5 +1,6 @@
-"""Explorers of a model's answers, right and wrong."""
+"""Explorers of a model's right and wrong answers, with their figures."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,16 +27,15 @@ from .view import ALL, View, menu, slider
 from .widget import explorer
 
 N_IMAGES = 1200  # in a confusion matrix, at 32 by 32 pixels
-
-
-HEIGHT, LEFT, TOP, SIDE = 5.4, 1.35, 0.4, 3.6  # of the figure, and of the confusion matrix in it
-N_COLUMNS, N_SHOWN = 4, 12
+HEIGHT = 5.4  # of the figure with the confusion matrix, in inches
+LEFT, TOP, SIDE = 1.35, 0.4, 3.6  # the place and the size of the matrix in that figure
+N_COLUMNS, N_SHOWN = 4, 12  # images in a row, and on a page
 CASES = ("both right", "only A right", "only B right", "both wrong")
 
 
 @dataclass(frozen=True)
 class Answers:
-    """A model's answers on some images. `classes` starts with the model's own, and may go on with others."""
+    """A model's answers on some images. `classes` lists the model's own classes first, and then any others."""
 
     images: Tensor
     files: Sequence[str]
@@ -72,9 +72,9 @@ def answers_on(network: nn.Module, sample: Domain) -> Answers:
 
 @explorer
 def error_browser(model: Model, domains: Images = None, n: int | None = None) -> View:
-    """A confusion matrix on `n` images of a domain. Beside it are one cell's images, the most confident first.
+    """Show a confusion matrix on `n` images of a domain, beside one cell's images, the most confident first.
 
-    With neither class chosen, it shows all the errors.
+    If neither class is chosen, the explorer shows all the errors.
     """
     network = on_cpu(model)
     samples = samples_of(domains, N_IMAGES, network, n)
@@ -82,7 +82,8 @@ def error_browser(model: Model, domains: Images = None, n: int | None = None) ->
     classes = next(iter(samples.values())).classes
 
     def draw(domain: str, label: str, predicted: str, page: int) -> Figure:
-        row, column = (None if name == ALL else classes.index(name) for name in (label, predicted))
+        row = None if label == ALL else classes.index(label)
+        column = None if predicted == ALL else classes.index(predicted)
         return confusions_figure(answers[domain], domain, row, column, page - 1, list(answers))
 
     return View(
@@ -90,19 +91,81 @@ def error_browser(model: Model, domains: Images = None, n: int | None = None) ->
         domain=menu("domain", samples, first_unseen(samples, network)),
         label=menu("true class", [ALL, *classes]),
         predicted=menu("predicted", [ALL, *classes]),
-        page=slider("page", 1, 1, -(-max(map(len, samples.values())) // N_SHOWN)),
+        page=slider("page", 1, 1, math.ceil(max(map(len, samples.values())) / N_SHOWN)),
     )
+
+
+@themed
+def confusions_figure(
+    answers: Answers,
+    domain: str,
+    row: int | None = None,
+    column: int | None = None,
+    page: int = 0,
+    among: Sequence[str] = (),
+) -> Figure:
+    """Draw the confusion matrix, beside a page of one cell's images, or of the errors in a row, a column or all."""
+    classes, labels, predicted = answers.classes, answers.labels, answers.predicted
+    n = len(classes)
+    names = shorts(classes, 14)
+    title = f"{short(domain, 16, among)}: {answers.right.float().mean():.0%} of {len(labels):,} images"
+    figure = Figure(f"A confusion matrix and some of its images. {title} are classified correctly.", HEIGHT)
+    counts = (labels * n + predicted).bincount(minlength=n * n).view(n, n)
+    axes = figure.panel(LEFT, TOP, SIDE, SIDE, title, xlabel="predicted class", ylabel="true class")
+    shades = (counts / counts.sum(dim=1, keepdim=True).clamp(min=1)).sqrt()  # the root makes rare errors visible
+    draw_table(axes, shades.numpy(), counts.numpy(), classes, classes)
+    figure.clickable(axes, by_cell([[{"label": a, "predicted": b, "page": 1} for b in classes] for a in classes]))
+    if (row, column) != (None, None):
+        outline(axes, row or 0, column or 0, n if row is None else 1, n if column is None else 1)
+
+    is_one_cell = row is not None and column is not None
+    chosen = torch.ones_like(answers.right) if is_one_cell else ~answers.right
+    if row is not None:
+        chosen = chosen & (labels == row)
+    if column is not None:
+        chosen = chosen & (predicted == column)
+    figure.numbers = answers.columns() | {"selected": chosen.numpy()}
+    order = answers.probabilities.amax(dim=1).argsort(descending=True, stable=True)
+    pages = order[chosen[order]].split(N_SHOWN)
+    page = min(page, len(pages) - 1)
+    what = "Images in this cell" if is_one_cell else "Errors"
+    first = N_SHOWN * page
+    last = first + len(pages[page])
+    total = int(chosen.sum())
+    title = f"{what}, surest first: {first + 1} to {last} of {total:,}" if total else f"{what}: none"
+    figure.text(5.2 / WIDTH, 1 - 0.32 / HEIGHT, title, size=12)
+    lines = pages[page].split(N_COLUMNS) if total else ()
+    for line, shown in enumerate(lines):
+        axes = figure.panel(5.2, TOP + 1.66 * line, 4.7, 1.175)
+        draw_grid(axes, answers.images[shown], N_COLUMNS)
+        for place, i in enumerate(shown.tolist()):
+            text = _caption(names[int(labels[i])], names[int(predicted[i])], answers.files[i].rsplit("/")[-1])
+            colour = INK if labels[i] == predicted[i] else ACCENT
+            axes.text(place, 0.53, text, ha="center", va="top", size=8, color=colour)
+    return figure
+
+
+def _caption(label: str, predicted: str, file: str) -> str:
+    """Return an image's caption, in up to three lines of 16 letters."""
+    if len(label + predicted) > 12:
+        return f"{label}\n→ {predicted}\n{short(file, 16)}"
+    file = short(file, 30)
+    lines = [file] if len(file) <= 16 else [file[: len(file) // 2], file[len(file) // 2 :]]
+    return "\n".join([f"{label} → {predicted}", *lines])
 
 
 @explorer
 def side_by_side(first: Model, second: Model, domains: Images = None, n: int | None = None) -> View:
-    """Two models on one image that neither was trained on: their answers, and the pixels that move them most."""
-    networks, names = [on_cpu(first), on_cpu(second)], [f"A: {name_of(first)}", f"B: {name_of(second)}"]
-    if name_of(first) == name_of(second) and (one := as_run(first)) and (other := as_run(second)):
-        names = [f"A: {one.folder.name}", f"B: {other.folder.name}"]
+    """Show two models' answers on an image that neither was trained on, and the pixels that affect each answer most."""
+    networks = [on_cpu(first), on_cpu(second)]
+    names = [f"A: {name_of(first)}", f"B: {name_of(second)}"]
+    if name_of(first) == name_of(second):
+        first_run, second_run = as_run(first), as_run(second)
+        if first_run and second_run:
+            names = [f"A: {first_run.folder.name}", f"B: {second_run.folder.name}"]
     larger = max(networks, key=lambda network: network.image_size or (32, 32))
     data = as_mapping(networks[0].trained_on if domains is None else domains, larger)
-    both = Classifier()
+    both = Classifier()  # stands for the two networks, so that the sample has no training image of either
     both.sources = (*networks[0].sources, *networks[1].sources)
     shown = samples_of(data, 400, both, n)
     samples = [fit_to_network(shown, network) for network in networks]
@@ -115,13 +178,8 @@ def side_by_side(first: Model, second: Model, domains: Images = None, n: int | N
 
     def draw(domain: str, where: str, image: int) -> Figure:
         a, b = answers[domain]
-        cases = dict(
-            zip(
-                CASES,
-                (a.right & b.right, a.right & ~b.right, ~a.right & b.right, ~a.right & ~b.right),
-                strict=True,
-            )
-        )
+        masks = a.right & b.right, a.right & ~b.right, ~a.right & b.right, ~a.right & ~b.right
+        cases = dict(zip(CASES, masks, strict=True))
         found = cases.get(where, torch.ones_like(a.right)).nonzero()[:, 0]
         chosen = int(found[image % len(found)]) if len(found) else None
         maps = [] if chosen is None else sensitivity(domain, chosen)
@@ -137,70 +195,16 @@ def side_by_side(first: Model, second: Model, domains: Images = None, n: int | N
 
 
 @themed
-def confusions_figure(
-    answers: Answers,
-    domain: str,
-    row: int | None = None,
-    column: int | None = None,
-    page: int = 0,
-    among: Sequence[str] = (),
-) -> Figure:
-    """The confusion matrix, and a page of the images in one cell, or of the errors in a row, a column or all."""
-    classes, labels, predicted = answers.classes, answers.labels, answers.predicted
-    n, names = len(classes), shorts(classes, 14)
-    title = f"{short(domain, 16, among)}: {answers.right.float().mean():.0%} of {len(labels):,} images"
-    figure = Figure(f"A confusion matrix and some of its images. {title} are classified correctly.", HEIGHT)
-    counts = (labels * n + predicted).bincount(minlength=n * n).view(n, n)
-    axes = figure.panel(LEFT, TOP, SIDE, SIDE, title, xlabel="predicted class", ylabel="true class")
-    shades = (counts / counts.sum(dim=1, keepdim=True).clamp(min=1)).sqrt()  # the root lets rare errors show
-    draw_table(axes, shades.numpy(), counts.numpy(), classes, classes)
-    figure.clickable(axes, by_cell([[{"label": a, "predicted": b, "page": 1} for b in classes] for a in classes]))
-    if (row, column) != (None, None):
-        outline(axes, row or 0, column or 0, n if row is None else 1, n if column is None else 1)
-
-    chosen = ~answers.right if None in (row, column) else torch.ones_like(answers.right)
-    for values, wanted in ((labels, row), (predicted, column)):
-        chosen = chosen if wanted is None else chosen & (values == wanted)
-    figure.numbers = answers.columns() | {"selected": chosen.numpy()}
-    order = answers.probabilities.amax(dim=1).argsort(descending=True, stable=True)
-    pages = order[chosen[order]].split(N_SHOWN)
-    page = min(page, len(pages) - 1)
-    what = "Errors" if None in (row, column) else "Images in this cell"
-    first, total = N_SHOWN * page, int(chosen.sum())
-    title = (
-        f"{what}, surest first: {first + 1} to {first + len(pages[page])} of {total:,}" if total else f"{what}: none"
-    )
-    figure.text(5.2 / WIDTH, 1 - 0.32 / HEIGHT, title, size=12)
-    for line, shown in enumerate(pages[page].split(N_COLUMNS) if chosen.any() else ()):
-        axes = figure.panel(5.2, TOP + 1.66 * line, 4.7, 1.175)
-        draw_grid(axes, answers.images[shown], N_COLUMNS)
-        for place, i in enumerate(shown.tolist()):
-            text = _caption(names[int(labels[i])], names[int(predicted[i])], answers.files[i].rsplit("/")[-1])
-            axes.text(
-                place, 0.53, text, ha="center", va="top", size=8, color=INK if labels[i] == predicted[i] else ACCENT
-            )
-    return figure
-
-
-def _caption(label: str, predicted: str, file: str) -> str:
-    """Up to three lines of 16 letters."""
-    if len(label + predicted) > 12:
-        return f"{label}\n→ {predicted}\n{short(file, 16)}"
-    file = short(file, 30)
-    lines = [file] if len(file) <= 16 else [file[: len(file) // 2], file[len(file) // 2 :]]
-    return "\n".join([f"{label} → {predicted}", *lines])
-
-
-@themed
 def two_answers_figure(
     answers: Mapping[str, Answers], image: int | None, maps: Sequence[Tensor], counts: Mapping[str, int], case: str
 ) -> Figure:
-    """Two models' answers on one image with their saliency `maps`, under a tally of which model is right."""
+    """Draw two models' answers on one image with their saliency `maps`, under a count of which model is right."""
     figure = Figure(f"The answers of {' and '.join(answers)} on one image, and the pixels that move each.", 4.9)
     a, b = (model.columns() for model in answers.values())
-    figure.numbers = {"file": a["file"], "label": a["label"]} | {
-        f"{key}_{side}": columns[key] for side, columns in (("a", a), ("b", b)) for key in ("predicted", "confidence")
-    }
+    figure.numbers = {"file": a["file"], "label": a["label"]}
+    for side, columns in (("a", a), ("b", b)):
+        figure.numbers[f"predicted_{side}"] = columns["predicted"]
+        figure.numbers[f"confidence_{side}"] = columns["confidence"]
     figure.text(0.01, 0.95, f"Of {len(a['file']):,} images:", size=12)
     for place, (name, count) in enumerate(counts.items()):
         figure.text(0.2 + 0.2 * place, 0.95, f"{name}: {count}", size=12, color=ACCENT if name == case else INK)
@@ -222,10 +226,9 @@ def two_answers_figure(
         axes.imshow(shades, cmap="Reds", vmin=-1, vmax=1, alpha=shades**1.5)
         right = bool(model.right[image])
         axes = figure.panel(6.9, top, 3.0, 1.15)
-        axes.set_title(
-            f"Says {short(model.classes[int(model.predicted[image])], 18, model.classes)}{'' if right else ' ✗'}",
-            color=INK if right else ACCENT,
-        )
+        answer = short(model.classes[int(model.predicted[image])], 18, model.classes)
+        mark = "" if right else " ✗"
+        axes.set_title(f"Says {answer}{mark}", color=INK if right else ACCENT)
         draw_likeliest(axes, model.probabilities[image], model.classes, int(model.labels[image]))
     figure.text(0.39, 0.02, "Red pixels move the answer most. A dark bar is the true class.", size=10, color=MUTED)
     return figure

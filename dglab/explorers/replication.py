@@ -1,7 +1,7 @@
-"""The explorer of checkpoint selection: on the source, and by an oracle."""
+"""The explorer that compares choosing a checkpoint on the source with choosing it on the target, with its figure."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,23 +14,25 @@ from dglab.plots.theme import ACCENT, MUTED, SECOND, themed
 from .view import View, menu
 from .widget import explorer
 
-if TYPE_CHECKING:
-    pass
-
 
 @explorer
 def selection(records: Sequence[Mapping[str, Any]]) -> View:
-    """What a run scores if its checkpoint is chosen on the source, and if an oracle chooses it on the target.
+    """Show a run's score when its checkpoint is chosen on the source, and when an oracle chooses on the target.
 
     `records` are from `load_records` or `read_records`, of a grid with `n_monitored`.
     """
-    runs = {f"{r['label']}, seed {r['seed']}": r["history"] for r in records if "history" in r and not r["target"]}
+    runs = {
+        f"{record['label']}, seed {record['seed']}": record["history"]
+        for record in records
+        if "history" in record and not record["target"]
+    }
     if not runs:
         raise DglabError("No run watched its targets. Make the grid with a `source`, and with `n_monitored=300`.")
     targets = [key.removeprefix("oracle/") for key in next(iter(runs.values())) if key.startswith("oracle/")]
 
     def curves(run: str, target: str) -> tuple[list[float], list[float]]:
-        validation, scores = ([100 * x for x in runs[run][key]] for key in ("validation_accuracy", f"oracle/{target}"))
+        validation = [100 * accuracy for accuracy in runs[run]["validation_accuracy"]]
+        scores = [100 * accuracy for accuracy in runs[run][f"oracle/{target}"]]
         return validation, scores
 
     def gap(validation: list[float], scores: list[float]) -> float:
@@ -47,7 +49,7 @@ def selection(records: Sequence[Mapping[str, Any]]) -> View:
 def selection_figure(
     steps: Sequence[float], validation: Sequence[float], target: Sequence[float], name: str, gaps: Sequence[float]
 ) -> Figure:
-    """One run's accuracies (%) by checkpoint, the checkpoint that each would choose, and the gap in every run."""
+    """Draw one run's two accuracies (%) by checkpoint, the best checkpoint of each, and the gap in every run."""
     figure = Figure(f"Accuracy on source validation and on {name} through a run, and the checkpoint each chooses.", 3.7)
     honest, oracle = best_checkpoint(validation), best_checkpoint(target)
     left = figure.panel(0.8, 0.4, 2.4, 2.3, "Source validation", xlabel="step", ylabel="accuracy (%)")

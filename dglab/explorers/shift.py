@@ -1,4 +1,4 @@
-"""Explorers of a model under shifts: sliders for one set of images, and the curves of a stress test."""
+"""Explorers of a model under shifts, with their figures: sliders for one set of images, and a stress test's curves."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,9 +28,7 @@ if TYPE_CHECKING:
 
 
 N_SHOWN = 5  # images at each strength
-
-
-HEIGHT = 5.9  # inches, of both figures, so that an explorer can swap them
+HEIGHT = 5.9  # inches; the two figures of `shift_curves` have the same height, so that the explorer can swap them
 N_COLUMNS = 5  # of panels
 
 
@@ -61,12 +59,13 @@ def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> 
 def shifted_predictions_figure(
     images: Tensor, logits: Tensor, labels: Tensor, classes: Sequence[str], clean: float
 ) -> Figure:
-    """The first shifted images with the model's answers, and the accuracy on all of them."""
+    """Draw the first shifted images with the model's answers, and the accuracy on all the images."""
     confidence, predicted = logits.softmax(dim=1).max(dim=1)
     right = predicted == labels
     score = float(right.float().mean())
     figure = Figure(f"Shifted images with the model's answers. Accuracy is {score:.0%}, against {clean:.0%}.", 2.9)
-    for row in range(1 + (len(images) > 6)):
+    n_rows = 2 if len(images) > 6 else 1
+    for row in range(n_rows):
         axes = figure.panel(0.1, 0.4 + 1.2 * row, 5.4, 0.9, "" if row else "Shifted images, and the model's answers")
         shown = range(6 * row, min(6 * row + 6, len(images)))
         draw_grid(axes, images[shown.start : shown.stop], 6)
@@ -165,7 +164,7 @@ def one_shift_figure(table: "pd.DataFrame", images: Tensor, domain: str) -> Figu
 
 
 def draw_curves(axes: Axes, table: "pd.DataFrame") -> dict[str, Line2D]:
-    """Draw a line for each model, in a band from its `low` to its `high`. Return the lines by model."""
+    """Draw a line for each model, in a band from `low` to `high`. Return the lines by model."""
     lines = {}
     styles = zip(cycle(SERIES), cycle("os^Dv"))
     for (model, rows), (colour, marker) in zip(table.groupby("model", sort=False), styles, strict=False):

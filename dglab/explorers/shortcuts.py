@@ -1,4 +1,7 @@
-"""Coloured MNIST reduced to its two cues, where every method's objective can be minimised exactly."""
+"""The explorer of shortcuts, with its figure.
+
+The explorer reduces Coloured MNIST to its two cues, so that every method's objective can be minimised exactly.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,27 +20,36 @@ SHAPE, COLOUR = torch.linspace(0, 3.5, 176), torch.linspace(-0.5, 3.5, 201)  # t
 
 
 def risk_and_slope(label_noise: float, flip: float) -> tuple[Tensor, Tensor]:
-    """A domain's expected loss, and IRM's slope, for each pair of weights. A cue is +1 if right, or else -1."""
+    """Return a domain's expected loss and IRM's slope, for each pair of weights. A cue is +1 if right, or else -1."""
     risk = slope = torch.zeros(len(SHAPE), len(COLOUR))
     for shape, chance_of_shape in ((1, 1 - label_noise), (-1, label_noise)):
         for colour, chance_of_colour in ((1, 1 - flip), (-1, flip)):
-            margin, chance = shape * SHAPE[:, None] + colour * COLOUR, chance_of_shape * chance_of_colour
-            risk, slope = risk + chance * F.softplus(-margin), slope - chance * margin * torch.sigmoid(-margin)
+            margin = shape * SHAPE[:, None] + colour * COLOUR
+            chance = chance_of_shape * chance_of_colour
+            risk = risk + chance * F.softplus(-margin)
+            slope = slope - chance * margin * torch.sigmoid(-margin)
     return risk, slope
 
 
 @explorer
 def shortcut_strength() -> View:
-    """How often the colour is wrong in each domain, against the cue that ERM, GroupDRO and IRM come to follow."""
+    """Set how often the colour is wrong in each domain, and see which cue ERM, GroupDRO and IRM learn to follow."""
 
     def draw(flip_1: int, flip_2: int, target_flip: int, label_noise: int, irm_weight: float) -> Figure:
-        noise, flips = label_noise / 100, [flip_1 / 100, flip_2 / 100, target_flip / 100]
-        risks, slopes = map(torch.stack, zip(*(risk_and_slope(noise, flip) for flip in flips[:2]), strict=True))
+        noise = label_noise / 100
+        flips = [flip_1 / 100, flip_2 / 100, target_flip / 100]
+        by_source = [risk_and_slope(noise, flip) for flip in flips[:2]]
+        risks = torch.stack([risk for risk, _ in by_source])
+        slopes = torch.stack([slope for _, slope in by_source])
         objectives = {"ERM": risks.mean(dim=0), "GroupDRO": risks.amax(dim=0)}
         objectives["IRM"] = objectives["ERM"] + irm_weight * slopes.square().mean(dim=0)
-        places = {name: divmod(int(objective.argmin()), len(COLOUR)) for name, objective in objectives.items()}
-        chosen = {name: (float(SHAPE[row]), float(COLOUR[column])) for name, (row, column) in places.items()}
-        scores = {name: [1 - (noise if a >= abs(b) else flip) for flip in flips] for name, (a, b) in chosen.items()}
+        chosen, scores = {}, {}
+        for name, objective in objectives.items():
+            row, column = divmod(int(objective.argmin()), len(COLOUR))
+            on_shape, on_colour = float(SHAPE[row]), float(COLOUR[column])
+            chosen[name] = on_shape, on_colour
+            follows_shape = on_shape >= abs(on_colour)
+            scores[name] = [1 - (noise if follows_shape else flip) for flip in flips]
         return cue_weights_figure(SHAPE, COLOUR, risks, chosen, scores)
 
     return View(
@@ -58,7 +70,10 @@ def cue_weights_figure(
     chosen: Mapping[str, tuple[float, float]],
     accuracies: Mapping[str, Sequence[float]],
 ) -> Figure:
-    """`risks` is (source, shape weight, colour weight). `accuracies` are on the two sources and on the target."""
+    """Draw each method's weights on the two cues, and its accuracies.
+
+    `risks` is (source, shape weight, colour weight). `accuracies` are on the two sources and on the target.
+    """
     figure = Figure("Each method's weights on shape and on colour, and its accuracy on each domain.", 4.3)
     axes = figure.panel(0.7, 0.4, 4.3, 3.3, "The weights that each objective prefers")
     axes.set(xlabel="weight on the shape", ylabel="weight on the colour", xlim=(0, shape[-1]), ylim=colour[[0, -1]])
@@ -82,6 +97,7 @@ def cue_weights_figure(
     bars.set_xticks(range(3), ["source 1", "source 2", "target"])
     bars.legend(loc="upper center", ncols=3, handlelength=1, columnspacing=1)
     figure.numbers = [
-        {"method": name, "shape": a, "colour": b, "target": accuracies[name][2]} for name, (a, b) in chosen.items()
+        {"method": name, "shape": on_shape, "colour": on_colour, "target": accuracies[name][2]}
+        for name, (on_shape, on_colour) in chosen.items()
     ]
     return figure

@@ -1,6 +1,7 @@
-"""An explorer is written as a view: a function that draws a figure, and a control for each of its arguments.
+"""Views and their controls. A view is a function that draws a figure, with a control for each of its arguments.
 
-A view makes no widget, so a report can print it. `widget.explorer` turns it into what a notebook shows.
+Every explorer is written as a view. A view makes no widget, so a report can print its figure. `widget.explorer` turns a
+view into the widget that a notebook shows.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
@@ -14,7 +15,7 @@ from dglab.data import Domain
 from dglab.plots import Figure
 from dglab.plots.names import as_text
 
-ALL = "(all)"  # in a menu, in brackets since a class may be called "all"
+ALL = "(all)"  # an option in a menu; it is in brackets because a class may be called "all"
 LOOK: dict[str, Any] = {"style": {"description_width": "110px"}, "layout": {"width": "400px"}}
 
 
@@ -37,18 +38,19 @@ class View:
         self.link: Callable[[Mapping[str, Any]], object] = lambda made: None
 
     def linked(self, link: Callable[[Mapping[str, Any]], object]) -> Self:
-        """Call `link` with the widgets, by name, once they are made. It may tie one to another."""
+        """Arrange for `link` to get the widgets, by name, once they are made. `link` may tie widgets together."""
         self.link = link
         return self
 
     @torch.no_grad()
     def figure(self, **values: Any) -> Figure:
-        """Draw the figure with these values, and with the other controls as they start."""
-        return self.draw(**{name: control.value for name, control in self.controls.items()} | values)
+        """Draw the figure with these values. The other controls keep their starting values."""
+        starting = {name: control.value for name, control in self.controls.items()}
+        return self.draw(**(starting | values))
 
 
 def slider(label: str, value: float, low: float, high: float, step: float = 1) -> Control:
-    """Describe a slider. It reports when it is let go, so that redraws can't pile up behind a drag."""
+    """Describe a slider. The slider reports only when it is released, so that a drag can't pile up redraws."""
     kind = widgets.IntSlider if isinstance(step, int) else widgets.FloatSlider
     return Control(kind, dict(min=low, max=high, step=step, description=label, continuous_update=False, **LOOK), value)
 
@@ -74,7 +76,7 @@ def image_slider(samples: Mapping[str, Sized], value: int = 0) -> Control:
 
 
 def window_controls(samples: Mapping[str, Domain]) -> dict[str, Control]:
-    """The window's centre. A click on the image moves these sliders too."""
+    """Describe two sliders for the window's centre. A click on the image moves these sliders too."""
     height, width = next(iter(samples.values())).images.shape[2:]
     return {
         "row": slider("row", height // 3, 0, height - 1),
@@ -83,5 +85,5 @@ def window_controls(samples: Mapping[str, Domain]) -> dict[str, Control]:
 
 
 def corner(centre: int, window: int, size: int) -> int:
-    """Where a window starts, if it is centred as well as the image's edge allows."""
+    """Return where a window starts, if the window is as near to `centre` as the image's edges allow."""
     return min(max(centre - window // 2, 0), size - window)

@@ -1,4 +1,7 @@
-"""The widget that every explorer shares: some controls, and one picture that is redrawn when they move."""
+"""The widget that every explorer shares, and the live curve of a run in training.
+
+The widget has some controls, and one picture that is redrawn when a control moves.
+"""
 
 import gc
 import html
@@ -30,26 +33,26 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 
 RUN_AGAIN = "An explorer needs a running kernel. Run the cells above, and then this one, to bring it back."
-
-
 HIDDEN = {"display": "none"}
 
 
 class Explorer:
-    """Calls `draw` with each control's value as a keyword, and shows the figure that it returns.
+    """A widget that calls `draw` with each control's value as a keyword, and shows the returned figure.
 
-    `beside` is a widget to click or draw on, shown at the left of the controls. It may be a control too.
+    `beside` is a widget to click or draw on, shown at the left of the controls. That widget may be a control too.
     """
 
     def __init__(self, draw: Callable[..., Figure], beside: widgets.Widget | None = None, **controls: Any) -> None:
         controls = {name: each.make() if isinstance(each, Control) else each for name, each in controls.items()}
-        self.draw, self.controls = draw, controls
+        self.draw = draw
+        self.controls = controls
         self.error: Exception | None = None
         self.picture = widgets.Image(
             format="png", layout={"width": "1000px", "max_width": "100%", "align_self": "flex-start", "margin": "0"}
         )
-        self.message, self._aids = widgets.HTML(), PictureAids(self.picture, self.click)
-        self._held = False
+        self.message = widgets.HTML()
+        self._aids = PictureAids(self.picture, self.click)
+        self._held = False  # true while several controls are being set, so that they share one redraw
         self._zones: list[tuple[Any, Any, Finder]] = []
         self._redraw()
 
@@ -64,7 +67,7 @@ class Explorer:
         _close_earlier_ones(self)
 
     def set(self, **values: Any) -> "Explorer":
-        """Move controls from code, and redraw once. Unlike a move by hand, this raises errors."""
+        """Move controls from code, and redraw once. Unlike a move by hand, this method raises errors."""
         for name in values:
             if name not in self.controls:
                 raise unknown_name("control", name, self.controls)
@@ -73,16 +76,18 @@ class Explorer:
         return self
 
     def move(self, **values: Any) -> None:
-        """Move several controls as a hand would, with one redraw. An error shows in the explorer."""
+        """Move several controls as a user would, with one redraw. An error is shown in the explorer."""
         self._place(values)
         self._on_change(None)
 
     def click(self, x: float, y: float) -> None:
-        """Choose what lies at a point of the picture. Both run from 0 to 1, from the top left."""
+        """Choose what lies at a point of the picture. `x` and `y` run from 0 to 1, from the top left."""
         for box, limits, find in self._zones:
             if box.contains(x, 1 - y):
-                across, up = (x - box.x0) / box.width, (1 - y - box.y0) / box.height
-                if found := find(limits.x0 + across * limits.width, limits.y0 + up * limits.height):
+                across = (x - box.x0) / box.width
+                up = (1 - y - box.y0) / box.height
+                found = find(limits.x0 + across * limits.width, limits.y0 + up * limits.height)
+                if found:
                     self.move(**found)
 
     def sweep(self) -> Iterator[tuple[str, Any]]:
@@ -95,7 +100,7 @@ class Explorer:
 
     @property
     def figure(self) -> Figure:
-        """A new figure for the controls as they stand, to change or to save."""
+        """Return a new figure for the controls' current values, to change or to save."""
         with torch.no_grad():
             return self.draw(**{name: control.value for name, control in self.controls.items()})
 
@@ -104,15 +109,17 @@ class Explorer:
         return self.figure.save(path)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The numbers behind the figure."""
+        """Return the numbers that the figure shows."""
         return self.figure.to_frame()
 
     def close(self) -> None:
-        """Free the widgets, the model and the images. Running a cell again does this to the explorers that it made."""
+        """Free the widgets, the model and the images. Running a cell again closes the cell's earlier explorers."""
         if self.draw is not _closed:
             _close_tree(self.widget)
         vars(self).clear()
-        self.draw, self.controls, self._zones = _closed, {}, []
+        self.draw = _closed
+        self.controls = {}
+        self._zones = []
 
     def _place(self, values: Mapping[str, Any]) -> None:
         self._held = True
@@ -127,22 +134,26 @@ class Explorer:
     def _redraw(self) -> None:
         with _short_lived_objects():
             figure = self.figure
-            self.picture.value, self.alt, self._zones = figure.png(), figure.alt, figure.zones()
+            self.picture.value = figure.png()
+            self.alt = figure.alt
+            self._zones = figure.zones()
             del figure
-        self.error, self.message.value, self._aids.alt = None, "", self.alt
+        self.error = None
+        self.message.value = ""
+        self._aids.alt = self.alt
 
     def _on_change(self, _: object) -> None:
         if self._held:
             return
         try:
             self._redraw()
-        except Exception as error:  # Jupyter would hide it in a log
+        except Exception as error:  # Jupyter would hide the error in a log
             self.error = error
             cause = html.escape(f"{type(error).__name__}: {error}")
             self.message.value = f'<b role="alert" style="color: #cc3311">The picture is out of date. {cause}</b>'
 
     def _ipython_display_(self) -> None:
-        """Jupyter shows the widget. GitHub and exports, which can't, show the picture."""
+        """Show the widget in Jupyter. GitHub and exports can't show widgets, so they get the picture."""
         from IPython.display import display
 
         if self.draw is _closed:
@@ -161,7 +172,7 @@ class ExplorerMaker(Protocol[Arguments]):
 
 
 def explorer(make_view: Callable[Arguments, View]) -> ExplorerMaker[Arguments]:
-    """Decorate a function that returns a view, so that it returns an explorer of that view."""
+    """Decorate a function that returns a view, so that the function returns an explorer of that view."""
 
     @wraps(make_view)
     def make_explorer(*arguments: Arguments.args, **options: Arguments.kwargs) -> Explorer:
@@ -180,7 +191,7 @@ def _closed(**_: Any) -> NoReturn:
 
 
 def _close_tree(widget: Any) -> None:
-    """ipywidgets keeps every widget alive until it is closed."""
+    """Close a widget and all its parts, because ipywidgets keeps every open widget in memory."""
     parts = (getattr(widget, name, None) for name in ("layout", "style"))
     for part in (*getattr(widget, "children", ()), *filter(None, parts)):
         _close_tree(part)
@@ -188,13 +199,14 @@ def _close_tree(widget: Any) -> None:
     widget.close()
 
 
-_by_cell: dict[str, tuple[str, list[Explorer]]] = {}  # each cell's latest execution, and what that made
+_by_cell: dict[str, tuple[str, list[Explorer]]] = {}  # each cell's latest execution, and the explorers that it made
 
 
 def _close_earlier_ones(new: Explorer) -> None:
     request = getattr(get_ipython(), "parent_header", {})
     metadata = request.get("metadata", {})
-    if cell := metadata.get("cellId") or metadata.get("colab", {}).get("cell_id"):
+    cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+    if cell:
         execution, explorers = _by_cell.get(cell, ("", []))
         if execution != request["header"]["msg_id"]:
             while explorers:
@@ -205,10 +217,10 @@ def _close_earlier_ones(new: Explorer) -> None:
 
 @contextmanager
 def _short_lived_objects() -> Iterator[None]:
-    """Collect the block's garbage at its end, and not before.
+    """Collect garbage at the end of the block, and not before.
 
-    A figure is thousands of objects. If they live through a collection they count as old, and soon Python
-    searches all old objects, torch's too, which would stall every twentieth redraw for half a second.
+    A figure has thousands of objects. Objects that survive a collection count as old, and Python soon searches all old
+    objects, torch's too. That search would stall every twentieth redraw for half a second.
     """
     was_enabled = gc.isenabled()
     gc.disable()
@@ -228,7 +240,10 @@ def _extremes(control: Any) -> Sequence[Any]:
 
 
 class PictureAids(anywidget.AnyWidget):
-    """Gives an explorer's picture its alt text, and calls `on_click(x, y)`, both in 0 to 1. It shows nothing itself."""
+    """An invisible widget that gives an explorer's picture its alt text, and reports clicks on the picture.
+
+    A click calls `on_click(x, y)`, with `x` and `y` from 0 to 1.
+    """
 
     target = traitlets.Unicode().tag(sync=True)  # the picture's CSS class
     alt = traitlets.Unicode().tag(sync=True)
@@ -259,10 +274,14 @@ class PictureAids(anywidget.AnyWidget):
 
 
 class LiveCurve:
-    """Pass one to `dglab.train(..., watch=LiveCurve())`. Its last picture stays in the saved notebook."""
+    """A learning curve that is redrawn during training. Its last picture stays in the saved notebook.
+
+    Use it as in `dglab.train(..., watch=LiveCurve())`.
+    """
 
     def __init__(self) -> None:
-        self.display_id, self.shown = uuid.uuid4().hex, False
+        self.display_id = uuid.uuid4().hex
+        self.shown = False
 
     def __call__(self, run: Run) -> None:
         figure = learning_curve(run.history, run.settings.recipe.steps, run.settings.recipe.name)

@@ -1,4 +1,4 @@
-"""Explorers of visual words and of patches."""
+"""Explorers of visual words and of patches, with their figures."""
 
 import math
 from collections.abc import Mapping
@@ -28,11 +28,12 @@ if TYPE_CHECKING:
 
 @explorer
 def vocabulary(bag: "BagOfVisualWords", domains: Images) -> View:
-    """An image as visual words. The words' pictures come from the first domain."""
+    """Show an image as visual words. The words' pictures come from the first domain."""
     from dglab.bovw import keypoints
 
     domains = as_mapping(domains)
-    samples, first = samples_of(domains, 100), next(iter(domains.values()))
+    samples = samples_of(domains, 100)
+    first = next(iter(domains.values()))
     pictures = bag.word_pictures(first.sample(sample_size(300, first)).images)
 
     def draw(domain: str, image: int, word: int) -> Figure:
@@ -44,62 +45,9 @@ def vocabulary(bag: "BagOfVisualWords", domains: Images) -> View:
     return View(draw, domain=menu("domain", samples), image=image_slider(samples), word=word)
 
 
-@explorer
-def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n: int | None = None) -> View:
-    """Shuffle an image's tiles: what changes for the bag of words, and what for a CNN?"""
-    network = on_cpu(model)
-    sample = one_sample(domain, 80, network, n)
-
-    def accuracies(images: Tensor) -> list[float]:
-        answers = bag.predict(images), predict_logits(network, images).argmax(dim=1)
-        return [float((answer == sample.labels).float().mean()) for answer in answers]
-
-    whole = accuracies(sample.images)
-
-    def draw(tiles: int, shuffle: int, image: int) -> Figure:
-        shuffled = shuffle_tiles(sample.images, tiles, shuffle)
-        pair = torch.stack([sample.images[image], shuffled[image]])
-        scores = dict(zip(("BoVW", "CNN"), zip(whole, accuracies(shuffled), strict=True), strict=True))
-        return tile_shuffle_figure(pair, bag.histograms(pair), scores, len(sample))
-
-    height, width = sample.images.shape[2:]
-    fitting = [count for count in (1, 2, 4, 8) if height % count == width % count == 0]
-    tiles = stops("tiles a side", fitting, max(fitting[:2]))
-    return View(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 21), image=image_slider({sample.name: sample}))
-
-
-@explorer
-def patch_similarity(domains: Images) -> View:
-    """Slide a window over an image of the first domain, and find its patch again in the first eight domains."""
-    shown = dict(list(as_mapping(domains).items())[:MAX_ROWS])
-    samples = samples_of(shown, 50)
-    images = next(iter(samples.values())).floats()
-    pools = {name: domain.sample(sample_size(60, domain)).floats() for name, domain in shown.items()}
-
-    def nearest(patch: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
-        """The best match in each image of `pool`, for the 7 images that match best."""
-        size = patch.shape[1]
-        patches = F.unfold(
-            pool, size, stride=(1 + (size > 3)) * max(1, pool.shape[2] // 48)
-        ).mT  # (image, position, dim)
-        squared = (patches - patch.flatten()).square_().mean(dim=2)
-        best, where = squared.min(dim=1)
-        distances, chosen = best.topk(min(7, len(pool)), largest=False)
-        return patches[chosen, where[chosen]].view(-1, *patch.shape), distances.sqrt()
-
-    def draw(image: int, size: int, row: int, column: int) -> Figure:
-        top, left = corner(row, size, images.shape[2]), corner(column, size, images.shape[3])
-        patch = images[image, :, top : top + size, left : left + size]
-        found = {name: nearest(patch, pool) for name, pool in pools.items()}
-        return similar_patches_figure(images[image], (top, left), size, found)
-
-    size = slider("window", 9, 3, min(27, *images.shape[2:]), 2)
-    return View(draw, image=image_slider(samples), size=size, **window_controls(samples))
-
-
 @themed
 def vocabulary_figure(image: Tensor, points: Tensor, words: Tensor, pictures: Tensor, word: int) -> Figure:
-    """An image with the word at each keypoint, all words as pictures, and the image's histogram."""
+    """Draw an image with the word at each keypoint, all words as pictures, and the image's histogram."""
     figure = Figure("An image with a word at each keypoint, the vocabulary, and the image's histogram.", 3.6)
     axes = figure.panel(0.1, 0.4, 3.0, 3.0, "The word at each keypoint")
     draw_image(axes, 0.7 + 0.3 * image / 255)
@@ -123,11 +71,36 @@ def vocabulary_figure(image: Tensor, points: Tensor, words: Tensor, pictures: Te
     return figure
 
 
+@explorer
+def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n: int | None = None) -> View:
+    """Shuffle an image's tiles, and compare the effect on a bag of words with the effect on a CNN."""
+    network = on_cpu(model)
+    sample = one_sample(domain, 80, network, n)
+
+    def accuracies(images: Tensor) -> list[float]:
+        answers = bag.predict(images), predict_logits(network, images).argmax(dim=1)
+        return [float((answer == sample.labels).float().mean()) for answer in answers]
+
+    before = accuracies(sample.images)
+
+    def draw(tiles: int, shuffle: int, image: int) -> Figure:
+        shuffled = shuffle_tiles(sample.images, tiles, shuffle)
+        pair = torch.stack([sample.images[image], shuffled[image]])
+        after = accuracies(shuffled)
+        scores = {"BoVW": (before[0], after[0]), "CNN": (before[1], after[1])}
+        return tile_shuffle_figure(pair, bag.histograms(pair), scores, len(sample))
+
+    height, width = sample.images.shape[2:]
+    fitting = [count for count in (1, 2, 4, 8) if height % count == 0 and width % count == 0]
+    tiles = stops("tiles a side", fitting, max(fitting[:2]))
+    return View(draw, tiles=tiles, shuffle=slider("shuffle", 0, 0, 21), image=image_slider({sample.name: sample}))
+
+
 @themed
 def tile_shuffle_figure(
     pair: Tensor, histograms: Tensor, accuracies: Mapping[str, tuple[float, float]], n: int
 ) -> Figure:
-    """An image and its shuffled copy, their histograms, and each model's accuracy before and after."""
+    """Draw an image and its shuffled copy, their histograms, and each model's accuracy before and after."""
     figure = Figure("An image and its shuffled tiles, their word histograms, and the accuracy of two models.", 3.2)
     draw_grid(figure.panel(0.9, 0.4, 1.1, 2.2), pair, 1, ["whole", "shuffled"])
     overlap = float(histograms.amin(dim=0).sum())
@@ -139,22 +112,50 @@ def tile_shuffle_figure(
         axes.stairs(sign * shares_of_words.numpy(), edges, fill=True, color=colour)
     limit = math.ceil(20 * float(histograms.max())) / 20
     axes.set_yticks([-limit, 0, limit], [f"{limit:.0%}", "0", f"{limit:.0%}"])
-    scores = {
-        f"{name}, {state}": {"accuracy": pair[i], "n": n}
-        for name, pair in accuracies.items()
-        for i, state in enumerate(("whole", "shuffled"))
-    }
-    figure.numbers = [{"model": name, "whole": a, "shuffled": b} for name, (a, b) in accuracies.items()]
+    scores = {}
+    figure.numbers = []
+    for name, (whole, shuffled) in accuracies.items():
+        scores[f"{name}, whole"] = {"accuracy": whole, "n": n}
+        scores[f"{name}, shuffled"] = {"accuracy": shuffled, "n": n}
+        figure.numbers.append({"model": name, "whole": whole, "shuffled": shuffled})
     axes = figure.panel(7.3, 0.4, 2.65, 2.2, "On test images")
     draw_accuracies(axes, scores, [PALE, SECOND_TINT] * len(accuracies))
     return figure
+
+
+@explorer
+def patch_similarity(domains: Images) -> View:
+    """Slide a window over an image of the first domain, and find its patch again in the first eight domains."""
+    shown = dict(list(as_mapping(domains).items())[:MAX_ROWS])
+    samples = samples_of(shown, 50)
+    images = next(iter(samples.values())).floats()
+    pools = {name: domain.sample(sample_size(60, domain)).floats() for name, domain in shown.items()}
+
+    def nearest(patch: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the best match in each image of `pool` and its distance, for the 7 images that match best."""
+        size = patch.shape[1]
+        stride = (2 if size > 3 else 1) * max(1, pool.shape[2] // 48)
+        patches = F.unfold(pool, size, stride=stride).mT  # (image, position, dim)
+        squared = (patches - patch.flatten()).square_().mean(dim=2)
+        best, where = squared.min(dim=1)
+        distances, chosen = best.topk(min(7, len(pool)), largest=False)
+        return patches[chosen, where[chosen]].view(-1, *patch.shape), distances.sqrt()
+
+    def draw(image: int, size: int, row: int, column: int) -> Figure:
+        top, left = corner(row, size, images.shape[2]), corner(column, size, images.shape[3])
+        patch = images[image, :, top : top + size, left : left + size]
+        found = {name: nearest(patch, pool) for name, pool in pools.items()}
+        return similar_patches_figure(images[image], (top, left), size, found)
+
+    size = slider("window", 9, 3, min(27, *images.shape[2:]), 2)
+    return View(draw, image=image_slider(samples), size=size, **window_controls(samples))
 
 
 @themed
 def similar_patches_figure(
     image: Tensor, corner: tuple[int, int], size: int, nearest: Mapping[str, tuple[Tensor, Tensor]]
 ) -> Figure:
-    """A window on an image, and for each domain its nearest patches (patch, 3, size, size) with their distances."""
+    """Draw a window on an image, and each domain's nearest patches (patch, 3, size, size) with their distances."""
     figure = Figure(
         "A window on an image, and the patches nearest to it in each domain.", 0.5 + 0.95 * max(3, len(nearest))
     )

@@ -34,21 +34,22 @@ LOOKS = ((MUTED, "o", ":"), (SECOND, "s", "-"), ("#44aa99", "^", ":"), (ACCENT, 
 
 @explorer
 def published_and_measured() -> View:
-    """Our shipped runs on the real benchmarks, seed by seed, beside the papers' figures."""
+    """Show our shipped runs on the real benchmarks, seed by seed, beside the papers' published numbers."""
     views = {}
     for study in PUBLISHED:
         rows = tidy(current_records(study)).query("role == 'target'")
         if rows.empty or not comparable(study, rows["domain"].unique()):
             continue
         table = 100 * rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False).droplevel("seed")
-        if len(whole := table.dropna()):
-            views[f"{study}: {MEAN}"] = study, whole
+        complete = table.dropna()
+        if len(complete):
+            views[f"{study}: {MEAN}"] = study, complete
         views |= {f"{study}: {domain}": (study, table[[domain]].dropna()) for domain in table.columns}
 
     def draw(view: str) -> Figure:
         study, table = views[view]
         published = {label: published_mean(study, label, table.columns) for label in table.index}
-        known = {label: figure for label, figure in published.items() if figure is not None}
+        known = {label: mean for label, mean in published.items() if mean is not None}
         colour = domain_colour(table.columns[0]) if len(table.columns) == 1 else MUTED
         return published_and_measured_figure(table.mean(axis=1), known, view, colour)
 
@@ -59,7 +60,10 @@ def published_and_measured() -> View:
 def published_and_measured_figure(
     measured: "pd.Series", published: Mapping[str, float], title: str, colour: str
 ) -> Figure:
-    """`measured` holds accuracies (%), one for each seed, indexed by label. Some labels have a published figure."""
+    """Draw each seed's accuracy beside the published one.
+
+    `measured` holds accuracies (%), one for each seed, indexed by label. Only some labels are in `published`.
+    """
     labels = list(dict.fromkeys(measured.index))
     figure = Figure(f"{title}: each seed's accuracy, and the published one, for {', '.join(labels)}.", 3.9)
     axes = figure.panel(2.2, 0.4, 5.9, 2.9, title, xlabel="accuracy (%)", ylim=(len(labels) - 0.5, -0.5))
@@ -69,7 +73,7 @@ def published_and_measured_figure(
         if label in published:
             (keys["published"],) = axes.plot(published[label], row, "*", ms=14, color=ACCENT)
     low, high = axes.get_xlim()
-    margin = max(0, 10 - (high - low)) / 2  # on a narrower axis, a point of luck would look like a gulf
+    margin = max(0, 10 - (high - low)) / 2  # on a narrower axis, a chance gap of one point would look large
     axes.set_xlim(low - margin, high + margin)
     axes.set_yticks(range(len(labels)), shorts(labels, 24))
     axes.legend(keys.values(), keys, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, labelspacing=1)
@@ -115,18 +119,17 @@ def draw_models(axes: Axes, scores: "pd.DataFrame", turned: str) -> dict[str, Li
         means = 100 * rows.groupby(turned, sort=False)["accuracy"].mean()
         (lines[str(model)],) = axes.plot(means.index, means, color=colour, marker=marker, ls=style)
         axes.plot(rows[turned], 100 * rows["accuracy"], ".", color=colour, alpha=0.5)
-    xlabel = (
-        "brightness of the decoys (4 filters)"
-        if turned == "decoys"
-        else "first layer (full decoys); wide has wider later layers too"
-    )
+    if turned == "decoys":
+        xlabel = "brightness of the decoys (4 filters)"
+    else:
+        xlabel = "first layer (full decoys); wide has wider later layers too"
     axes.set(xlabel=xlabel, ylabel="accuracy on orange (%)", ylim=(None, 100))
     return lines
 
 
 @themed
 def gains_figure(claims: Mapping[str, tuple[float, Gain, str]]) -> Figure:
-    """For each claim: the published gain, ours with its 95% interval, and the verdict."""
+    """Draw a row for each claim: the published gain, our gain with its 95% interval, and the verdict."""
     height = 0.42 * len(claims)
     figure = Figure("Each published gain beside ours, with our 95% interval and the verdict.", height + 1.1)
     axes = figure.panel(3.7, 0.45, 4.1, height, xlabel="gain over the control (points)", ylim=(len(claims) - 0.5, -0.5))
@@ -142,6 +145,7 @@ def gains_figure(claims: Mapping[str, tuple[float, Gain, str]]) -> Figure:
     keys = [Line2D([], [], marker="*", ms=13, ls="", color=ACCENT), Line2D([], [], marker="o", color=SECOND)]
     axes.legend(keys, ["published", "ours, with its 95% interval"], loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     figure.numbers = [
-        {"claim": name, "published": p, **g._asdict(), "verdict": v} for name, (p, g, v) in claims.items()
+        {"claim": name, "published": published, **gain._asdict(), "verdict": verdict}
+        for name, (published, gain, verdict) in claims.items()
     ]
     return figure

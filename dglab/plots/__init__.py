@@ -1,4 +1,4 @@
-"""The theme of every figure, and the plots that lessons and users call. Each takes tensors and returns a figure."""
+"""The theme of every figure, and the plots that lessons and users call. A plot takes tensors and returns a figure."""
 
 import lazy_loader
 

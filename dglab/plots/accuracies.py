@@ -19,45 +19,46 @@ if TYPE_CHECKING:
 
 Score = Mapping[str, Any]
 
-
-MAX_CLASSES = 12  # the worst are shown
-
-
-ROW = 0.27  # inches
-
-
+MAX_CLASSES = 12  # on a score card, which shows the worst classes
+ROW = 0.27  # inches for each class on a score card
 MAX_TARGETS = 4  # panels side by side
 
 
 @themed
 def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test accuracy") -> Figure:
-    """A group of bars for each model. A score is an entry of what `evaluate` returns, or at least its accuracy and n.
+    """Draw a group of bars for each model.
 
-    A bare accuracy is drawn too, without an interval.
+    A score is an entry of what `evaluate` returns, or at least that entry's accuracy and n. A bare accuracy is drawn
+    too, without an interval.
     """
     colours = domain_colours(next(iter(scores.values())))
     table = [{name: _as_score(of_model[name]) for name in colours} for of_model in scores.values()]
-    lacking = {name for row in table for score in row.values() for name in score.get("unknown_classes", ())}
-    figure = Figure(f"{title}: bars for {', '.join(scores)} on {', '.join(colours)}.", 3.2 + 0.25 * bool(lacking))
+    unknown_classes = {name for row in table for score in row.values() for name in score.get("unknown_classes", ())}
+    footnote_height = 0.25 if unknown_classes else 0
+    figure = Figure(f"{title}: bars for {', '.join(scores)} on {', '.join(colours)}.", 3.2 + footnote_height)
     span = 6.7
     axes = figure.panel(0.8, 0.4, span, 2.3, title, ylim=(0, 110), ylabel="accuracy (%)")
-    width, keys = 0.84 / len(colours), {}
+    width = 0.84 / len(colours)
+    keys = {}
     for i, ((name, colour), label) in enumerate(zip(colours.items(), shorts(colours, 14), strict=True)):
         column = [row[name] for row in table]
         x = np.arange(len(scores)) + (i - (len(colours) - 1) / 2) * width
         heights = 100 * np.array([score["accuracy"] for score in column])
         low, high = 100 * np.array([score["interval"] for score in column]).T
         counts = " or ".join(f"{n:,}" for n in dict.fromkeys(score["n"] for score in column if "n" in score))
-        keys[label + f", n = {counts}" * bool(counts)] = axes.bar(x, heights, 0.92 * width, color=colour)
+        key = f"{label}, n = {counts}" if counts else label
+        keys[key] = axes.bar(x, heights, 0.92 * width, color=colour)
         axes.vlines(x, low, high, color=INK, lw=1.2)
         for place, top, height, score in zip(x, high, heights, column, strict=True):
             if width * span / len(scores) > 0.2:  # inches, or else the numbers would overprint
-                axes.text(place, top + 2, f"{height:.0f}" + "*" * ("unknown_classes" in score), ha="center", size=10)
+                star = "*" if "unknown_classes" in score else ""
+                axes.text(place, top + 2, f"{height:.0f}{star}", ha="center", size=10)
     axes.set_xticks(range(len(scores)), shorts(scores, max(6, int(12 * span / len(scores)))))
-    heading = "tested on" + "\n(line: 95% interval)" * any("n" in score for score in table[0].values())
+    has_intervals = any("n" in score for score in table[0].values())
+    heading = "tested on\n(line: 95% interval)" if has_intervals else "tested on"
     axes.legend(keys.values(), keys, title=heading, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")
-    if lacking:
-        names = join_first(shorts(sorted(lacking), 20), 3)
+    if unknown_classes:
+        names = join_first(shorts(sorted(unknown_classes), 20), 3)
         figure.text(0.08, 0.03, f"* The model lacks the class {names}, which counts as errors.", size=10, color=ACCENT)
     return figure
 
@@ -71,25 +72,17 @@ def _as_score(score: Score | float) -> Score:
 
 @themed
 def score_card(score: Score, domain: str, among: Iterable[str] = ()) -> Figure:
-    """One domain's accuracy by class, the worst first, and how the model's confidence stands to its accuracy."""
+    """Draw one domain's accuracy by class, the worst first, and the model's accuracy against its confidence."""
     ranked = sorted(score["per_class"], key=lambda name: score["per_class"][name]["accuracy"])[:MAX_CLASSES]
     height = max(2.5, ROW * len(ranked))
     figure = Figure(
         f"Accuracy on {domain} by class, worst on {ranked[0]}, and by the model's confidence.", height + 1.3
     )
     figure.numbers = [{"class": name, **of_class} for name, of_class in score["per_class"].items()]
-    which = (
-        "by class"
-        if len(ranked) == len(score["per_class"])
-        else f"the worst {len(ranked)} of {len(score['per_class'])} classes"
-    )
-    axes = figure.panel(
-        1.7,
-        0.6,
-        4.2,
-        height,
-        f"{short(domain, 24, among)}, {which}\nBalanced accuracy {score['balanced_accuracy']:.0%}",
-    )
+    n_classes = len(score["per_class"])
+    which = "by class" if len(ranked) == n_classes else f"the worst {len(ranked)} of {n_classes} classes"
+    title = f"{short(domain, 24, among)}, {which}\nBalanced accuracy {score['balanced_accuracy']:.0%}"
+    axes = figure.panel(1.7, 0.6, 4.2, height, title)
     draw_accuracies(axes, {name: score["per_class"][name] for name in ranked}, [domain_colour(domain)])
     axes.set_yticklabels([short(name, 17, score["per_class"]) for name in ranked])
 
@@ -97,7 +90,8 @@ def score_card(score: Score, domain: str, among: Iterable[str] = ()) -> Figure:
     axes = figure.panel(6.8, 0.6, 3.0, height, title, xlabel="the model's confidence (%)", ylabel="accuracy (%)")
     axes.plot([0, 100], [0, 100], "--", color=PALE, lw=1.5)
     for part in score["reliability"]:
-        x, (low, high) = 100 * part["confidence"], (100 * end for end in part["interval"])
+        x = 100 * part["confidence"]
+        low, high = (100 * end for end in part["interval"])
         axes.plot([x, x], [low, high], color=INK, lw=1.2)
         axes.plot(x, 100 * part["accuracy"], "o", color=domain_colour(domain))
         slot = 10 * min(int(x // 10), 9) + 5  # the bin's middle, since two bins' means may lie close
@@ -116,7 +110,7 @@ def curves(
     title: str = "",
     **axes_options: Any,
 ) -> Figure:
-    """A line for each entry. `axes_options`, such as `yscale="log"`, go to the axes."""
+    """Draw a line for each entry of `series`. `axes_options`, such as `yscale="log"`, go to the axes."""
     figure = Figure(f"{title}: {ylabel} against {xlabel}, for {', '.join(series)}.", 3.5)
     width = max(5.0, 8.3 - 0.085 * max(map(len, series), default=0))  # the rest is for the legend
     axes = figure.panel(0.9, 0.4, width, 2.5, title, xlabel=xlabel, ylabel=ylabel)
@@ -131,16 +125,17 @@ def curves(
 
 @themed
 def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, name: str = "") -> Figure:
-    """A run's training losses and its accuracy on the sources' validation splits."""
+    """Draw a run's training losses and its accuracy on the sources' validation splits."""
     figure = Figure(f"Training losses and validation accuracy of {name}, against the step.", 2.9)
     shared = {"xlabel": "step", "xlim": (0, 1.02 * total_steps)}
     losses = figure.panel(0.9, 0.4, 3.4, 1.9, f"Training {name}", ylabel="loss", yscale="log", **shared)
-    steps, scores = [row["step"] for row in history], [100 * row["validation_accuracy"] for row in history]
+    steps = [row["step"] for row in history]
+    scores = [100 * row["validation_accuracy"] for row in history]
     terms = [term for term in ("classification", "reconstruction", "in_domain", "cross_domain") if term in history[0]]
     for term, marker in zip(terms or ["loss"], "os^", strict=False):
         losses.plot(steps, [row[term] for row in history], marker=marker, ms=4, label=term.replace("_", "-"))
     low, high = losses.get_ylim()
-    if high < 30 * low:  # a log scale would have hardly a tick
+    if high < 30 * low:  # a log scale would have too few ticks
         losses.set_yscale("linear")
     losses.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
     right = figure.panel(6.9, 0.4, 2.9, 1.9, f"Source validation: {scores[-1]:.1f}%", ylabel="accuracy (%)", **shared)
@@ -151,7 +146,7 @@ def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, nam
 
 @themed
 def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy (%)", **axes_options: Any) -> Figure:
-    """A panel for each column of accuracies, and a line for each index label. Each row, a seed, is a dot."""
+    """Draw a panel for each column of accuracies, a line for each index label, and a dot for each row (a seed)."""
     labels = list(dict.fromkeys(table.index))
     height, width = 0.34 * len(labels), 7.5 / len(table.columns)
     figure = Figure(f"{title}: each seed's accuracy on {', '.join(table.columns)}.", height + 1.4)
@@ -173,19 +168,26 @@ def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy 
 
 @themed
 def target_spread(rows: "pd.DataFrame") -> Figure:
-    """From what `dglab.sweep` returns: a dot for each seed on each target, or on their mean if there are many."""
+    """Draw a dot for each seed on each target, or on the targets' mean if there are many targets.
+
+    `rows` is the table that `dglab.sweep` returns.
+    """
     scores = rows.loc[rows["role"] == "target", ["label", "seed", "domain", "accuracy"]]
     counts = rows[rows["role"] == "target"].groupby("domain")["n"].min() if "n" in rows else {}
-    if (n := scores["domain"].nunique()) > MAX_TARGETS:
+    n_targets = scores["domain"].nunique()
+    if n_targets > MAX_TARGETS:
         means = scores.groupby(["label", "seed"], sort=False)["accuracy"].agg(accuracy="mean", n="size").reset_index()
-        whole = means[means["n"] == means["n"].max()]
-        scores = whole.drop(columns="n").assign(domain=f"mean of {means['n'].max()} of {n} targets")
-    labels, colours = list(scores["label"].unique()), domain_colours(scores["domain"].unique())
+        complete = means[means["n"] == means["n"].max()]
+        scores = complete.drop(columns="n").assign(domain=f"mean of {means['n'].max()} of {n_targets} targets")
+    labels = list(scores["label"].unique())
+    colours = domain_colours(scores["domain"].unique())
     height, width = 0.4 * len(labels) + 0.2, 7.6 / len(colours)
     figure = Figure(f"Each seed's accuracy on {', '.join(colours)}, for {', '.join(labels)}.", height + 1.3)
     figure.numbers = scores
     for i, (domain, colour) in enumerate(colours.items()):
-        title = short(domain, 64 // len(colours), colours) + (f"\nn = {counts[domain]:,}" if domain in counts else "")
+        title = short(domain, 64 // len(colours), colours)
+        if domain in counts:
+            title += f"\nn = {counts[domain]:,}"
         axes = figure.panel(2.4 + i * width, 0.6, width - 0.3, height, title, ylim=(len(labels) - 0.5, -0.5))
         for row, label in enumerate(labels):
             values = 100 * scores.loc[(scores["label"] == label) & (scores["domain"] == domain), "accuracy"]

@@ -1,4 +1,4 @@
-"""Showing images, patches and atoms. Many small pictures are drawn as one, which is far quicker."""
+"""Functions that draw images, patches and atoms. Many small pictures are joined into one, which is far quicker."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,15 +18,17 @@ RING = "#ee3377"  # around the place where an atom fires
 
 
 def as_pictures(images: Tensor) -> Tensor:
-    """uint8 or float (image, 1 or 3, height, width), as RGB in [0, 1] on the CPU."""
+    """Convert uint8 or float images (image, 1 or 3, height, width) to RGB in [0, 1] on the CPU."""
     images = images.detach().cpu()
-    return (images / 255 if images.dtype == torch.uint8 else images.float()).clamp(0, 1).expand(-1, 3, -1, -1)
+    floats = images / 255 if images.dtype == torch.uint8 else images.float()
+    return floats.clamp(0, 1).expand(-1, 3, -1, -1)
 
 
 def as_tiles(vectors: Tensor, window: Sequence[int], limit: float | None = None) -> Tensor:
-    """Signed patches or atoms (n, dim) as pictures: zero is mid-grey, and `limit` or each one's peak is white.
+    """Turn signed patches or atoms (n, dim) into pictures.
 
-    A window of three channels is shown in colour. Other windows' channels are laid out side by side.
+    Zero is mid-grey. White is `limit`, or by default each vector's own peak. A window of three channels is shown in
+    colour. Other windows' channels are laid out side by side.
     """
     vectors = vectors.detach().cpu().float()
     peak = vectors.abs().amax(dim=1, keepdim=True).clamp(min=1e-9) if limit is None else limit
@@ -39,14 +41,16 @@ def as_tiles(vectors: Tensor, window: Sequence[int], limit: float | None = None)
 
 
 def upright(atoms: Tensor) -> Tensor:
-    """An atom and its negative do the same job. Show the one whose strongest value is positive."""
-    return atoms * atoms.gather(1, atoms.abs().argmax(dim=1, keepdim=True)).sign()
+    """Flip each atom's sign so that its strongest value is positive. An atom and its negative do the same job."""
+    strongest = atoms.gather(1, atoms.abs().argmax(dim=1, keepdim=True))
+    return atoms * strongest.sign()
 
 
 def draw_grid(axes: Axes, images: Tensor, n_columns: int, rows: Sequence[str] = (), gap: float = 1.0) -> None:
     """Draw images in a grid where cell (row, column) is centred on x = column, y = row. `gap` is a grey level."""
     pictures = as_pictures(images)
-    n_rows, zoom = math.ceil(len(pictures) / n_columns), max(1, 24 // pictures.shape[2])
+    n_rows = math.ceil(len(pictures) / n_columns)
+    zoom = max(1, 24 // pictures.shape[2])
     pictures = pictures.repeat_interleave(zoom, dim=2).repeat_interleave(zoom, dim=3)
     cells = F.pad(pictures, (1, 1, 1, 1, 0, 0, 0, n_rows * n_columns - len(pictures)), value=gap)
     sheet = cells.unflatten(0, (n_rows, n_columns)).permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1)
@@ -69,17 +73,22 @@ def outline(axes: Axes, row: int, column: int, height: int = 1, width: int = 1, 
 
 
 def by_cell(table: Sequence[Sequence[dict[str, Any] | None]]) -> Finder:
-    """For `Figure.clickable`: what lies at each cell of `draw_grid`."""
+    """Return a finder for `Figure.clickable`, which looks up the clicked cell of `draw_grid` in `table`."""
     return lambda x, y: table[min(round(y), len(table) - 1)][min(round(x), len(table[0]) - 1)]
 
 
 def by_number(name: str, count: int, n_columns: int) -> Finder:
-    """The same, if the `count` cells are numbered row by row."""
-    return lambda x, y: {name: number} if (number := round(y) * n_columns + round(x)) < count else None
+    """Return a finder for `Figure.clickable`, for a grid whose `count` cells are numbered row by row."""
+
+    def find(x: float, y: float) -> dict[str, Any] | None:
+        number = round(y) * n_columns + round(x)
+        return {name: number} if number < count else None
+
+    return find
 
 
 def by_pixel(x: float, y: float) -> dict[str, Any]:
-    """The same, for `draw_image`."""
+    """Return the clicked pixel of `draw_image`. This function is a finder for `Figure.clickable`."""
     return {"row": round(y), "column": round(x)}
 
 
@@ -92,10 +101,11 @@ def caption(axes: Axes, row: int, texts: Sequence[str], colours: Sequence[str] |
 
 @themed
 def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
-    """A labelled row of images for each entry."""
+    """Draw a labelled row of images for each entry of `rows`."""
     n_columns = min(len(images) for images in rows.values())
     left = 0.3 + 0.095 * max(map(len, shorts(rows, 20)))
-    cell, top = min(1.4, (WIDTH - left - 0.1) / n_columns), 0.4 if title else 0.1
+    cell = min(1.4, (WIDTH - left - 0.1) / n_columns)
+    top = 0.4 if title else 0.1
     width = left + max(n_columns * cell, 0.1 * len(title)) + 0.1
     figure = Figure(f"{title or 'Images'}. Rows: {', '.join(rows)}.", top + len(rows) * cell + 0.1, width)
     axes = figure.panel(left, top, n_columns * cell, len(rows) * cell, title)
@@ -105,14 +115,15 @@ def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
 
 
 def spotlit(pictures: Tensor, places: Tensor, ringed: bool = True) -> Tensor:
-    """uint8 pictures, veiled except where `places` (image, row, column) are strong, with a line round those parts."""
+    """Fade uint8 pictures except where `places` (image, row, column) are strong, and draw a line round those parts."""
     around = F.avg_pool2d(places[:, None], 3, stride=1, padding=1, count_include_pad=False)
     strength = F.interpolate(around.lerp(places[:, None], 0.25), pictures.shape[2:], mode="bicubic")
     strength = strength / strength.amax(dim=(2, 3), keepdim=True).clamp(min=1e-9)
     colours = pictures / 255
-    veiled = 0.5 + 0.42 * colours.lerp(colours.mean(dim=1, keepdim=True), 0.7)
-    lit = veiled.lerp(colours, ((strength - 0.25) / 0.2).clamp(0, 1))
+    faded = 0.5 + 0.42 * colours.lerp(colours.mean(dim=1, keepdim=True), 0.7)
+    lit = faded.lerp(colours, ((strength - 0.25) / 0.2).clamp(0, 1))
     if ringed:
         inside = (strength > 0.4).float()
-        lit = lit.lerp(torch.tensor(to_rgb(RING))[:, None, None], F.avg_pool2d(inside, 3, 1, 1).mul(torch.pi).sin())
+        edge = F.avg_pool2d(inside, 3, 1, 1).mul(torch.pi).sin()  # 0 inside and outside, and near 1 on the border
+        lit = lit.lerp(torch.tensor(to_rgb(RING))[:, None, None], edge)
     return (255 * lit.clamp(0, 1)).byte()

@@ -1,4 +1,4 @@
-"""Users' names as labels: short enough to fit, distinct from each other, and in letters that the font has."""
+"""Labels made from users' names. A label is short, differs from the others, and uses letters that the font has."""
 
 import zlib
 from collections import defaultdict
@@ -11,29 +11,39 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 
 
 def as_text(name: str) -> str:
-    """A file's name may hold bytes that aren't text. They become question marks."""
+    """Replace the bytes of a file's name that aren't text with question marks."""
     return name.encode(errors="replace").decode()
 
 
 def drawable(name: str) -> str:
-    """Letters that no font of matplotlib's `font.family` has would be boxes. Each run of them becomes a tag: #3fa2."""
+    """Replace each run of letters that the fonts lack with a tag, such as #3fa2.
+
+    The fonts are those of matplotlib's `font.family`. Matplotlib would draw the missing letters as boxes.
+    """
     if name.isascii():
         return name
     fonts = [get_font(findfont(FontProperties(family=[family]))) for family in matplotlib.rcParams["font.family"]]
-    runs = groupby(as_text(name), lambda letter: letter < "~" or any(f.get_char_index(ord(letter)) for f in fonts))
-    return "".join(
-        "".join(run) if known else f"#{zlib.crc32(''.join(run).encode()) % 16**4:04x}" for known, run in runs
-    )
+
+    def has_glyph(letter: str) -> bool:
+        return letter < "~" or any(font.get_char_index(ord(letter)) for font in fonts)
+
+    parts = []
+    for known, letters in groupby(as_text(name), has_glyph):
+        run = "".join(letters)
+        parts.append(run if known else f"#{zlib.crc32(run.encode()) % 16**4:04x}")
+    return "".join(parts)
 
 
 def key_to(names: Iterable[str]) -> dict[str, str]:
-    """What figures show in place of each name that they can't draw."""
+    """Return the text that figures show in place of each name that the fonts can't draw."""
     return {name: drawable(name) for name in names if drawable(name) != as_text(name)}
 
 
 def short(name: str, limit: int = 12, among: Iterable[str] = ()) -> str:
-    """A name that fits its place, and reads differently from the others that it is `among`."""
-    return _shortened(tuple(dict.fromkeys([*among, name])), limit, tuple(matplotlib.rcParams["font.family"]))[name]
+    """Shorten a name to `limit` letters, so that the result differs from the other names in `among`."""
+    distinct = tuple(dict.fromkeys([*among, name]))
+    labels = _shortened(distinct, limit, tuple(matplotlib.rcParams["font.family"]))
+    return labels[name]
 
 
 def shorts(names: Iterable[str], limit: int = 12) -> list[str]:
@@ -44,16 +54,22 @@ def shorts(names: Iterable[str], limit: int = 12) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _shortened(names: tuple[str, ...], limit: int, fonts: tuple[str, ...]) -> dict[str, str]:
-    """The middle goes. Names whose ends are alike start from where they part, and failing that are numbered."""
+    """Return a label for each name, by cutting out the name's middle.
+
+    If some names begin and end alike, their labels start where the names first differ. Labels that are still equal get
+    a number. `fonts` is only there as a part of the cache's key.
+    """
     texts = {name: " ".join(drawable(name).split()) for name in names}
     labels = {name: _without_middle(text, limit) for name, text in texts.items()}
     ends = {name: _without_middle(text, min(limit, 12)) for name, text in texts.items() if len(text) > limit}
     for alike in _clashes(ends):
         columns = zip(*(texts[name] for name in alike), strict=False)
         shared = "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, columns))
-        word = len(shared.rstrip("".join(filter(str.isalnum, shared))))  # where the word in which they part begins
-        start = max(word, len(shared) - limit // 3)
-        labels |= {name: _without_end("…" * bool(start) + texts[name][start:], limit) for name in alike}
+        alphanumerics = "".join(filter(str.isalnum, shared))
+        word_start = len(shared.rstrip(alphanumerics))  # of the word in which the names first differ
+        start = max(word_start, len(shared) - limit // 3)
+        prefix = "…" if start else ""
+        labels |= {name: _without_end(prefix + texts[name][start:], limit) for name in alike}
     for alike in _clashes(labels):
         for name in alike:
             number = f" ({names.index(name) + 1})"

@@ -1,5 +1,6 @@
-"""Draw bars, dots and tables into one panel of a figure. Their labels may be users' names, of any length."""
+"""Functions that draw bars, dots and tables into one panel of a figure. Labels may be users' names of any length."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,7 @@ MAX_TICKS, MAX_WRITTEN = 24, 12  # along one side of a table
 
 
 def draw_shares(axes: Axes, shares: Mapping[str, float], colours: Sequence[str], label: str, limit: float = 1) -> None:
-    """Horizontal bars for numbers from 0 to `limit`, each with its value as a percentage."""
+    """Draw horizontal bars for numbers from 0 to `limit`, each with its value as a percentage."""
     bars = axes.barh(range(len(shares)), list(shares.values()), color=colours, height=0.7)
     axes.bar_label(bars, [f"{share:.0%}" for share in shares.values()], padding=3, size=10)
     axes.set_yticks(range(len(shares)), list(shares), parse_math=False)
@@ -31,7 +32,10 @@ def draw_shares(axes: Axes, shares: Mapping[str, float], colours: Sequence[str],
 
 
 def draw_accuracies(axes: Axes, scores: Mapping[str, Mapping[str, Any]], colours: Sequence[str]) -> None:
-    """Horizontal bars, each with its 95% interval and its count. A score has `accuracy`, `n`, and maybe `interval`."""
+    """Draw horizontal bars, each with its 95% interval and its count.
+
+    A score has `accuracy` and `n`, and may have `interval`.
+    """
     axes.barh(range(len(scores)), [score["accuracy"] for score in scores.values()], color=colours, height=0.7)
     for row, score in enumerate(scores.values()):
         low, high = score.get("interval") or interval(score["accuracy"], score["n"])
@@ -53,7 +57,7 @@ def draw_probabilities(axes: Axes, probabilities: Tensor, classes: Sequence[str]
 
 
 def draw_seeds(axes: Axes, row: int, values: np.ndarray, colour: str) -> tuple[Line2D, Line2D]:
-    """One row of a comparison: a dot for each seed's value, and a bar for their mean."""
+    """Draw one row of a comparison: a dot for each seed's value, and a bar for their mean."""
     axes.axhline(row, color="#eeeeee", lw=1, zorder=0)
     (dots,) = axes.plot(values, [row] * len(values), "o", ms=7, alpha=0.7, color=colour)
     (bar,) = axes.plot(values.mean() if len(values) else np.nan, row, "|", ms=16, mew=2, color=INK)
@@ -66,24 +70,24 @@ def draw_by_domain(axes: Axes, shares: Mapping[str, float], label: str, limit: f
 
 
 def draw_likeliest(axes: Axes, probabilities: Tensor, classes: Sequence[str], truth: int | None = None) -> None:
-    """The four likeliest classes. The true one, or else the likeliest, is dark."""
+    """Draw bars for the four likeliest classes. The true class is dark, or the likeliest if `truth` is None."""
     values, order = (part.tolist() for part in probabilities.topk(min(4, len(probabilities))))
-    colours = [SECOND if number == (order[0] if truth is None else truth) else PALE for number in order]
+    dark = order[0] if truth is None else truth
+    colours = [SECOND if number == dark else PALE for number in order]
     shares = {short(classes[i], among=classes): value for i, value in zip(order, values, strict=True)}
     draw_shares(axes, shares, colours, "probability")
 
 
 def draw_table(axes: Axes, shades: np.ndarray, cells: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> None:
-    """`shades` run from 0 to 1. The whole numbers `cells` are written where there is room, except for zeros."""
+    """Draw a table with `shades` from 0 to 1. Write the whole numbers `cells` if there is room, except for zeros."""
     axes.imshow(shades, cmap="Purples", vmin=0, vmax=1, aspect="auto")
     for axis, names in ((axes.yaxis, rows), (axes.xaxis, columns)):
-        every = -(-len(names) // MAX_TICKS)
+        every = math.ceil(len(names) / MAX_TICKS)
         axis.set_ticks(range(0, len(names), every), shorts(names)[::every])
     if max(map(len, shorts(columns))) * len(columns) > 32:
+        rotation = 45 if len(columns) <= MAX_WRITTEN else 90
         for label in axes.get_xticklabels():
-            label.set(
-                rotation=45 if len(columns) <= MAX_WRITTEN else 90, ha="right", va="center", rotation_mode="anchor"
-            )
+            label.set(rotation=rotation, ha="right", va="center", rotation_mode="anchor")
     axes.tick_params(length=0, pad=6)
     axes.spines[:].set(visible=True, color=PALE)
     if max(shades.shape) <= MAX_WRITTEN:
@@ -93,7 +97,7 @@ def draw_table(axes: Axes, shades: np.ndarray, cells: np.ndarray, rows: Sequence
 
 
 def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "filter group") -> None:
-    """Weights from 0 to 1, with blanks where there is no such group."""
+    """Draw a heatmap of weights from 0 to 1. A cell is blank if its row has no such group."""
     import seaborn
 
     seaborn.heatmap(
@@ -109,10 +113,10 @@ def draw_heatmap(axes: Axes, table: "pd.DataFrame", ylabel: str, xlabel: str = "
         xticklabels=False,
         yticklabels=False,
     )
-    for text in axes.texts:  # seaborn turns to white while the purple is still light
+    for text in axes.texts:  # seaborn's own choice puts white text on light purple
         text.set_color("white" if float(text.get_text()) > 0.68 else INK)
     columns = shorts(table.columns, max(5, 40 // table.shape[1]) if table.shape[1] <= 8 else 8)
-    axes.set_xticks(np.arange(table.shape[1]) + 0.5, columns, rotation=90 * (len(columns) > 8))
+    axes.set_xticks(np.arange(table.shape[1]) + 0.5, columns, rotation=90 if len(columns) > 8 else 0)
     axes.set_yticks(np.arange(table.shape[0]) + 0.5, shorts(table.index))
     axes.tick_params(length=0)
     axes.set(xlabel=xlabel, ylabel=ylabel)

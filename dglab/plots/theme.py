@@ -1,4 +1,4 @@
-"""The one look of every figure. Nothing here touches pyplot or the user's matplotlib settings."""
+"""The colours, the style and the class of every figure. Nothing here touches pyplot or the user's rcParams."""
 
 import io
 import zlib
@@ -26,7 +26,13 @@ if TYPE_CHECKING:
 
 
 WIDTH = 10.0  # inches, at 100 pixels each
-INK, MUTED, PALE, ACCENT, SECOND = "#222222", "#777777", "#cfcfcf", "#cc3311", "#332288"
+FORMATS = (".png", ".svg", ".pdf")
+
+INK = "#222222"
+MUTED = "#777777"
+PALE = "#cfcfcf"
+ACCENT = "#cc3311"
+SECOND = "#332288"
 SECOND_TINT = "#9990d0"  # for a bar that has a line on it
 SERIES = (SECOND, ACCENT, MUTED, "#44aa99", INK, "#999933")  # for things that are not domains
 
@@ -45,7 +51,6 @@ _PHOTOS = {"photo": "#0072b2", "art_painting": "#009e73", "cartoon": "#e69f00", 
 _TINTS = {"red": "#d55e00", "green": "#009e73", "blue": "#0072b2", "orange": "#e69f00", "shared": MUTED}
 _STYLES = {"flat": "#e69f00", "outline": "#0072b2", "painted": "#009e73", "shaded": "#cc79a7", "stencil": "#56b4e9"}
 _NAMED = _DOMAINS | _PHOTOS | _STYLES | _TINTS
-FORMATS = (".png", ".svg", ".pdf")
 
 STYLE: Any = {
     "font.size": 11,
@@ -74,12 +79,15 @@ Finder = Callable[[float, float], dict[str, Any] | None]
 
 
 def domain_colour(name: str) -> str:
-    """A domain has the same colour in every figure."""
-    return _NAMED.get(name) or list(_DOMAINS.values())[zlib.crc32(as_text(name).encode()) % len(_DOMAINS)]
+    """Return a domain's colour, which is the same in every figure."""
+    if name in _NAMED:
+        return _NAMED[name]
+    palette = list(_DOMAINS.values())
+    return palette[zlib.crc32(as_text(name).encode()) % len(palette)]
 
 
 def domain_colours(names: Iterable[str]) -> dict[str, str]:
-    """`domain_colour` for each name, except that no two share a colour while one is free."""
+    """Return `domain_colour` for each name, but give no two names the same colour while another colour is free."""
     colours: dict[str, str] = {}
     for name in names:
         free = (colour for colour in (domain_colour(name), *_DOMAINS.values()) if colour not in colours.values())
@@ -111,7 +119,7 @@ class Figure(matplotlib.figure.Figure):
         self._clickable: list[tuple[Axes, Finder]] = []
 
     def panel(self, left: float, top: float, width: float, height: float, title: str = "", **options: Any) -> Axes:
-        """Axes whose corner is `left` and `top` inches from the figure's top left."""
+        """Add axes whose corner is `left` and `top` inches from the figure's top left."""
         full_width, full_height = self.get_size_inches()
         box = left / full_width, 1 - (top + height) / full_height, width / full_width, height / full_height
         axes = self.add_axes(box, **options)
@@ -119,21 +127,27 @@ class Figure(matplotlib.figure.Figure):
         return axes
 
     def clickable(self, axes: Axes, find: Finder) -> None:
-        """`find(x, y)` names what lies at a point of `axes`, such as `{"atom": 3}`. An explorer's controls follow."""
+        """Make `axes` clickable.
+
+        `find(x, y)` names what lies at a point of `axes`, such as `{"atom": 3}`. An explorer then sets its controls to
+        those values.
+        """
         self._clickable.append((axes, find))
 
     def zones(self) -> list[tuple[Bbox, Bbox, Finder]]:
-        """Each clickable panel's place in the figure and its limits, which outlive the figure."""
+        """Return each clickable panel's place, limits and finder. These stay valid after the figure is freed."""
         return [(axes.get_position(), axes.viewLim.frozen(), find) for axes, find in self._clickable]
 
     def draw(self, renderer: Any) -> None:
-        for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() != "linear"):
-            for label in axis.get_ticklabels(which="both"):
-                label.set_parse_math(True)  # powers of ten are the only mathematics in our figures
+        for axes in self.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() != "linear":
+                    for label in axis.get_ticklabels(which="both"):
+                        label.set_parse_math(True)  # powers of ten are the only mathematics in our figures
         super().draw(renderer)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The numbers that the figure shows."""
+        """Return the numbers that the figure shows."""
         import pandas as pd
 
         if self.numbers is None:
@@ -143,7 +157,8 @@ class Figure(matplotlib.figure.Figure):
     @themed
     def save(self, path: str | Path) -> Path:
         """Write a PNG, SVG or PDF file, as the suffix says."""
-        path, buffer = Path(path).expanduser(), io.BytesIO()
+        path = Path(path).expanduser()
+        buffer = io.BytesIO()
         if path.suffix.lower() not in FORMATS:
             raise DglabError(f"A figure's file must end in one of {', '.join(FORMATS)}, got {path.name!r}.")
         self.savefig(buffer, format=path.suffix[1:].lower(), dpi=200)
@@ -156,7 +171,8 @@ class Figure(matplotlib.figure.Figure):
 
     @themed
     def png(self) -> bytes:
-        canvas, buffer = FigureCanvasAgg(self), io.BytesIO()
+        canvas = FigureCanvasAgg(self)
+        buffer = io.BytesIO()
         canvas.draw()
         Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(buffer, "png", compress_level=3)
         return buffer.getvalue()
@@ -166,7 +182,7 @@ class Figure(matplotlib.figure.Figure):
 
 
 def show_png(png: bytes, alt: str, also: dict[str, Any] | None = None, **options: Any) -> Any:
-    """Display a picture in a notebook. `also` holds richer forms of it, by MIME type."""
+    """Display a picture in a notebook. `also` holds richer forms of the picture, by MIME type."""
     from IPython.display import display
 
     forms = {"image/png": b64encode(png).decode(), "text/plain": alt} | (also or {})

@@ -26,12 +26,13 @@ from dglab.pretrained.settings import PRETRAINING
 
 from .page import facts, folded, key_to_names, picture, table, tag, verbatim
 
-MAX_DOMAINS = 6  # that get pictures
+MAX_DOMAINS = 6  # at most this many domains get pictures
 NO_DATA = "The data that this was trained on is not at hand, so no images are shown. Name it with --data."
 
 
 def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str]:
-    model, settings = run.model(device), run.settings
+    model = run.model(device)
+    settings = run.settings
     yield facts(
         {
             "Run": run.folder.name,
@@ -43,36 +44,43 @@ def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str
             "Weights kept": f"step {run.best_step}, chosen on source validation ({run.validation_accuracy:.1%})",
         }
     )
-    if isinstance(network := settings.recipe.network, PretrainedSettings):
+    network = settings.recipe.network
+    if isinstance(network, PretrainedSettings):
         use = "frozen" if network.frozen else "fine-tuned"
         name = Path(network.backbone).name if Path(network.backbone).is_absolute() else network.backbone
         yield tag("p", f"The backbone is {name}, {use}, at revision {network.revision}. {PRETRAINING}")
     if run.switched_off:
         atoms = ", ".join(map(str, run.switched_off))
         yield tag("p", f"These atoms were switched off after training, and the curves predate that: {atoms}.")
-    if collapse := describe_collapse(run.dead):
+    collapse = describe_collapse(run.dead)
+    if collapse:
         yield tag("p", collapse)
-    if (domains := domains_at_hand(model, data)) is None:
+    domains = domains_at_hand(model, data)
+    if domains is None:
         yield tag("p", NO_DATA)
     else:
         classes = [name for domain in domains.values() for name in domain.classes]
         yield from key_to_names([*domains, *settings.sources, *settings.classes, *classes])
-        yield from _scores(evaluate(model, domains, progress=False), settings.sources)
-        yield from _stress(model, settings.recipe.name, domains)
+        yield from _score_parts(evaluate(model, domains, progress=False), settings.sources)
+        yield from _stress_parts(model, settings.recipe.name, domains)
         yield from audit_parts(domains)
     yield tag("h2", "Training")
     yield picture(plots.learning_curve(run.history, settings.recipe.steps, settings.recipe.name))
-    yield from _dead(run.dead)
+    yield from _dead_unit_parts(run.dead)
     if domains is not None:
         unseen_first = sorted(domains, key=lambda name: name in settings.sources)[:MAX_DOMAINS]
-        yield from _pictures(run, model, {name: domain for name, domain in domains.items() if name in unseen_first})
+        shown = {name: domain for name, domain in domains.items() if name in unseen_first}
+        yield from _explorer_parts(run, model, shown)
     yield tag("h2", "Settings")
     record = asdict(settings) | {"environment": run.environment}
     yield folded("The recipe, the classes and the versions", verbatim(json.dumps(record, indent=2, ensure_ascii=False)))
 
 
 def domains_at_hand(model: Classifier, data: Data | None) -> Mapping[str, Domain] | None:
-    """`data`, or else the run's own. A run that was copied to another computer may have left that behind."""
+    """Return the domains of `data`, or by default of the data that the model was trained on.
+
+    Return None if the model's data can't be found, as when a run was copied to another computer.
+    """
     if data is None:
         data = model.trained_on
         if data is None or not (data in DOMAIN_NAMES or Path(data).exists()):
@@ -81,7 +89,7 @@ def domains_at_hand(model: Classifier, data: Data | None) -> Mapping[str, Domain
 
 
 def _name_of(data: Data | None) -> str:
-    """Without the folders above, since the page may be handed on."""
+    """Return the data's name without its parent folders, since the page may be given to other people."""
     return Path(data).absolute().name if isinstance(data, str | Path) else "images given from Python"
 
 
@@ -96,13 +104,18 @@ def audit_parts(domains: Mapping[str, Domain]) -> Iterator[str]:
     yield folded("The findings, as text", verbatim(str(found)))
 
 
-def _scores(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ...]) -> Iterator[str]:
+def _score_parts(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ...]) -> Iterator[str]:
     import pandas as pd
+
+    def role(name: str) -> str:
+        if name in sources:
+            return "source"
+        return "seen" if "trained_on" in scores[name] else "unseen"
 
     rows = pd.DataFrame(
         {
             "domain": name,
-            "role": "source" if name in sources else "seen" if "trained_on" in score else "unseen",
+            "role": role(name),
             "accuracy": f"{score['accuracy']:.1%}",
             "images": score["n"],
             "95% interval": "{:.1%} to {:.1%}".format(*score["interval"]),
@@ -114,7 +127,10 @@ def _scores(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ...]) -
     )
     yield tag("h2", "Accuracy")
     yield table(rows)
-    yield from (tag("p", f"{name}: {' '.join(notes)}") for name, score in scores.items() if (notes := notes_on(score)))
+    for name, score in scores.items():
+        notes = notes_on(score)
+        if notes:
+            yield tag("p", f"{name}: {' '.join(notes)}")
     ranked = sorted(scores, key=lambda name: scores[name]["accuracy"])
     yield tag(
         "p",
@@ -126,7 +142,7 @@ def _scores(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ...]) -
         yield folded(f"The source {name}", card) if name in sources else card
 
 
-def _stress(model: Classifier, name: str, domains: Mapping[str, Domain]) -> Iterator[str]:
+def _stress_parts(model: Classifier, name: str, domains: Mapping[str, Domain]) -> Iterator[str]:
     is_small = (model.image_size or (32,))[0] <= 64
     test = StressTest({name: model}, domains, n=100 if is_small else 20)
     yield tag("h2", "Under shifts")
@@ -134,7 +150,7 @@ def _stress(model: Classifier, name: str, domains: Mapping[str, Domain]) -> Iter
     yield picture(curves_of(test, list(SHIFTS), strengths=(0, 0.5, 1)).figure())
 
 
-def _dead(dead: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
+def _dead_unit_parts(dead: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
     import pandas as pd
 
     rows = [(layer, kind, f"{share:.0%}") for kind, shares in dead.items() for layer, share in shares.items()]
@@ -146,19 +162,19 @@ def _dead(dead: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
         yield tag("p", "None were counted: the network has no ReLU module and no BoMF, or dglab 0.1 trained it.")
 
 
-def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -> Iterator[str]:
+def _explorer_parts(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -> Iterator[str]:
     yield tag("h2", "Errors")
     yield tag("p", f"On up to {MAX_DOMAINS} domains. A large one is sampled, so it can differ from the table.")
     browser = explorers.error_browser.view(run, domains)
     for name in sorted(domains, key=lambda name: name in run.settings.sources):
         figure = picture(browser.figure(domain=name))
         yield folded(f"The source {name}", figure) if name in run.settings.sources else figure
-    if any(isinstance(module, torch.nn.Linear) for module in model.modules()):  # the embedding is read before one
+    if any(isinstance(module, torch.nn.Linear) for module in model.modules()):  # the embedding is such a layer's input
         yield tag("h2", "Features")
         embedding = explorers.embedding.view(run, domains)
         yield from (picture(embedding.figure(colour=colour)) for colour in ("domain", "class"))
     if isinstance(model, OnFeatures) and isinstance(model.pool, Bag):
-        yield from _concepts(run, domains)
+        yield from _concept_parts(run, domains)
     elif bomf_layers(model):
         yield tag("h2", "Atoms")
         for explorer in (explorers.atlas, explorers.atom_usage, explorers.residual_maps):
@@ -169,11 +185,12 @@ def _pictures(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -
         yield picture(explorers.group_filters.view(run, domains).figure())
 
 
-def _concepts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
+def _concept_parts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
     atlas: Any = concepts_view(run, domains, progress=False)
     yield tag("h2", "Concept atlas")
     yield tag("p", "Each logit is a sum of atoms' votes. An atom is shown by the places where it fires most strongly.")
     yield from (picture(atlas.figure(show=show)) for show in ("atom", "image", "heatmap"))
-    if (suspicion := atlas.concepts.suspicion()).any():
+    suspicion = atlas.concepts.suspicion()
+    if suspicion.any():
         yield tag("p", f"{TITLES['shortcut']}: atoms that predict a class in one source, and not in the others.")
         yield picture(atlas.figure(sort="shortcut", atom=int(suspicion.argmax())))

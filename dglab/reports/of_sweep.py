@@ -1,4 +1,4 @@
-"""The parts of a sweep's page. Its scores are those that the sweep recorded."""
+"""The parts of a sweep's page. The page shows the scores that the sweep recorded."""
 
 import json
 from collections.abc import Iterator
@@ -23,9 +23,11 @@ MAX_PICTURES = 6  # of errors
 
 
 def sweep_parts(folder: Path, data: Data | None) -> Iterator[str]:
-    if not (records := read_records(folder)):
+    records = read_records(folder)
+    if not records:
         raise DglabError(f"The sweep {folder} has no finished run yet. Repeat the sweep to go on with it.")
-    rows, n_planned = tidy(records), len(json.loads((folder / MANIFEST).read_bytes())["runs"])
+    rows = tidy(records)
+    n_planned = len(json.loads((folder / MANIFEST).read_bytes())["runs"])
     targets = rows[rows["role"] == "target"]
     yield facts(
         {
@@ -50,14 +52,17 @@ def sweep_parts(folder: Path, data: Data | None) -> Iterator[str]:
         yield tag("h2", f"Gains over {gains['control'].iloc[0]}")
         yield tag("p", "In points, paired by seed and target. The interval is Student's t, over the seeds.")
         yield from (tag("p", text) for text in (*gains["sentence"], *unmatched(gains)))
-    if len(partial := rows.dropna(subset="published_n").drop_duplicates("domain")):
+    partial = rows.dropna(subset="published_n").drop_duplicates("domain")
+    if len(partial):
         yield tag("p", f"These are not the whole published test sets: {', '.join(partial['domain'])}.")
     columns = ["label", "sources", "seed", "steps", "best_step", "domain", "role", "accuracy", "n"]
     scores = rows[columns].assign(accuracy=rows["accuracy"].map("{:.1%}".format))
     scores["95% interval"] = [f"{low:.1%} to {high:.1%}" for low, high in zip(rows["low"], rows["high"], strict=True)]
     yield folded("Every score", table(scores))
 
-    if (domains := domains_at_hand(load_model(folder / RUNS / records[0]["name"]), data)) is None:
+    first_model = load_model(folder / RUNS / records[0]["name"])
+    domains = domains_at_hand(first_model, data)
+    if domains is None:
         yield tag("p", NO_DATA)
         return
     yield from key_to_names(name for domain in domains.values() for name in domain.classes)
@@ -71,7 +76,8 @@ def sweep_parts(folder: Path, data: Data | None) -> Iterator[str]:
         network = on_cpu(folder / RUNS / row.name)
         sample = one_sample(domains[row.domain], N_IMAGES, network)
         answers = answers_on(network, sample)
-        confidence, labels = answers.probabilities.amax(dim=1).double().numpy(), sample.labels.numpy()
+        confidence = answers.probabilities.amax(dim=1).double().numpy()
+        labels = sample.labels.numpy()
         score = score_answers(answers.right.numpy(), confidence, labels, sample.classes, sample.groups)
         yield picture(score_card(score, row.domain, domains))
         yield picture(confusions_figure(answers, row.domain, among=list(domains)))

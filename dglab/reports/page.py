@@ -49,19 +49,20 @@ def tag(name: str, text: str) -> str:
 
 
 def picture(figure: Figure) -> str:
-    return _wide(f'<img alt="{escape(figure.alt)}" src="data:image/png;base64,{b64encode(figure.png()).decode()}">')
+    encoded = b64encode(figure.png()).decode()
+    return _scrollable(f'<img alt="{escape(figure.alt)}" src="data:image/png;base64,{encoded}">')
 
 
 def table(frame: "pd.DataFrame") -> str:
-    return _wide(frame.to_html(index=False, border=0, na_rep="", escape=True))
+    return _scrollable(frame.to_html(index=False, border=0, na_rep="", escape=True))
 
 
 def verbatim(text: str) -> str:
-    return _wide(tag("pre", text))
+    return _scrollable(tag("pre", text))
 
 
 def key_to_names(names: Iterable[str]) -> list[str]:
-    """For names that the figures' font lacks."""
+    """Return a paragraph that explains the figures' tags for letters that the font lacks, if there are any."""
     key = "; ".join(f"{shown} is {name}" for name, shown in key_to(names).items())
     return [tag("p", f"The figures' font lacks some letters, so in them {key}.")] if key else []
 
@@ -75,6 +76,6 @@ def folded(summary: str, *parts: str) -> str:
     return f"<details>{tag('summary', summary)}{''.join(parts)}</details>"
 
 
-def _wide(content: str) -> str:
-    """On a phone it keeps its size, and scrolls."""
+def _scrollable(content: str) -> str:
+    """Wrap content so that, on a phone, the content keeps its size and scrolls sideways."""
     return f'<div class="wide">{content}</div>'

@@ -1,4 +1,4 @@
-"""`report` tells a run from a sweep, and writes its page."""
+"""The function `report`, which writes the page of a run or of a sweep."""
 
 from pathlib import Path
 
@@ -28,23 +28,24 @@ def report(
 
     Args:
         folder: a run, a run's folder, a shipped model's name, or a sweep's folder.
-        data: to score a run on and to take pictures from. By default, what it was trained on.
+        data: the data to score a run on and to take pictures from. By default, the data that the run was trained on.
         overwrite: replace the file that is at `out`.
     """
-    out, device = Path(out).expanduser(), pick_device(device)
+    out = Path(out).expanduser()
+    device = pick_device(device)
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise DglabError(f"The report must go to a file that ends in .html, got {out}.")
     if out.exists() and not overwrite:
         raise DglabError(f"{out} exists. Choose another file, or replace it with --overwrite (overwrite=True).")
     if not isinstance(folder, Run | str | Path):
         raise DglabError(f"A report is on a run or a sweep, got {type(folder).__name__}.")
-    if not isinstance(folder, Run) and (sweep := Path(folder).expanduser().absolute()).joinpath(MANIFEST).is_file():
+    sweep = None if isinstance(folder, Run) else Path(folder).expanduser().absolute()
+    if sweep is not None and (sweep / MANIFEST).is_file():
         content = page(f"The sweep {sweep.name}", sweep_parts(sweep, data))
     else:
         run = folder if isinstance(folder, Run) else load_run(folder)
-        content = page(
-            f"{run.settings.recipe.name}, trained on {join_first(run.settings.sources)}", run_parts(run, data, device)
-        )
+        title = f"{run.settings.recipe.name}, trained on {join_first(run.settings.sources)}"
+        content = page(title, run_parts(run, data, device))
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(out, content)
