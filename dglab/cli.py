@@ -178,9 +178,8 @@ def sweep(
     if dry_run:
         print(sweeps.plan(jobs, out))
         return
-    sweeps.sweep(
-        jobs, out, device=device, workers=workers, slurm=_settings(slurm_option) if slurm or slurm_option else None
-    )
+    slurm_settings = _settings(slurm_option) if slurm or slurm_option else None
+    sweeps.sweep(jobs, out, device=device, workers=workers, slurm=slurm_settings)
     print(f"The tables are {out / 'results.csv'} and {out / 'summary.csv'}.")
 
 
@@ -223,7 +222,8 @@ def grade(
     from dglab.course.grading.gradebook import grade
 
     table = grade(folder, out, seconds=seconds, megabytes=megabytes, overwrite=overwrite)
-    print(f"Graded {len(table)} notebook{'s' * (len(table) != 1)}: {out}")
+    noun = "notebook" if len(table) == 1 else "notebooks"
+    print(f"Graded {len(table)} {noun}: {out}")
 
 
 @app.command()
@@ -259,23 +259,27 @@ def doctor(imports: Imports = None) -> None:
 
 
 def _local_first(name: str) -> str | Path:
-    """On the command line, a run that is right here wins over a shipped one of the same name."""
+    """Return `name` as a path if it is a run's folder. Such a folder is preferred to a shipped run of that name."""
     from dglab.experiments import shipped_runs
 
-    if (local := Path(name, "run.json").is_file()) and name in shipped_runs():
+    is_local = Path(name, "run.json").is_file()
+    if is_local and name in shipped_runs():
         warnings.warn(f"Opening the folder ./{name}, and not the shipped model of that name.", stacklevel=1)
-    return Path(name) if local else name
+    return Path(name) if is_local else name
 
 
 def _settings(texts: list[str] | None, **options: Any) -> dict[str, Any]:
-    return dict(map(_setting, texts or [])) | {name: value for name, value in options.items() if value is not None}
+    parsed = dict(map(_parse_setting, texts or []))
+    given = {name: value for name, value in options.items() if value is not None}
+    return parsed | given
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def _parse_setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise DglabError(f"A setting is written NAME=VALUE, got {text!r}.")
-    if (option := name.removesuffix("s")) in ("recipe", "data", "source", "target", "seed"):
+    option = name.removesuffix("s")
+    if option in ("recipe", "data", "source", "target", "seed"):
         raise DglabError(f"--set changes a recipe's settings, and {name} is not one. See --help for the {option}.")
     try:
         return name, json.loads(value)

@@ -38,7 +38,7 @@ class GraphedUpdate:
         return self.losses
 
     def _warm_up(self, batches: list[Batch], progress: float, generator: Generator) -> dict[str, Tensor]:
-        """On the stream that will record, as torch requires."""
+        """Take an ordinary step on the stream that will record the graph, as torch requires."""
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
             losses = self.method.update(batches, progress, generator)

@@ -1,4 +1,8 @@
-"""What a lesson calls: `check` judges an answer, and `yours_or_ours` hands it, or a stand-in, to the next cells."""
+"""The functions that a lesson calls.
+
+`check` judges an answer. `yours_or_ours` hands the answer, or a stand-in, to the next cells. `scaled` sets how long a
+lesson trains.
+"""
 
 import dis
 import math
@@ -25,7 +29,8 @@ def check(answer: Function) -> Verdict:
     exercise = _exercise_of(answer)
     watched = Watched(exercise, answer)
     verdict = judge(exercise, watched.answer)
-    if not verdict and (cause := _outside_cause(answer)):
+    cause = None if verdict else _outside_cause(answer)
+    if cause:
         verdict = Verdict("wrong", cause)
     print(f"{MARKS[verdict.status]} {answer.__name__}: {verdict.message}")
     if verdict and watched.borrowed:
@@ -34,13 +39,15 @@ def check(answer: Function) -> Verdict:
 
 
 def yours_or_ours(*answers: Function) -> SimpleNamespace:
-    """Each answer under its name if it passes its check, and otherwise the library's solution. It prints which.
+    """Return each answer under its name if it passes its check, and otherwise the library's solution. Print which.
 
     A function's results are given the solution's types, so a list or a NumPy array becomes a tensor.
     """
-    chosen, yours = {}, []
+    chosen = {}
+    yours = []
     for answer in answers:
-        exercise, name = _exercise_of(answer), answer.__name__
+        exercise = _exercise_of(answer)
+        name = answer.__name__
         if judge(exercise, answer):
             chosen[name] = answer if isinstance(answer, type) else _with_types_of(exercise, answer)
             yours.append(name)
@@ -48,9 +55,24 @@ def yours_or_ours(*answers: Function) -> SimpleNamespace:
             chosen[name] = exercise.solution
     if yours:
         print(f"Using your {', '.join(yours)}.")
-    if ours := [name for name in chosen if name not in yours]:
+    ours = [name for name in chosen if name not in yours]
+    if ours:
         print(f"The library stands in for {', '.join(ours)}. Once yours passes, run the lesson again from this cell.")
     return SimpleNamespace(**chosen)
+
+
+def scaled(steps: int) -> int:
+    """Multiply `steps` by the environment variable DGLAB_SCALE. The default is 1, for two cores, or 3 on a GPU."""
+    text = os.environ.get("DGLAB_SCALE")
+    if not text:
+        text = "3" if torch.cuda.is_available() else "1"
+    try:
+        scale = float(text)
+    except ValueError:
+        scale = math.nan
+    if not 0 < scale < math.inf:
+        raise DglabError(f"DGLAB_SCALE must be a positive number, such as 10 or 0.5, got {text!r}.")
+    return max(1, round(steps * scale))
 
 
 def _exercise_of(answer: Function) -> Exercise:
@@ -63,14 +85,17 @@ def _exercise_of(answer: Function) -> Exercise:
 
 
 def _outside_cause(answer: Function) -> str | None:
-    """Why an answer fails, if that lies in an earlier answer, or in a variable of the notebook that it reads."""
+    """Say why an answer fails, if the cause is an earlier answer, or a variable of the notebook that it reads."""
     for name, value in _globals_read(answer):
         is_helper = name in EXERCISES and name != answer.__name__ and getattr(value, "__name__", None) == name
-        if is_helper and not (helper := judge(EXERCISES[name], value)):
-            state = "is not answered yet" if helper.status == "blank" else "does not pass its own check yet"
-            return f"it uses `{name}`, which {state}. Start there, and then run this cell again."
+        if is_helper:
+            verdict = judge(EXERCISES[name], value)
+            if not verdict:
+                state = "is not answered yet" if verdict.status == "blank" else "does not pass its own check yet"
+                return f"it uses `{name}`, which {state}. Start there, and then run this cell again."
         if is_helper and not isinstance(value, type):
-            theirs, ours = (_example(EXERCISES[name], function) for function in (value, EXERCISES[name].solution))
+            theirs = _example(EXERCISES[name], value)
+            ours = _example(EXERCISES[name], EXERCISES[name].solution)
             if isinstance(ours, Tensor) and ours.ndim and not isinstance(theirs, Tensor):
                 return f"it uses `{name}`, whose result is of type {type(theirs).__name__}. Make that return a tensor."
         if isinstance(value, Tensor):
@@ -83,13 +108,14 @@ def _globals_read(answer: Any) -> Iterator[tuple[str, Any]]:
         yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
         yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in names(inner))
 
-    for function in methods_of(answer).values() if isinstance(answer, type) else [answer]:
+    functions = methods_of(answer).values() if isinstance(answer, type) else [answer]
+    for function in functions:
         if hasattr(function, "__code__"):
             yield from ((name, function.__globals__.get(name)) for name in names(function.__code__))
 
 
 def _example(exercise: Exercise, function: Function) -> Any:
-    """Something that `function` returns."""
+    """Return the first result of `function` on one of the exercise's cases."""
     results = []
 
     def keep(*inputs: Any) -> Any:
@@ -109,21 +135,3 @@ def _with_types_of(exercise: Exercise, answer: Function) -> Function:
 
     example = _example(exercise, exercise.solution)
     return wraps(answer)(lambda *inputs, **options: like(answer(*inputs, **options), example))
-
-
-def scaled(steps: int) -> int:
-    """`steps` times the environment variable DGLAB_SCALE. Its default is 1, which suits two cores, or 3 on a GPU."""
-    text = os.environ.get("DGLAB_SCALE") or _default()
-    try:
-        scale = float(text)
-    except ValueError:
-        scale = math.nan
-    if not 0 < scale < math.inf:
-        raise DglabError(f"DGLAB_SCALE must be a positive number, such as 10 or 0.5, got {text!r}.")
-    return max(1, round(steps * scale))
-
-
-def _default() -> str:
-    import torch  # which `dglab start` must do without
-
-    return "3" if torch.cuda.is_available() else "1"

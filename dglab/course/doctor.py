@@ -27,16 +27,15 @@ MODULES = (
     "jupyterlab",
 )
 EXTENSIONS = ("@jupyter-widgets/jupyterlab-manager", "anywidget")
-ROOM = 500  # MB
+ROOM = 500  # MB of free disk space that the lessons need
 PYTHON = "python" if " " in sys.executable else sys.executable  # shells disagree on how to quote a path
 
 
 def _packages() -> str:
     for module in MODULES:
         import_module(module)
-    return ", ".join(
-        [f"Python {sys.version.split()[0]}", *(f"{name} {version(name)}" for name in ("torch", "numba", "ipywidgets"))]
-    )
+    versions = [f"{name} {version(name)}" for name in ("torch", "numba", "ipywidgets")]
+    return ", ".join([f"Python {sys.version.split()[0]}", *versions])
 
 
 def _device() -> str:
@@ -111,7 +110,8 @@ def _space() -> str:
 
 def _file_names() -> str:
     taken = {"dglab", "numpy", "matplotlib", *MODULES, *sys.stdlib_module_names}
-    if clashes := [path.name for path in Path.cwd().glob("*.py") if path.stem in taken]:
+    clashes = [path.name for path in Path.cwd().glob("*.py") if path.stem in taken]
+    if clashes:
         raise RuntimeError(f"a notebook in this folder would import your {', '.join(clashes)} instead of the library")
     return "none hides a library"
 
@@ -127,7 +127,8 @@ def _benchmarks() -> str:
     root = data_root()
     if not os.environ.get("DGLAB_DATA"):
         return f"not set, so benchmarks are downloaded to {root}"
-    if root.exists() and (folders := sorted(path.name for path in root.iterdir() if path.is_dir())):
+    folders = sorted(path.name for path in root.iterdir() if path.is_dir()) if root.exists() else []
+    if folders:
         return f"{root} holds {join_first(folders)}"
     return (
         f"the lessons don't need it, but no benchmark will load: {root} is missing or holds no folders.\n"

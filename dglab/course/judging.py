@@ -1,4 +1,7 @@
-"""Run an answer on fresh inputs, and name the likely mistake if it is wrong. The check and the grader share this."""
+"""Run an answer on fresh inputs, name the likely mistake if it is wrong, and watch for calls to the library.
+
+`dglab.check` and the grader both use this module.
+"""
 
 import inspect
 import linecache
@@ -18,18 +21,14 @@ from dglab._utils.randomness import globally_seeded
 from .exercises.base import NO_RETURN, Exercise, Function, Misuse, as_tensor
 
 N_CASES = 6
-
-
 WANTS_A_GPU = "it asks for a GPU, and answers are run on the CPU. Leave tensors on the device of the arguments."
-
-
 # Drawing and importing solve no exercise.
 FREE_TO_CALL = ("dglab.plots.", "dglab.course.diagrams.", "importlib.", "dglab._compat.")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """It is true if the answer passed, so that a cell can go on with `if dglab.check(answer):`."""
+    """The result of a check. It is true if the answer passed, so that a cell can say `if dglab.check(answer):`."""
 
     status: Literal["passed", "blank", "wrong"]
     message: str
@@ -38,7 +37,7 @@ class Verdict:
         return self.status == "passed"
 
     def _ipython_display_(self) -> None:
-        """`check` has already printed it."""
+        """Display nothing, since `check` has already printed the verdict."""
 
 
 def judge(exercise: Exercise, answer: Function, first_seed: int = 0) -> Verdict:
@@ -56,19 +55,20 @@ def judge(exercise: Exercise, answer: Function, first_seed: int = 0) -> Verdict:
             for hint, mistake in exercise.mistakes.items():
                 if _close(actual, _outcome(exercise, mistake, seed)):
                     return Verdict("wrong", hint)
-            return Verdict("wrong", _describe(actual, expected, exercise.parts))
+            return Verdict("wrong", _describe_mismatch(actual, expected, exercise.parts))
     return Verdict("passed", "correct.")
 
 
 def _outcome(exercise: Exercise, function: Function, seed: int, n_parts: int = 1) -> list[Tensor]:
-    """What `function` returns on the inputs for `seed`, as a list of tensors. A list may stand for a tuple."""
+    """Return the results of `function` on the inputs for `seed`, as tensors. A list may stand for a tuple."""
     with globally_seeded(seed), torch.enable_grad():
         inputs = exercise.inputs()
         before = [value.clone() if isinstance(value, Tensor) else None for value in inputs]
         result = exercise.observe(function, *inputs)
     if any(old is not None and not torch.equal(old, new) for old, new in zip(before, inputs, strict=True)):
         raise Misuse("your function changed one of its arguments. Build a new tensor, or work on a `.clone()`.")
-    parts: Any = result if isinstance(result, tuple) or (isinstance(result, list) and n_parts > 1) else (result,)
+    has_parts = isinstance(result, tuple) or (isinstance(result, list) and n_parts > 1)
+    parts: Any = result if has_parts else (result,)
     if any(part is None for part in parts):
         raise Misuse(NO_RETURN)
     tensors = [as_tensor(part).detach() for part in parts]
@@ -87,23 +87,22 @@ def _close(actual: list[Tensor], expected: list[Tensor]) -> bool:
 def _describe_crash(exercise: Exercise, error: Exception) -> str:
     if re.search("CUDA|NVIDIA", str(error)):
         return WANTS_A_GPU
-    frames = traceback.walk_tb(error.__traceback__)
-    own = [
-        (f, n)
-        for f, n in frames
-        if not re.match(r"(dglab|torch|numpy|scipy|contextlib)\b", f.f_globals.get("__name__", ""))
-    ]
-    lines = [linecache.getline(frame.f_code.co_filename, number).strip() for frame, number in own[-1:]]
+    line = ""  # the last one of the learner's own code
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        if not re.match(r"(dglab|torch|numpy|scipy|contextlib)\b", frame.f_globals.get("__name__", "")):
+            line = linecache.getline(frame.f_code.co_filename, number).strip()
+    where = [f"The line was `{line}`."] if line else []
     hints = [hint for pattern, hint in exercise.crashes.items() if re.search(pattern, str(error))]
-    where = [f"The line was `{line}`." for line in lines if line]
     return "\n  ".join([f"your code raised {type(error).__name__}: {error}", *where, *hints[:1]])
 
 
-def _describe(actual: list[Tensor], expected: list[Tensor], names: tuple[str, ...]) -> str:
+def _describe_mismatch(actual: list[Tensor], expected: list[Tensor], names: tuple[str, ...]) -> str:
     if len(actual) != len(expected):
         return f"expected {len(expected)} returned value(s), got {len(actual)}."
     part = next(n for n in range(len(actual)) if not _close([actual[n]], [expected[n]]))
-    got, wanted, where = actual[part], expected[part], f"in {names[part]}, " if part < len(names) else ""
+    got = actual[part]
+    wanted = expected[part]
+    where = f"in {names[part]}, " if part < len(names) else ""
     if got.shape != wanted.shape:
         swapped = " Are two axes swapped?" if sorted(got.shape) == sorted(wanted.shape) else ""
         return f"{where}expected shape {tuple(wanted.shape)} on the test input, got {tuple(got.shape)}.{swapped}"
@@ -118,24 +117,27 @@ def _describe(actual: list[Tensor], expected: list[Tensor], names: tuple[str, ..
 
 
 class Watched:
-    """`answer` is the given one, watched. It may call what the exercise allows, `also`, and its own arguments.
+    """A watch on an answer's calls to dglab. The attribute `answer` is the given answer, with the watch on it.
 
-    Of a class, the methods that the solution defines are watched.
+    The answer may call what the exercise allows, the functions in `also`, and its own arguments. If the answer is a
+    class, only the methods that the solution defines are watched.
     """
 
     def __init__(self, exercise: Exercise, answer: Any, also: Iterable[Function] = ()) -> None:
         self.may_use = (*exercise.may_use, *also)
-        self.borrowed: str | None = None  # the first of dglab's functions that it should not have called
+        self.borrowed: str | None = None  # the first of dglab's functions that the answer should not have called
         if isinstance(answer, type):
             names = [name for name in methods_of(exercise.solution) if hasattr(answer, name)]
-            self.answer: Any = type(answer.__name__, (answer,), {n: self._watch(getattr(answer, n)) for n in names})
+            methods = {name: self._watch(getattr(answer, name)) for name in names}
+            self.answer: Any = type(answer.__name__, (answer,), methods)
         else:
             self.answer = self._watch(answer)
 
     def _watch(self, function: Function) -> Function:
         def watched(*inputs: Any) -> Any:
             previous = sys.getprofile()
-            sys.setprofile(self._profile((*FREE_TO_CALL, *map(_dotted_name, (*self.may_use, *inputs)))))
+            allowed = [_dotted_name(thing) for thing in (*self.may_use, *inputs)]
+            sys.setprofile(self._profile((*FREE_TO_CALL, *allowed)))
             try:
                 return function(*inputs)
             finally:
@@ -161,7 +163,7 @@ class Watched:
 
 
 def methods_of(cls: Any) -> dict[str, Function]:
-    """Those that the class itself defines: `__init__`, and any with a plain name."""
+    """Return the methods that the class itself defines: `__init__`, and any with a plain name."""
     functions = {name: value for name, value in vars(cls).items() if inspect.isfunction(value)}
     return {name: value for name, value in functions.items() if name == "__init__" or not name.startswith("__")}
 

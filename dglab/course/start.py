@@ -24,9 +24,11 @@ def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool 
     paths = []
     for lesson in lessons():
         if solutions:
-            path, content = folder / f"{lesson}_solved.ipynb", nbformat.writes(make_notebook(lesson, True)).encode()
+            path = folder / f"{lesson}_solved.ipynb"
+            content = nbformat.writes(make_notebook(lesson, True)).encode()
         else:
-            path, content = folder / f"{lesson}.ipynb", (NOTEBOOKS / f"{lesson}.ipynb").read_bytes()
+            path = folder / f"{lesson}.ipynb"
+            content = (NOTEBOOKS / f"{lesson}.ipynb").read_bytes()
         _hand_out(path, content)
         paths.append(path)
     if launch:
@@ -45,12 +47,15 @@ def _hand_out(path: Path, content: bytes) -> None:
 
 
 def jupyter_command(folder: Path) -> list[str]:
-    """JupyterLab listens on this machine only, with its token on. In a container the user is often root."""
+    """Return the command that starts JupyterLab, on this machine only and with its token on.
+
+    The command allows root, since in a container the user is often root.
+    """
     return [sys.executable, "-m", "jupyterlab", "--allow-root", f"--ServerApp.root_dir={folder.absolute()}"]
 
 
 def with_our_commands() -> dict[str, str]:
-    """The environment, with `dglab` on the path of JupyterLab's terminals, though no one activated its venv."""
+    """Return an environment in which JupyterLab's terminals find `dglab`, even if its venv was not activated."""
     return os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])}
 
 

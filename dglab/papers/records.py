@@ -26,26 +26,29 @@ def recorded_studies() -> list[str]:
 
 
 def load_records(study: str) -> list[dict[str, Any]]:
-    """Each run's record, as a sweep writes it. `sweeps.tidy` and `sweeps.summarise` make tables of them."""
+    """Return each run's record, as a sweep writes it. `sweeps.tidy` and `sweeps.summarise` turn records into tables."""
     if study not in recorded_studies():
         raise unknown_name("study", study, recorded_studies())
     return [json.loads(line) for line in (RESULTS / f"{study}.jsonl").read_bytes().splitlines()]
 
 
 def load_results(study: str) -> "pd.DataFrame":
-    """A row per run: its record, with a column for each changed setting and for the accuracy on each domain."""
+    """Return a row per run: its record, with a column for each changed setting and for each domain's accuracy."""
     import pandas as pd
 
-    return pd.DataFrame(
-        record | record["changes"] | {domain: score["accuracy"] for domain, score in record["scores"].items()}
-        for record in load_records(study)
-    )
+    rows = []
+    for record in load_records(study):
+        accuracies = {domain: score["accuracy"] for domain, score in record["scores"].items()}
+        rows.append(record | record["changes"] | accuracies)
+    return pd.DataFrame(rows)
 
 
 def current_records(name: str) -> list[dict[str, Any]]:
     """Return a study's shipped records, without any that were made with other settings than it has today."""
     names = {job.name for job in get_study(name)}
-    return [record for record in load_records(name) if record["name"] in names] if name in recorded_studies() else []
+    if name not in recorded_studies():
+        return []
+    return [record for record in load_records(name) if record["name"] in names]
 
 
 def predates(name: str) -> bool:
@@ -54,15 +57,19 @@ def predates(name: str) -> bool:
 
 
 def published_mean(study: str, label: str, domains: Iterable[str] | None = None) -> float | None:
-    """The published mean over `domains`, by default all. None if the paper lacks the row, or one of the domains."""
+    """Return the published mean over `domains`, by default all, or None if the paper lacks the row or a domain."""
     row = PUBLISHED.get(study, {}).get(label)
-    names = list(row or ()) if domains is None else list(domains)
-    return fmean(row[name] for name in names) if row and set(names) <= set(row) else None
+    if not row:
+        return None
+    names = list(row if domains is None else domains)
+    if not set(names) <= set(row):
+        return None
+    return fmean(row[name] for name in names)
 
 
 def comparable(study: str, targets: Iterable[str]) -> bool:
-    """Whether scores on `targets` may stand beside the paper's.
+    """Say whether scores on `targets` can be compared with the paper's.
 
-    They may not if one of our domains stands in for one of the paper's, since it then changes the sources too.
+    They can't if one of our domains stands in for one of the paper's, since the stand-in changes the sources too.
     """
     return any(set(targets) <= set(row) for row in PUBLISHED.get(study, {}).values())

@@ -1,4 +1,7 @@
-"""The papers' larger networks, with BoMF before their first two blocks, or F-Conv as their first convolution."""
+"""The papers' larger networks, and the loading of their pretrained weights.
+
+A network may have BoMF before each of its first two blocks, or F-Conv as its first convolution.
+"""
 
 import re
 from collections import OrderedDict
@@ -23,11 +26,19 @@ from .resolver import read_weights
 Architecture = Literal["wide_resnet_16_4", "small_cnn", "alexnet", "resnet18", "resnet50"]
 
 
+WIDTHS = (16, 64, 128, 256)  # channels in `wide_resnet_16_4`
+SMALL_WIDTHS = (32, 64, 128, 128)  # channels in `small_cnn`
+
 LAST_LAYERS = ("fc.", "classifier.6.")  # of ResNet and AlexNet. They are replaced, so any number of classes will do.
-
-
-WIDTHS = (16, 64, 128, 256)
-SMALL_WIDTHS = (32, 64, 128, 128)
+# How Hugging Face's ResNets, such as microsoft/resnet-18, name the layers of torchvision's.
+RENAMES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"^resnet\.embedder\.embedder\.", "layer.0."),
+    (r"^resnet\.encoder\.stages\.(\d)\.layers\.", lambda match: f"layer{int(match[1]) + 1}."),
+    (r"layer\.(\d)\.convolution", lambda match: f"conv{int(match[1]) + 1}"),
+    (r"layer\.(\d)\.normalization", lambda match: f"bn{int(match[1]) + 1}"),
+    (r"shortcut\.convolution", "downsample.0"),
+    (r"shortcut\.normalization", "downsample.1"),
+]
 
 
 @register_network("backbone")
@@ -49,7 +60,7 @@ class BackboneSettings(Settings):
             raise DglabError(f"A backbone has places for 2 BoMF layers, got {len(self.bomf)}.")
 
     def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> nn.Module:
-        """`weights` are fetched only if `pretrained`, so that a finished run opens without them."""
+        """Build the network. `weights` are fetched only if `pretrained`, so that a finished run opens without them."""
         network = Backbone(self, n_classes, pretrained)
         return add_filter_groups(network, n_domains) if self.filter_groups else network
 
@@ -59,30 +70,34 @@ class Backbone(Classifier):
 
     def __init__(self, settings: BackboneSettings, n_classes: int, pretrained: bool = False) -> None:
         super().__init__()
-        stem, body, width = _parts(settings.architecture, settings.weights if pretrained else None)
+        stem, body, width = _stem_and_body(settings.architecture, settings.weights if pretrained else None)
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         if settings.blur:
             layers["blur"] = Blur(settings.blur)
-        for number, block in enumerate(({"normalise": Normalise(), "stem": stem}, {"body": body})):
-            if number < len(settings.bomf):
-                layers[f"bomf{number + 1}"] = BoMF(**vars(settings.bomf[number]))
-            layers.update(block)
+        if len(settings.bomf) >= 1:
+            layers["bomf1"] = BoMF(**vars(settings.bomf[0]))
+        layers["normalise"] = Normalise()
+        layers["stem"] = stem
+        if len(settings.bomf) >= 2:
+            layers["bomf2"] = BoMF(**vars(settings.bomf[1]))
+        layers["body"] = body
         if settings.centred:
             layers.move_to_end("normalise", last=False)
-        self.features, self.classifier = nn.Sequential(layers), nn.Linear(width, n_classes)
+        self.features = nn.Sequential(layers)
+        self.classifier = nn.Linear(width, n_classes)
         self.min_size = 63 if settings.architecture == "alexnet" else 32
 
     def embed(self, images: Tensor) -> Tensor:
-        """What the classifier sees: (image, feature)."""
+        """Return the classifier's input, (image, feature)."""
         return self.features(prepare_images(images, self.min_size))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
+        """Map float images (image, 3, height, width) in [0, 1] to logits (image, class)."""
         return self.classifier(self.embed(images))
 
 
-def _parts(architecture: Architecture, weights: str | None) -> tuple[nn.Module, nn.Module, int]:
-    """The first block, the rest up to the last layer, and that layer's number of inputs."""
+def _stem_and_body(architecture: Architecture, weights: str | None) -> tuple[nn.Module, nn.Module, int]:
+    """Return the first block, the rest up to the last layer, and that layer's number of inputs."""
     if architecture == "wide_resnet_16_4":
         return *wide_resnet_16_4(), WIDTHS[-1]
     if architecture == "small_cnn":
@@ -92,59 +107,17 @@ def _parts(architecture: Architecture, weights: str | None) -> tuple[nn.Module, 
     layers: list[Any]
     network = get_model(architecture)
     if architecture == "alexnet":
-        layers, n_stem = [*network.features, network.avgpool, nn.Flatten(), *network.classifier], 3
+        layers = [*network.features, network.avgpool, nn.Flatten(), *network.classifier]
+        n_stem = 3
     else:
-        layers, n_stem = [*list(network.children())[:-1], nn.Flatten(), network.fc], 4
-    stem, body = nn.Sequential(*layers[:n_stem]), nn.Sequential(*layers[n_stem:-1])
+        layers = [*list(network.children())[:-1], nn.Flatten(), network.fc]
+        n_stem = 4
+    stem = nn.Sequential(*layers[:n_stem])
+    body = nn.Sequential(*layers[n_stem:-1])
     if weights:
         run_names = [*stem.state_dict(prefix="features.stem."), *body.state_dict(prefix="features.body.")]
         load_pretrained(network, architecture, weights, run_names)
     return stem, body, layers[-1].in_features
-
-
-# How Hugging Face's ResNets, such as microsoft/resnet-18, name the same layers.
-RENAMES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"^resnet\.embedder\.embedder\.", "layer.0."),
-    (r"^resnet\.encoder\.stages\.(\d)\.layers\.", lambda match: f"layer{int(match[1]) + 1}."),
-    (r"layer\.(\d)\.convolution", lambda match: f"conv{int(match[1]) + 1}"),
-    (r"layer\.(\d)\.normalization", lambda match: f"bn{int(match[1]) + 1}"),
-    (r"shortcut\.convolution", "downsample.0"),
-    (r"shortcut\.normalization", "downsample.1"),
-]
-
-
-def load_pretrained(network: nn.Module, architecture: str, weights: str, run_names: Iterable[str] = ()) -> None:
-    """Fill all of `network` but its last layer. `run_names` are what a dglab run calls its tensors, in order."""
-    try:
-        state = _with_torchvision_names(read_weights(architecture, weights))
-        if any(name.startswith("features.stem.") for name in state):
-            names = dict(zip(run_names, network.state_dict(), strict=False))
-            state = {names.get(name, name): t for name, t in state.items() if not name.startswith("classifier.")}
-        state = {name: tensor for name, tensor in state.items() if not name.startswith(LAST_LAYERS)}
-    except Exception as error:  # the hub, torch and safetensors have no error in common
-        raise DglabError(
-            f"The pretrained weights {weights!r} could not be read ({type(error).__name__}: {error}). "
-            "Set `weights` to torchvision or its name for them (IMAGENET1K_V1), a Hugging Face or timm name "
-            "(microsoft/resnet-18, resnet18.a1_in1k), a run's folder, or a file with a state dict."
-        ) from error
-    own = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith(LAST_LAYERS)}
-    needed = [name for name in own if not name.endswith("num_batches_tracked")]
-    misfits = [name for name in needed if getattr(state.get(name), "shape", None) != own[name].shape]
-    if misfits := misfits + [name for name in state if name not in own]:
-        raise DglabError(
-            f"The weights {weights!r} are not those of torchvision's {architecture}: {len(misfits)} tensors are "
-            f"missing, extra or of another shape, such as {misfits[0]}."
-        )
-    network.load_state_dict(state, strict=False)
-
-
-def _with_torchvision_names(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    if not any(name.startswith("resnet.") for name in state):
-        return state
-    state = {name: tensor for name, tensor in state.items() if name.startswith("resnet.")}  # without its classifier
-    for pattern, new in RENAMES:
-        state = {re.sub(pattern, new, name): tensor for name, tensor in state.items()}
-    return state
 
 
 class WideBlock(nn.Module):
@@ -163,11 +136,14 @@ class WideBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         activated = self.activate(features)
-        return self.residual(activated) + (features if self.shortcut is None else self.shortcut(activated))
+        residual = self.residual(activated)
+        if self.shortcut is None:
+            return residual + features
+        return residual + self.shortcut(activated)
 
 
 def wide_resnet_16_4() -> tuple[nn.Module, nn.Module]:
-    """The first convolution, and the rest up to the classifier."""
+    """Build WideResNet-16-4. Return its first convolution, and the rest up to the classifier."""
     body = nn.Sequential()
     for (n_in, n_out), stride in zip(pairwise(WIDTHS), (1, 2, 2), strict=True):
         body.extend([WideBlock(n_in, n_out, stride), WideBlock(n_out, n_out, 1)])
@@ -183,6 +159,42 @@ def small_cnn() -> tuple[nn.Module, nn.Module]:
         pool = nn.MaxPool2d(2) if number < 3 else nn.Identity()
         blocks.append(nn.Sequential(conv, pool, nn.BatchNorm2d(n_out), nn.ReLU()))
     return blocks[0], nn.Sequential(*blocks[1:], nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def load_pretrained(network: nn.Module, architecture: str, weights: str, run_names: Iterable[str] = ()) -> None:
+    """Fill all of `network` but its last layer. `run_names` are what a dglab run calls its tensors, in order."""
+    try:
+        state = _with_torchvision_names(read_weights(architecture, weights))
+        if any(name.startswith("features.stem.") for name in state):  # the weights are a dglab run's
+            new_names = dict(zip(run_names, network.state_dict(), strict=False))
+            state = {name: tensor for name, tensor in state.items() if not name.startswith("classifier.")}
+            state = {new_names.get(name, name): tensor for name, tensor in state.items()}
+        state = {name: tensor for name, tensor in state.items() if not name.startswith(LAST_LAYERS)}
+    except Exception as error:  # the hub, torch and safetensors have no error in common
+        raise DglabError(
+            f"The pretrained weights {weights!r} could not be read ({type(error).__name__}: {error}). "
+            "Set `weights` to torchvision or its name for them (IMAGENET1K_V1), a Hugging Face or timm name "
+            "(microsoft/resnet-18, resnet18.a1_in1k), a run's folder, or a file with a state dict."
+        ) from error
+    own = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith(LAST_LAYERS)}
+    needed = [name for name in own if not name.endswith("num_batches_tracked")]
+    mismatched = [name for name in needed if getattr(state.get(name), "shape", None) != own[name].shape]
+    mismatched += [name for name in state if name not in own]
+    if mismatched:
+        raise DglabError(
+            f"The weights {weights!r} are not those of torchvision's {architecture}: {len(mismatched)} tensors are "
+            f"missing, extra or of another shape, such as {mismatched[0]}."
+        )
+    network.load_state_dict(state, strict=False)
+
+
+def _with_torchvision_names(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    if not any(name.startswith("resnet.") for name in state):
+        return state
+    state = {name: tensor for name, tensor in state.items() if name.startswith("resnet.")}  # without its classifier
+    for pattern, new in RENAMES:
+        state = {re.sub(pattern, new, name): tensor for name, tensor in state.items()}
+    return state
 
 
 NetworkSettings = DigitNetSettings | ConvNetSettings | BackboneSettings | NamedNetwork

@@ -3,7 +3,7 @@
     bag[a] = sqrt(mean over an image's tokens of max(code[a], 0)), scaled to a fixed length
     logit[c] = bias[c] + sum_a weight[c, a] * bag[a]
 
-So an answer is a sum of votes, one from each atom, and each vote comes from known places in the image.
+So a logit is a sum of votes, one from each atom, and each vote comes from known places in the image.
 """
 
 from typing import Literal
@@ -21,11 +21,13 @@ Pooling = Literal["class_token", "mean_token", "atoms", "words"]
 
 
 class Tuned(nn.Module):
-    """An encoder that is trained with the rest. `feature_cache.Frozen` is the other kind."""
+    """An encoder that is trained with the rest of the network. `feature_cache.Frozen` is one that is not."""
 
     def __init__(self, encoder: Encoder, layer: int | None, resolution: int | None) -> None:
         super().__init__()
-        self.body, self.layer, self.resolution = encoder, layer, resolution
+        self.body = encoder
+        self.layer = layer
+        self.resolution = resolution
 
     def encoder(self) -> Encoder:
         return self.body
@@ -35,12 +37,14 @@ class Tuned(nn.Module):
 
 
 class OnFeatures(Classifier):
-    """`backbone`, then `pool`, which gives each image one vector, then a linear classifier."""
+    """A network in three parts: `backbone`, then `pool`, which gives each image one vector, then a linear layer."""
 
     def __init__(self, backbone: nn.Module, pool: nn.Module, width: int, n_classes: int) -> None:
         super().__init__()
-        self.backbone, self.pool, self.classifier = backbone, pool, nn.Linear(width, n_classes)
-        nn.init.zeros_(self.classifier.weight)  # an atom that never fires then never votes
+        self.backbone = backbone
+        self.pool = pool
+        self.classifier = nn.Linear(width, n_classes)
+        nn.init.zeros_(self.classifier.weight)  # so that an atom that never fires keeps a weight of zero
 
     def embed(self, images: Tensor) -> Tensor:
         return self.pool(self.backbone(images))
@@ -50,7 +54,7 @@ class OnFeatures(Classifier):
 
 
 class OneToken(nn.Module):
-    """The class token, or the mean of the others, standardised."""
+    """A probe's pooling: the class token, or the mean of the other tokens, standardised."""
 
     def __init__(self, mean: bool) -> None:
         super().__init__()
@@ -62,7 +66,7 @@ class OneToken(nn.Module):
 
 
 class Bag(nn.Module):
-    """What the two bags share. A subclass says how a token is coded."""
+    """The base class of the bag of atoms and the bag of words. A subclass says how a token is coded."""
 
     centre: Tensor  # the mean of the tokens that training has seen
     n_batches: Tensor
@@ -76,10 +80,11 @@ class Bag(nn.Module):
         return pooled(self.codes(features.tokens))
 
     def codes(self, tokens: Tensor) -> Tensor:
-        """How strongly each token shows each atom: (image, position, atom), never negative."""
-        if self.training:
+        """Return how strongly each token shows each atom, as (image, position, atom). No entry is negative."""
+        if self.training:  # keep a running mean of the tokens
             self.n_batches += 1
-            self.centre += (tokens.detach().mean(dim=(0, 2, 3))[:, None, None] - self.centre) / self.n_batches
+            batch_mean = tokens.detach().mean(dim=(0, 2, 3))[:, None, None]
+            self.centre += (batch_mean - self.centre) / self.n_batches
         return self.code(tokens - self.centre)
 
     def code(self, centred: Tensor) -> Tensor:
@@ -87,7 +92,7 @@ class Bag(nn.Module):
 
 
 class BagOfAtoms(Bag):
-    """Atoms learn from the reconstruction error alone, so the labels have no say in what they are."""
+    """A bag of BoMF's codes. Atoms learn from the reconstruction error alone, so the labels don't change them."""
 
     def __init__(self, bomf: BoMF) -> None:
         super().__init__(bomf.settings.window[0])
@@ -96,15 +101,17 @@ class BagOfAtoms(Bag):
 
     @property
     def mean_code(self) -> Tensor:
-        """Return a fading sum of each atom's codes. Stored weights call it "lean"."""
+        """Return a moving average of each atom's summed codes. Stored weights call this buffer "lean"."""
         return self.get_buffer("lean")
 
     def code(self, centred: Tensor) -> Tensor:
         codes = self.bomf(centred, as_codes=True)
         if self.training:
-            self.mean_code.lerp_(codes.detach().sum(dim=(0, 1)).to(self.mean_code), 0.05)
-        # An atom and its negative rebuild the same tokens. Count the side on which it is mostly used.
-        return (codes * torch.where(self.mean_code < 0, -1.0, 1.0)).relu_()
+            batch_sum = codes.detach().sum(dim=(0, 1)).to(self.mean_code)
+            self.mean_code.lerp_(batch_sum, 0.05)
+        # An atom and its negative rebuild the same tokens. Count only the codes that have the atom's usual sign.
+        usual_sign = torch.where(self.mean_code < 0, -1.0, 1.0)
+        return (codes * usual_sign).relu_()
 
 
 class BagOfWords(Bag):
@@ -123,21 +130,30 @@ class BagOfWords(Bag):
 
     @torch.no_grad()
     def code(self, centred: Tensor) -> Tensor:
-        tokens = centred.flatten(2).mT.flatten(0, 1).to(self.words)
-        if self.training and self.n_batches == 1:
-            self.words.copy_(tokens[torch.randperm(max(len(tokens), len(self.words)))[: len(self.words)] % len(tokens)])
-        nearest = (2 * tokens @ self.words.T - self.words.square().sum(dim=1)).argmax(dim=1)
+        tokens = centred.flatten(2).mT.flatten(0, 1).to(self.words)  # (token, feature)
+        n_tokens = len(tokens)
+        n_words = len(self.words)
+        if self.training and self.n_batches == 1:  # tokens repeat if there are fewer of them than words
+            chosen = torch.randperm(max(n_tokens, n_words))[:n_words] % n_tokens
+            self.words.copy_(tokens[chosen])
+
+        # |token - word|^2 = |token|^2 - closeness, so the nearest word has the largest closeness.
+        closeness = 2 * tokens @ self.words.T - self.words.square().sum(dim=1)
+        nearest = closeness.argmax(dim=1)
         if self.training:  # each word is the mean of all the tokens that it has been nearest to
-            self.counts += nearest.bincount(minlength=len(self.words))[:, None]
-            self.words.index_add_(0, nearest, (tokens - self.words[nearest]) / self.counts[nearest])
-        codes = tokens.new_zeros(len(tokens), len(self.words)).scatter_(1, nearest[:, None], 1.0)
+            self.counts += nearest.bincount(minlength=n_words)[:, None]
+            moves = (tokens - self.words[nearest]) / self.counts[nearest]
+            self.words.index_add_(0, nearest, moves)
+
+        codes = tokens.new_zeros(n_tokens, n_words)
+        codes.scatter_(1, nearest[:, None], 1.0)
         return codes.unflatten(0, (len(centred), -1))
 
 
 def pooled(codes: Tensor) -> Tensor:
-    """From (image, position, atom) to bags whose entries have a mean square of 1.
+    """Pool codes (image, position, atom) into bags (image, atom), whose entries have a mean square of 1.
 
-    The square root keeps a large background from drowning a small part.
+    The square root keeps a large background from outweighing a small part.
     """
     means = codes.mean(dim=1)
     roots = means.clamp(min=1e-12).sqrt() * (means > 0)  # the slope of a root is infinite at zero

@@ -1,4 +1,4 @@
-"""Open a pretrained network of any origin behind one interface: images in, a summary and a map of tokens out.
+"""One interface for pretrained networks of any origin. It takes images, and gives a summary and a map of tokens.
 
 Code that comes with a model is never run.
 """
@@ -29,9 +29,10 @@ class Features(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Resize and normalise float images as `network` expects, and read its last layer, or an earlier `layer`.
+    """A wrapper that resizes and normalises float images as `network` expects, and reads one layer's output.
 
-    The whole picture is kept, where many models' own pipelines would crop its border.
+    That is the last layer, unless `layer` names an earlier one. The whole picture is kept, although many models' own
+    pipelines would crop its border.
     """
 
     mean: Tensor
@@ -39,7 +40,9 @@ class Encoder(nn.Module):
 
     def __init__(self, network: Any, mean: Any, deviation: Any, own_side: int, any_side: bool) -> None:
         super().__init__()
-        self.network, self.own_side, self.any_side = network, own_side, any_side
+        self.network = network
+        self.own_side = own_side
+        self.any_side = any_side
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor(deviation).view(-1, 1, 1), persistent=False)
 
@@ -47,7 +50,8 @@ class Encoder(nn.Module):
         images = prepare_images(images, 1)
         if resolution not in (None, self.own_side) and not self.any_side:
             raise DglabError(f"This backbone takes only {self.own_side} pixels, got the resolution {resolution}.")
-        side = resolution or max(self.own_side, *images.shape[2:] if self.any_side else (0,))
+        default_side = max(self.own_side, *images.shape[2:]) if self.any_side else self.own_side
+        side = resolution or default_side
         if images.shape[2:] != (side, side):
             images = F.interpolate(images, side, mode="bicubic", antialias=True).clamp(0, 1)
         return self.read((images - self.mean) / self.deviation, layer)
@@ -63,15 +67,19 @@ class TransformersEncoder(Encoder):
         output = self.network(pixel_values=pixels, output_hidden_states=layer is not None, **options)
         if layer is None:
             return as_features(output.last_hidden_state)
-        hidden = output.hidden_states[_checked_layer(layer, len(output.hidden_states) - 1)]
-        return as_features(F.layer_norm(hidden, hidden.shape[2:]) if hidden.ndim == 3 else hidden)
+        n_layers = len(output.hidden_states) - 1
+        hidden = output.hidden_states[_checked_layer(layer, n_layers)]
+        if hidden.ndim == 3:
+            hidden = F.layer_norm(hidden, hidden.shape[2:])
+        return as_features(hidden)
 
 
 class TimmEncoder(Encoder):
     def read(self, pixels: Tensor, layer: int | None) -> Features:
         if layer is not None:
             indices = [_checked_layer(layer, len(self.network.feature_info)) - 1]
-            return as_features(self.network.forward_intermediates(pixels, indices, norm=True)[1][0])
+            intermediates = self.network.forward_intermediates(pixels, indices, norm=True)[1]
+            return as_features(intermediates[0])
         hidden = self.network.forward_features(pixels)
         channels_last = hidden.ndim == 4 and hidden.shape[1] != self.network.num_features
         return as_features(hidden.permute(0, 3, 1, 2) if channels_last else hidden)
@@ -81,32 +89,40 @@ class ClassifierEncoder(Encoder):
     """An earlier run's network. Its embedding is the summary, and its last feature map gives the tokens."""
 
     def __init__(self, network: Classifier) -> None:
-        super().__init__(network, [0.0], [1.0], (network.image_size or (32,))[0], any_side=False)
+        side = network.image_size[0] if network.image_size else 32
+        super().__init__(network, [0.0], [1.0], side, any_side=False)
 
     def read(self, pixels: Tensor, layer: int | None) -> Features:
         if layer is not None:
             raise DglabError("A run is read at its last layer. Leave `layer` out.")
-        maps = [pixels]
+        last_map = pixels
 
         def keep(module: nn.Module, inputs: object, output: object) -> None:
+            nonlocal last_map
             if isinstance(output, Tensor) and output.ndim == 4 and output.shape[2] > 1:
-                maps[0] = output
+                last_map = output
 
         hooks = [module.register_forward_hook(keep) for module in self.network.modules()]
         try:
-            return Features(embedding_and_logits(self.network, pixels)[0], maps[0])
+            embedding = embedding_and_logits(self.network, pixels)[0]
+            return Features(embedding, last_map)
         finally:
             for hook in hooks:
                 hook.remove()
 
 
 def as_features(hidden: Tensor) -> Features:
-    """From a feature map, or from a sequence (image, token, feature): any special tokens, then a square of patches."""
+    """Make `Features` from a feature map, or from a sequence (image, token, feature).
+
+    A sequence holds any special tokens first, and then a square of patches.
+    """
     if hidden.ndim == 4:
         return Features(hidden.mean(dim=(2, 3)), hidden)
     side = math.isqrt(hidden.shape[1])
     tokens = hidden[:, -(side**2) :].mT.unflatten(2, (side, side))
-    return Features(hidden[:, 0] if hidden.shape[1] > side**2 else hidden.mean(dim=1), tokens)
+    has_class_token = hidden.shape[1] > side**2
+    summary = hidden[:, 0] if has_class_token else hidden.mean(dim=1)
+    return Features(summary, tokens)
 
 
 def _checked_layer(layer: int, n_layers: int) -> int:
@@ -118,7 +134,8 @@ def _checked_layer(layer: int, n_layers: int) -> int:
 def open_encoder(origin: Origin) -> Encoder:
     from huggingface_hub import hf_hub_download
 
-    name, local = origin.name, Path(origin.name).is_absolute()
+    name = origin.name
+    local = Path(name).is_absolute()
     with fetching(origin.weights or name):
         if origin.weights:
             return _from_timm(name, pretrained_cfg_overlay={"file": origin.weights})
@@ -132,12 +149,13 @@ def _from_timm(name: str, **options: Any) -> Encoder:
     import timm
 
     network: Any = timm.create_model(name, pretrained=True, num_classes=0, **options)
-    if stretches := "dynamic_img_size" in inspect.signature(type(network)).parameters:
+    stretches = "dynamic_img_size" in inspect.signature(type(network)).parameters
+    if stretches:
         options |= {"dynamic_img_size": True, "dynamic_img_pad": True}
         network = timm.create_model(name, pretrained=True, num_classes=0, **options)
-    own = network.pretrained_cfg
-    any_side = stretches or not own.get("fixed_input_size")
-    return TimmEncoder(network, own["mean"], own["std"], own["input_size"][-1], any_side).eval()
+    config = network.pretrained_cfg
+    any_side = stretches or not config.get("fixed_input_size")
+    return TimmEncoder(network, config["mean"], config["std"], config["input_size"][-1], any_side).eval()
 
 
 def _from_transformers(name: str, options: dict[str, Any]) -> Encoder:
@@ -147,21 +165,26 @@ def _from_transformers(name: str, options: dict[str, Any]) -> Encoder:
         network, report = AutoModel.from_pretrained(
             name, trust_remote_code=False, use_safetensors=True, output_loading_info=True, **options
         )
-        own = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **options).to_dict()
-    if missing := sorted(key for key in report["missing_keys"] if not re.search("pooler|num_batches_tracked", key)):
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **options).to_dict()
+    missing = sorted(key for key in report["missing_keys"] if not re.search("pooler|num_batches_tracked", key))
+    if missing:
         raise DglabError(f"The weights of {name} lack {len(missing)} of its tensors, such as {missing[0]}.")
-    network = getattr(network, "vision_model", network).float()  # the half of a model of images and text
-    size = dict(own["crop_size"] if own.get("do_center_crop") else own["size"])
-    mean, deviation = (own["image_mean"], own["image_std"]) if own.get("do_normalize") else ([0.0], [1.0])
-    return TransformersEncoder(network, mean, deviation, size.get("height") or size["shortest_edge"], True).eval()
+    network = getattr(network, "vision_model", network).float()  # the image half of a model of images and text
+    size = dict(processor["crop_size"] if processor.get("do_center_crop") else processor["size"])
+    side = size.get("height") or size["shortest_edge"]
+    normalises = processor.get("do_normalize")
+    mean = processor["image_mean"] if normalises else [0.0]
+    deviation = processor["image_std"] if normalises else [1.0]
+    return TransformersEncoder(network, mean, deviation, side, any_side=True).eval()
 
 
 @contextmanager
 def _quiet_transformers() -> Iterator[None]:
-    """It would list the classifier's weights, which we leave out on purpose."""
+    """Silence transformers, which would list the classifier's weights that we leave out on purpose."""
     from transformers import logging
 
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

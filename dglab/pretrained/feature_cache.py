@@ -1,6 +1,7 @@
-"""A frozen backbone's features on disk: a file for each image, named after its pixels.
+"""A cache of a frozen backbone's features on disk. Each image has a file, named by a hash of its pixels.
 
-So any run, target or seed finds what another has computed, and an interrupted pass loses one batch at most.
+So every run reuses what other runs have computed, whatever its target or seed, and an interrupted pass loses one
+batch at most.
 """
 
 import hashlib
@@ -28,44 +29,50 @@ FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 class Frozen(nn.Module):
     """An encoder that is never trained. Its weights are not among the module's, so a run doesn't store them.
 
-    `identity` must differ whenever the features would. They are rounded to float16, whether cached or not.
+    `identity` must differ whenever the features would. Features are rounded to float16, whether cached or not.
     """
 
     def __init__(self, encoder: Encoder, identity: str, layer: int | None, resolution: int | None) -> None:
         super().__init__()
         self.encoder: Callable[[], Encoder] = lambda: encoder  # hidden from `parameters` and from `deepcopy`
-        self.identity, self.layer, self.resolution = f"{identity} {layer} {resolution}", layer, resolution
+        self.identity = f"{identity} {layer} {resolution}"
+        self.layer = layer
+        self.resolution = resolution
 
     def forward(self, images: Tensor) -> Features:
         if images.requires_grad:
             return self.encoder().to(images.device)(images, self.layer, self.resolution)
         pixels = (255 * images).round().byte()
-        if not torch.equal(to_float(pixels), images.float()):  # distorted: they won't recur
+        if not torch.equal(to_float(pixels), images.float()):  # distorted images won't recur, so skip the cache
             found = self._compute(images)
         else:
             paths = [self._path(image) for image in pixels.cpu()]
             found = [_read(path) for path in paths]
-            if missing := [number for number, features in enumerate(found) if not features]:
-                for number, features in zip(missing, self._compute(to_float(pixels[missing])), strict=True):
+            missing = [number for number, features in enumerate(found) if not features]
+            if missing:
+                computed = self._compute(to_float(pixels[missing]))
+                for number, features in zip(missing, computed, strict=True):
                     found[number] = features
                 # Training's own images are there already, unless they were cropped or flipped.
                 if may_write.get() and not self.training:
                     _write({paths[number]: found[number] for number in missing})
-        return Features(
-            *(torch.stack([one[part] for one in found]).to(images.device).float() for part in Features._fields)
-        )
+        summary = torch.stack([features["summary"] for features in found])
+        tokens = torch.stack([features["tokens"] for features in found])
+        return Features(summary.to(images.device).float(), tokens.to(images.device).float())
 
     def lacks(self, images: Tensor) -> list[int]:
-        """Which of these uint8 images have no features yet."""
+        """Return the numbers of the uint8 images whose features are not cached yet."""
         return [number for number, image in enumerate(images) if not self._path(image).exists()]
 
     @torch.no_grad()
     def _compute(self, images: Tensor) -> list[dict[str, Tensor]]:
-        encoder, found = self.encoder().to(images.device), []
+        encoder = self.encoder().to(images.device)
+        found = []
         with torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cpu and FAST_BFLOAT16):
             for batch in images.float().split(BATCH):
-                parts = [part.half().cpu() for part in encoder(batch, self.layer, self.resolution)]
-                found += [{"summary": s.contiguous(), "tokens": t.contiguous()} for s, t in zip(*parts, strict=True)]
+                features = encoder(batch, self.layer, self.resolution)
+                for summary, tokens in zip(features.summary.half().cpu(), features.tokens.half().cpu(), strict=True):
+                    found.append({"summary": summary.contiguous(), "tokens": tokens.contiguous()})
         return found
 
     def _path(self, pixels: Tensor) -> Path:
@@ -79,7 +86,7 @@ def features_folder() -> Path:
 
 
 def size_limit() -> int:
-    """The most bytes that the features of all backbones may take."""
+    """Return the most bytes that the features of all backbones may take."""
     text = os.environ.get("DGLAB_FEATURES_GB") or str(DEFAULT_GB)
     try:
         return max(0, int(float(text) * 1e9))
@@ -88,11 +95,11 @@ def size_limit() -> int:
 
 
 def _read(path: Path) -> dict[str, Tensor]:
-    """Nothing, if the file is missing, or was cut short."""
+    """Read one image's features. Return an empty dict if the file is missing, or was cut short."""
     with suppress(OSError, safetensors.SafetensorError):
         features = safetensors.torch.load(path.read_bytes())
         with suppress(OSError):
-            os.utime(path)
+            os.utime(path)  # mark the file as recently used
         return features
     return {}
 
@@ -115,7 +122,8 @@ def _write(entries: dict[Path, dict[str, Tensor]]) -> None:
 def _make_room(needed: int) -> int:
     """Delete the files that were used longest ago, until a fiftieth of the limit is free. Return that much."""
     features_folder().mkdir(exist_ok=True)
-    files, room = [], min(size_limit(), max(needed, size_limit() // 50))
+    room = min(size_limit(), max(needed, size_limit() // 50))
+    files = []
     for entry in os.scandir(features_folder()):
         with suppress(FileNotFoundError):  # another process is making room too
             files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))

@@ -1,4 +1,4 @@
-"""Find the pretrained weights that a name means: a run's, a folder's, a file's, or a model's on the hub."""
+"""Find the pretrained weights that a name means. They may be in a run, a folder or a file, or on the hub."""
 
 import hashlib
 import re
@@ -16,15 +16,11 @@ from dglab.experiments.runs import RECORD, SHIPPED, WEIGHTS, shipped_runs
 
 CONFIG = "config.json"
 MODEL_WEIGHTS = "model.safetensors"
-
-
+SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")  # of a file of weights
 FORMS = (
     "Give a Hugging Face name such as facebook/dinov2-small, a timm name such as resnet18.a1_in1k, a model's folder, "
     "or a run's."
 )
-
-
-SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
 class Place(NamedTuple):
@@ -57,7 +53,7 @@ def find(name: str) -> Place:
 
 
 def locate(name: str, revision: str | None = None, weights: str | None = None) -> Origin:
-    """Say exactly which model `name` means, with its revision. This fetches no more than its configuration."""
+    """Say exactly which model `name` means, with its revision. Only the model's configuration is fetched."""
     if weights:
         path = Path(weights).expanduser().absolute()
         return local_origin(name, [path], revision, str(path))
@@ -68,7 +64,8 @@ def locate(name: str, revision: str | None = None, weights: str | None = None) -
         from huggingface_hub import hf_hub_download
 
         with fetching(place.name):
-            return Origin(place.name, Path(hf_hub_download(place.name, CONFIG, revision=revision)).parent.name)
+            config = Path(hf_hub_download(place.name, CONFIG, revision=revision))
+        return Origin(place.name, config.parent.name)  # the hub's cache names the folder after the commit
     if not place.path.exists():
         raise DglabError(f"There is no pretrained model {name!r}. {FORMS}")
     folder = place.path if place.kind == "folder" else place.path.parent
@@ -81,7 +78,7 @@ def locate(name: str, revision: str | None = None, weights: str | None = None) -
 
 
 def read_weights(architecture: str, name: str) -> dict[str, Tensor]:
-    """Read the tensors that `name` means. It may also name torchvision's own weights for `architecture`."""
+    """Read the tensors that `name` means. `name` may also be that of torchvision's own weights for `architecture`."""
     if name == "torchvision" or re.fullmatch(r"IMAGENET1K_V\d|DEFAULT", name):
         from torchvision.models import get_model_weights
 
@@ -106,13 +103,14 @@ def local_origin(name: str, files: Iterable[Path], revision: str | None, weights
             raise DglabError(f"The backbone's file {file} is missing.")
         with file.open("rb") as stream:
             sha.update(hashlib.file_digest(stream, "sha256").digest())
-    if revision not in (None, found := sha.hexdigest()[:40]):
+    found = sha.hexdigest()[:40]
+    if revision not in (None, found):
         raise DglabError(f"The backbone {weights or name} has changed: its revision is {found}, and not {revision}.")
     return Origin(name, found, weights)
 
 
 def hub_name(name: str) -> str:
-    """`name` itself if it is "owner/model", or else the home of timm's model of that name."""
+    """Return `name` itself if it has the form "owner/model", or else the hub's name for that model of timm."""
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).exists():
         return name
     import timm
@@ -130,11 +128,13 @@ def fetching(name: str) -> Iterator[None]:
     except DglabError:
         raise
     except Exception as error:  # the hub, timm, transformers and safetensors have no error in common
-        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        advice = (
-            f"Without a network, fetch {CONFIG}, model.safetensors and any preprocessor_config.json from "
-            f"https://huggingface.co/{name} on another computer. Put them in a folder, and give its path in place of "
-            "the name."
-        )
+        first_line = str(error).strip().partition("\n")[0]
+        message = f"The model {name} could not be loaded ({type(error).__name__}: {first_line})."
         is_remote = "/" in name and not Path(name).is_absolute()
-        raise DglabError(f"The model {name} could not be loaded ({cause}). {advice * is_remote}".strip()) from error
+        if is_remote:
+            message += (
+                f" Without a network, fetch {CONFIG}, model.safetensors and any preprocessor_config.json from "
+                f"https://huggingface.co/{name} on another computer. Put them in a folder, and give its path in place "
+                "of the name."
+            )
+        raise DglabError(message) from error

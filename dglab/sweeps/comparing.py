@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 
 FORMATS = ("text", "csv", "latex")
 CONTROL_WORDS = ("control", "baseline", "erm", "plain")  # a label that starts with one is the default control
-FEW_IMAGES = 100  # under which one image is worth more than a point
-_LATEX = {ord(sign): f"\\{sign}" for sign in "&%$#_{}"} | {
-    ord(sign): f"\\text{name}{{}}"
-    for sign, name in zip("\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True)
-}
-_LATEX |= {ord("α"): r"$\alpha$", ord("β"): r"$\beta$", ord("δ"): r"$\delta$", ord("\n"): " ", ord("-"): "{-}"}
+FEW_IMAGES = 100  # with fewer images, one image is worth more than a point
+_LATEX_ESCAPES = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"α": r"$\alpha$", "β": r"$\beta$", "δ": r"$\delta$", "\n": " ", "-": "{-}"}
+)
 
 
 class UnmatchedWarning(UserWarning):
@@ -33,11 +34,11 @@ class UnmatchedWarning(UserWarning):
 
 
 def compare(sweep: str | Path, control: str | None = None) -> "pd.DataFrame":
-    """A row for each other label of a sweep: its gain in points over `control`, paired by seed and target.
+    """Return a row for each label of a sweep but `control`, with its gain in points, paired by seed and target.
 
     The columns are `label`, `control`, `gain`, the 95% interval's `low` and `high`, `seeds`, `differs_in`, and a
     `sentence`. By default the control is the shortest label that starts with control, baseline, erm or plain, tried in
-    that order, or else the sweep's first.
+    that order, or else the sweep's first label.
     """
     table = gains_over(read_records(sweep), control)
     for note in unmatched(table):
@@ -54,73 +55,101 @@ def gains_over(records: Sequence[Record], control: str | None = None) -> "pd.Dat
 
     if not comparable(records):
         raise DglabError("A comparison takes finished runs of two recipes or more, with a domain that they never saw.")
-    targets, rows = tidy(records).query("role == 'target'"), []
+    targets = tidy(records).query("role == 'target'")
     labels = list(targets["label"].unique())
-    short_first = sorted(labels, key=len)
-    usual = (label for word in CONTROL_WORDS for label in short_first if re.match(rf"{word}(?![a-z])", label.lower()))
-    if (control := next(usual, labels[0]) if control is None else control) not in labels:
+    if control is None:
+        control = _default_control(labels)
+    if control not in labels:
         raise unknown_name("control", control, labels)
-    n_images, by_label = int(targets["n"].min()), {record["label"]: record for record in reversed(records)}
-    for label in (label for label in labels if label != control):
+    n_images = int(targets["n"].min())
+    first_record = {record["label"]: record for record in reversed(records)}
+    rows = []
+    for label in labels:
+        if label == control:
+            continue
         pair = targets[targets["label"].isin([label, control])]
         gain = paired_gain(pair, label, control)
-        changed = differences(by_label[label], by_label[control])
-        rows.append([label, control, *(gain or (math.nan,) * 3 + (0,)), ", ".join(changed)])
-        rows[-1].append(sentence(label, control, gain, join_first(pair["domain"].unique()), n_images))
+        numbers = gain or Gain(math.nan, math.nan, math.nan, n_seeds=0)
+        changed = differences(first_record[label], first_record[control])
+        text = sentence(label, control, gain, join_first(pair["domain"].unique()), n_images)
+        rows.append([label, control, *numbers, ", ".join(changed), text])
     return pd.DataFrame(rows, columns=["label", "control", "gain", "low", "high", "seeds", "differs_in", "sentence"])
+
+
+def _default_control(labels: Sequence[str]) -> str:
+    for word in CONTROL_WORDS:
+        for label in sorted(labels, key=len):
+            if re.match(rf"{word}(?![a-z])", label.lower()):
+                return label
+    return labels[0]
 
 
 def sentence(label: str, control: str, gain: Gain | None, targets: str, n_images: int) -> str:
     if gain is None:
         return f"{label} and {control} have no seed in common with which both have finished every target."
-    text = (
-        f"On {targets}, {label} scores {abs(gain.mean):.1f} points {'above' if gain.mean >= 0 else 'below'} {control}"
-    )
-    reach = f"(95% interval {gain.low:+z.1f} to {gain.high:+z.1f}, {gain.n_seeds} seeds)"
+    direction = "above" if gain.mean >= 0 else "below"
+    text = f"On {targets}, {label} scores {abs(gain.mean):.1f} points {direction} {control}"
+    interval = f"(95% interval {gain.low:+z.1f} to {gain.high:+z.1f}, {gain.n_seeds} seeds)"
     if gain.n_seeds == 1:
         text += ", with one seed, which can't tell a gain from luck."
     elif not gain.bounded:
         text += f" with each of {gain.n_seeds} seeds. Results with no spread give no interval, so we can't tell."
     elif gain.low <= 0 <= gain.high:
-        text += f" {reach}. The interval holds zero, so these runs can't tell which is better."
+        text += f" {interval}. The interval holds zero, so these runs can't tell which is better."
     else:
-        text += f" {reach}. It is {'better' if gain.low > 0 else 'worse'}, by more than the seeds can explain."
-    few = f" A target has only {n_images} images, and the interval leaves out the luck of that sample."
-    return text + few * (n_images < FEW_IMAGES)
+        text += f" {interval}. It is {'better' if gain.low > 0 else 'worse'}, by more than the seeds can explain."
+    if n_images < FEW_IMAGES:
+        text += f" A target has only {n_images} images, and the interval leaves out the luck of that sample."
+    return text
 
 
 def differences(ours: Record, theirs: Record) -> list[str]:
-    """The settings in which two runs differ. Those that come with another method, network or layer count as it."""
-    a, b = (run["settings"] | {"data": run["data"], "source": sorted(run["source"])} for run in (ours, theirs))
-    changed = _unequal(a, b, ignored=("name", "method", "network", "atom_learning_rate"))
-    kinds = [{"supervised": "erm"}.get(kind, kind) for kind in (a["method"]["kind"], b["method"]["kind"])]
-    changed += ["method"] * (kinds[0] != kinds[1]) + _unequal(a["method"], b["method"], ignored=("kind",))
+    """List the settings in which two runs differ.
+
+    Another method, network or layer counts as one difference, together with the settings that only it has.
+    """
+    a = ours["settings"] | {"data": ours["data"], "source": sorted(ours["source"])}
+    b = theirs["settings"] | {"data": theirs["data"], "source": sorted(theirs["source"])}
+    changed = _unequal_keys(a, b, ignored=("name", "method", "network", "atom_learning_rate"))
+
+    kinds = {a["method"]["kind"], b["method"]["kind"]}
+    if len(kinds) > 1 and kinds != {"erm", "supervised"}:  # these are two names for one method
+        changed.append("method")
+    changed += _unequal_keys(a["method"], b["method"], ignored=("kind",))
+
     if a["network"]["kind"] != b["network"]["kind"]:
         return [*changed, "network"]
-    changed += _unequal(a["network"], b["network"], ignored=("bomf", "filter_groups"))  # DSFG brings its groups
-    layers, their_layers = (settings["network"].get("bomf", ()) for settings in (a, b))
-    changed += ["bomf"] * (len(layers) != len(their_layers))
-    changed += [name for pair in zip(layers, their_layers, strict=False) for name in _unequal(*pair)]
-    if layers and their_layers and a["atom_learning_rate"] != b["atom_learning_rate"]:
+    changed += _unequal_keys(a["network"], b["network"], ignored=("bomf", "filter_groups"))  # DSFG brings its groups
+
+    our_layers = a["network"].get("bomf", ())
+    their_layers = b["network"].get("bomf", ())
+    if len(our_layers) != len(their_layers):
+        changed.append("bomf")
+    for our_layer, their_layer in zip(our_layers, their_layers, strict=False):
+        changed += _unequal_keys(our_layer, their_layer)
+    if our_layers and their_layers and a["atom_learning_rate"] != b["atom_learning_rate"]:
         changed.append("atom_learning_rate")
     return list(dict.fromkeys(changed))
 
 
-def _unequal(a: Mapping[str, Any], b: Mapping[str, Any], ignored: Sequence[str] = ()) -> list[str]:
+def _unequal_keys(a: Mapping[str, Any], b: Mapping[str, Any], ignored: Sequence[str] = ()) -> list[str]:
     return [name for name in a if name in b and a[name] != b[name] and name not in ignored]
 
 
 def unmatched(table: "pd.DataFrame") -> list[str]:
-    return [
-        f"{row['label']} differs from {row['control']} in more than one setting ({join_first(names, 8)}), "
-        "so the gap can't be credited to any one of them."
-        for row in table.to_dict("records")
-        if len(names := row["differs_in"].split(", ")) > 1
-    ]
+    notes = []
+    for row in table.to_dict("records"):
+        names = row["differs_in"].split(", ")
+        if len(names) > 1:
+            notes.append(
+                f"{row['label']} differs from {row['control']} in more than one setting ({join_first(names, 8)}), "
+                "so the gap can't be credited to any one of them."
+            )
+    return notes
 
 
 def format_comparison(table: "pd.DataFrame", format: str = "text") -> str:
-    """`compare`'s table as sentences, as CSV, or as a LaTeX tabular that needs no package."""
+    """Format `compare`'s table as sentences, as CSV, or as a LaTeX tabular that needs no package."""
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
     if format == "text":
@@ -129,8 +158,8 @@ def format_comparison(table: "pd.DataFrame", format: str = "text") -> str:
         return as_csv(table.replace([math.inf, -math.inf], math.nan).round(3)).rstrip()
     lines = [r"\begin{tabular}{llrcr}", r"\hline", r"Recipe & Control & Gain & 95\% interval & Seeds \\", r"\hline"]
     for row in table.to_dict("records"):
-        names = " & ".join(f"{{{row[column].translate(_LATEX)}}}" for column in ("label", "control"))
+        names = " & ".join(f"{{{row[column].translate(_LATEX_ESCAPES)}}}" for column in ("label", "control"))
         gain = f"${row['gain']:+z.1f}$" if row["seeds"] else "--"
-        reach = f"$[{row['low']:+z.1f}, {row['high']:+z.1f}]$" if math.isfinite(row["low"]) else "--"
-        lines.append(rf"{names} & {gain} & {reach} & {row['seeds']} \\")
+        interval = f"$[{row['low']:+z.1f}, {row['high']:+z.1f}]$" if math.isfinite(row["low"]) else "--"
+        lines.append(rf"{names} & {gain} & {interval} & {row['seeds']} \\")
     return "\n".join([*lines, r"\hline", r"\end{tabular}"])

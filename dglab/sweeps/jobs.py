@@ -1,4 +1,7 @@
-"""A job is the arguments of one run. A grid is a job for every recipe, target and seed."""
+"""Jobs, grids and studies.
+
+A job is the arguments of one run. A grid is a job for every recipe, target and seed. A study is a named list of jobs.
+"""
 
 import hashlib
 import json
@@ -27,6 +30,8 @@ Variants = Mapping[str, Mapping[str, Any]]  # label -> {"recipe": name, **change
 
 
 SCALES = ("reduced", "paper")
+# Each study is a function. It takes whether to run at the paper's scale, and returns the jobs.
+STUDIES = Registry("study", homes=[f"dglab.papers.{name}" for name in ("metacnn", "dsfg", "mechanisms", "ours")])
 
 
 @dataclass(frozen=True)
@@ -46,18 +51,19 @@ class Job:
     n_stressed: int = 0  # if set, `stress` shifts this many images of the first source, and the record keeps its rows
 
     def full_recipe(self) -> Recipe:
-        return get_recipe(TypeAdapter(Recipe).validate_python(self.base) if self.base else self.recipe, **self.changes)
+        base = TypeAdapter(Recipe).validate_python(self.base) if self.base else self.recipe
+        return get_recipe(base, **self.changes)
 
     @property
     def name(self) -> str:
-        """Of the run's folder. Its hash covers the settings and the user's code, and not where the data lies."""
+        """Return the name of the run's folder. Its hash covers the settings and the user's code, but no path."""
         recipe = self.full_recipe()
-        parts = without_defaults((replace(self, data=self.fingerprint or self.data, changes={}, base=None), recipe))
+        bare_job = replace(self, data=self.fingerprint or self.data, changes={}, base=None)
+        parts = without_defaults((bare_job, recipe))
         if self.base or {"method", "network"} & self.changes.keys():
             parts += [recipe.method.kind, recipe.network.kind]
-        sha = hashlib.sha256(
-            to_json(parts + [code["fingerprint"] for code in recipe.users_code().values()])
-        ).hexdigest()
+        code_hashes = [code["fingerprint"] for code in recipe.users_code().values()]
+        sha = hashlib.sha256(to_json(parts + code_hashes)).hexdigest()
         words = re.findall(r"[a-z0-9_]+", f"{self.label} {self.target or ''}".lower())
         return f"{'-'.join(words)[:60]}-seed{self.seed}-{sha[:8]}"
 
@@ -72,7 +78,7 @@ def grid(
     n_monitored: int = 0,
     **changes: Any,
 ) -> list[Job]:
-    """Train on `source`, or leave out each of `targets` in turn; with neither, each domain in turn.
+    """Make jobs that train on `source`, or leave out each of `targets` in turn; with neither, each domain in turn.
 
     `recipes` are names, recipes, or `{label: {"recipe": name, **changes}}`. Each of `changes` goes to the recipes that
     have that setting. Jobs are ordered by seed, so a sweep that is cut short still has every comparison. With
@@ -85,31 +91,42 @@ def grid(
         raise DglabError("A grid needs at least one recipe and one seed.")
     seeds = [checked("seed", seed, Seed) for seed in seeds]
     n_monitored = checked("n_monitored", n_monitored, Count) if n_monitored else 0
-    jobs = [_job(label, variant, changes) for label, variant in variants.items()]
+    jobs = [_make_job(label, variant, changes) for label, variant in variants.items()]
     for name in changes:
         if not any(name in setting_names(job.full_recipe()) for job in jobs):
             raise unknown_name("setting", name, setting_names(jobs[0].full_recipe()))
 
-    known, domains = DOMAIN_NAMES.get(data) if isinstance(data, str) else None, None
-    if known is None:  # the user's own
+    known = DOMAIN_NAMES.get(data) if isinstance(data, str) else None
+    domains = None
+    if known is None:  # the data is the user's own
         if not isinstance(data, str | Path):
             raise DglabError(f"A sweep's data must be a name or a path, got {type(data).__name__}.")
         at_size = cache(lambda size: load_domains(data, size=size))
         domains = at_size(jobs[0].full_recipe().image_size)
         data_hash = cache(lambda size: _data_hash(at_size(size)))
         jobs = [replace(job, fingerprint=data_hash(job.full_recipe().image_size)) for job in jobs]
-        known, data = tuple(domains), Path(data).expanduser().absolute()
-    sources, left_out = _names(source), _names(targets) or (() if source else known)
+        known = tuple(domains)
+        data = Path(data).expanduser().absolute()
+
+    sources = _unique_names(source)
+    left_out = _unique_names(targets)
+    if not left_out and not source:
+        left_out = known
     for name in (*sources, *left_out):
         if name not in known:
             raise unknown_name("domain", name, known)
-    if both := set(sources) & set(left_out):
+    both = set(sources) & set(left_out)
+    if both:
         raise DglabError(f"The target {both.pop()} is also a source. A target must stay unseen in training.")
     if domains is not None:
         if not sources and not targets:  # the only domain with training images can't be left out
-            left_out = tuple(name for name in left_out if _others(domains, name)) or left_out
-        for names in [sources] if sources else [_others(domains, target) for target in left_out]:
-            _check_sources(domains, names, jobs)
+            left_out = tuple(name for name in left_out if _sources_for(domains, name)) or left_out
+        if sources:
+            _check_sources(domains, sources, jobs)
+        else:
+            for target in left_out:
+                _check_sources(domains, _sources_for(domains, target), jobs)
+
     if sources:  # one run serves all targets
         shared = {"source": sources, "scored": (*sources, *left_out) if left_out else ()}
         settings: list[dict[str, Any]] = [shared]
@@ -121,85 +138,8 @@ def grid(
     ]
 
 
-def without_clashes(jobs: Sequence[Job]) -> dict[str, Job]:
-    """The jobs by name, each once. A label is one row of the tables, so its jobs differ in seed and target alone."""
-    by_name, recipes, places = {job.name: job for job in jobs}, {}, set()  # type: ignore[var-annotated]
-    for job in by_name.values():
-        kind, place = (job.full_recipe(), job.data, job.n_scored), (job.label, job.seed, job.target)
-        if recipes.setdefault((job.label,), kind) != kind or place in places:
-            raise DglabError(
-                f"Jobs with other settings, sources or data share the label {job.label!r}, and would be pooled as if "
-                'they were seeds. Give each its own: grid({"short": {"recipe": ...}, "long": {"recipe": ...}}).'
-            )
-        if not job.target and recipes.setdefault((job.label, "sources"), job.source) != job.source:
-            raise DglabError(f"Jobs with other sources share the label {job.label!r}. Give each its own.")
-        places.add(place)
-    return by_name
-
-
-def _as_variants(recipes: str | Recipe | Sequence[str | Recipe]) -> Variants:
-    variants: dict[str, dict[str, Any]] = {}
-    for recipe in [recipes] if isinstance(recipes, str | Recipe) else recipes:
-        label = recipe.name if isinstance(recipe, Recipe) else recipe
-        if variants.setdefault(label, {"recipe": recipe})["recipe"] != recipe:
-            raise DglabError(f"Two different recipes are called {label!r}. Give each its own name, or label.")
-    return variants
-
-
-def _data_hash(domains: Domains) -> str:
-    pixels = digest([*domains.values(), *(replace(d.test, n_train=len(d.test)) for d in domains.values())])
-    groups = [domain.groups for domain in domains.values()]  # they decide the intervals
-    return hashlib.sha256(to_json([pixels, groups])).hexdigest()[:16] if any(groups) else pixels
-
-
-def _others(domains: Domains, target: str) -> tuple[str, ...]:
-    return tuple(name for name, domain in domains.items() if name != target and domain.n_train)
-
-
-def _check_sources(domains: Domains, names: Sequence[str], jobs: Sequence[Job]) -> None:
-    """Say once, before any training, what would otherwise fail for every seed."""
-    if not names:
-        raise DglabError(
-            f"Leaving a domain out takes another that has training images, and the data has {join_first(domains)}. "
-            "Add a domain, or name a source."
-        )
-    for name in names:
-        check_trainable(domains[name])
-    for recipe in (job.full_recipe() for job in jobs):
-        recipe.method.check(recipe, len(names))
-
-
-def _job(label: str, variant: Mapping[str, Any], shared: Mapping[str, Any]) -> Job:
-    if "recipe" not in variant:
-        raise DglabError(f'The variant {label!r} needs a "recipe", got {variant}.')
-    own = {name: value for name, value in variant.items() if name != "recipe"}
-    parts = {name: value for name, value in (dict(shared) | own).items() if name in ("method", "network")}
-    known = setting_names(get_recipe(variant["recipe"], **own | parts))
-    changes = {name: plain(value) for name, value in (dict(shared) | own).items() if name in known}
-    # A class, a module or a function can't be saved as a change. It goes into the job's base, by its name.
-    objects = {
-        name: changes.pop(name) for name in (*parts, "augmentation") if not isinstance(changes.get(name, ""), str)
-    }
-    base = get_recipe(variant["recipe"], **objects)
-    own_recipe = objects or not (isinstance(variant["recipe"], str) and RECIPES.is_built_in(variant["recipe"]))
-    try:
-        saved = json.loads(json.dumps({"changes": changes, "base": asdict(base) if own_recipe else None}))
-    except TypeError as error:
-        raise DglabError(f"A sweep's settings must be numbers, text or lists, to be saved: {error}") from error
-    (job := Job(label, base.name, "", **saved)).full_recipe()
-    return job
-
-
-def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
-
-
-# A study is a function from whether it runs at the paper's scale to its jobs.
-STUDIES = Registry("study", homes=[f"dglab.papers.{name}" for name in ("metacnn", "dsfg", "mechanisms", "ours")])
-
-
 def get_study(name: str, scale: str = "reduced") -> list[Job]:
-    """The jobs of a named study. Our own studies have one scale."""
+    """Return the jobs of a named study. Our own studies have one scale."""
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
     return STUDIES[name](scale == "paper")
@@ -208,3 +148,93 @@ def get_study(name: str, scale: str = "reduced") -> list[Job]:
 def study(function: Callable[[bool], list[Job]]) -> Callable[[bool], list[Job]]:
     STUDIES[function.__name__] = function
     return function
+
+
+def without_clashes(jobs: Sequence[Job]) -> dict[str, Job]:
+    """Return the jobs by name, each once.
+
+    A label is one row of the tables, so raise an error if its jobs differ in more than their seed and target.
+    """
+    by_name = {job.name: job for job in jobs}
+    settings_by_label: dict[str, tuple[Recipe, str, int]] = {}
+    sources_by_label: dict[str, tuple[str, ...]] = {}
+    places = set()
+    for job in by_name.values():
+        settings = (job.full_recipe(), job.data, job.n_scored)
+        place = (job.label, job.seed, job.target)
+        if settings_by_label.setdefault(job.label, settings) != settings or place in places:
+            raise DglabError(
+                f"Jobs with other settings, sources or data share the label {job.label!r}, and would be pooled as if "
+                'they were seeds. Give each its own: grid({"short": {"recipe": ...}, "long": {"recipe": ...}}).'
+            )
+        if not job.target and sources_by_label.setdefault(job.label, job.source) != job.source:
+            raise DglabError(f"Jobs with other sources share the label {job.label!r}. Give each its own.")
+        places.add(place)
+    return by_name
+
+
+def _as_variants(recipes: str | Recipe | Sequence[str | Recipe]) -> Variants:
+    variants: dict[str, dict[str, Any]] = {}
+    if isinstance(recipes, str | Recipe):
+        recipes = [recipes]
+    for recipe in recipes:
+        label = recipe.name if isinstance(recipe, Recipe) else recipe
+        if variants.setdefault(label, {"recipe": recipe})["recipe"] != recipe:
+            raise DglabError(f"Two different recipes are called {label!r}. Give each its own name, or label.")
+    return variants
+
+
+def _make_job(label: str, variant: Mapping[str, Any], shared: Mapping[str, Any]) -> Job:
+    if "recipe" not in variant:
+        raise DglabError(f'The variant {label!r} needs a "recipe", got {variant}.')
+    own = {name: value for name, value in variant.items() if name != "recipe"}
+    wanted = dict(shared) | own
+    parts = {name: value for name, value in wanted.items() if name in ("method", "network")}
+    known = setting_names(get_recipe(variant["recipe"], **own | parts))
+    changes = {name: plain(value) for name, value in wanted.items() if name in known}
+
+    # A class, a module or a function can't be saved as a change. It goes into the job's base, by its name.
+    objects = {}
+    for name in (*parts, "augmentation"):
+        if name in changes and not isinstance(changes[name], str):
+            objects[name] = changes.pop(name)
+    base = get_recipe(variant["recipe"], **objects)
+    is_built_in = not objects and isinstance(variant["recipe"], str) and RECIPES.is_built_in(variant["recipe"])
+    try:
+        saved = json.loads(json.dumps({"changes": changes, "base": None if is_built_in else asdict(base)}))
+    except TypeError as error:
+        raise DglabError(f"A sweep's settings must be numbers, text or lists, to be saved: {error}") from error
+    job = Job(label, base.name, "", **saved)
+    job.full_recipe()  # raises an error now if the saved settings are not valid
+    return job
+
+
+def _unique_names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
+
+
+def _data_hash(domains: Domains) -> str:
+    test_splits = [replace(domain.test, n_train=len(domain.test)) for domain in domains.values()]
+    pixels_hash = digest([*domains.values(), *test_splits])
+    groups = [domain.groups for domain in domains.values()]  # they decide the intervals
+    if not any(groups):
+        return pixels_hash
+    return hashlib.sha256(to_json([pixels_hash, groups])).hexdigest()[:16]
+
+
+def _sources_for(domains: Domains, target: str) -> tuple[str, ...]:
+    return tuple(name for name, domain in domains.items() if name != target and domain.n_train)
+
+
+def _check_sources(domains: Domains, names: Sequence[str], jobs: Sequence[Job]) -> None:
+    """Raise once, before any training, the errors that every seed would otherwise meet."""
+    if not names:
+        raise DglabError(
+            f"Leaving a domain out takes another that has training images, and the data has {join_first(domains)}. "
+            "Add a domain, or name a source."
+        )
+    for name in names:
+        check_trainable(domains[name])
+    for job in jobs:
+        recipe = job.full_recipe()
+        recipe.method.check(recipe, len(names))

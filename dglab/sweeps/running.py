@@ -42,16 +42,19 @@ def sweep(
         slurm: submit to Slurm, with these options of submitit's, such as `{"slurm_partition": "gpu"}`.
         progress: whether to show each run's progress bar, with one worker.
     """
-    out, jobs = Path(out).expanduser(), get_study(jobs) if isinstance(jobs, str) else jobs
-    workers, by_name = checked("workers", workers, Count), without_clashes(jobs)
+    out = Path(out).expanduser()
+    if isinstance(jobs, str):
+        jobs = get_study(jobs)
+    workers = checked("workers", workers, Count)
+    by_name = without_clashes(jobs)
     if slurm is None:
         pick_device(device)
-    found = [
-        path for path in out.glob("[!.]*") if path.suffix != PARTIAL and (path.name != RUNS or any(path.glob("*")))
-    ]
-    if not (out / MANIFEST).exists() and (out.is_file() or found):
+    visible = [path for path in out.glob("[!.]*") if path.suffix != PARTIAL]
+    contents = [path for path in visible if path.name != RUNS or any(path.glob("*"))]  # an empty runs/ doesn't count
+    if not (out / MANIFEST).exists() and (out.is_file() or contents):
         raise DglabError(f"{out} exists, is not empty and is not a sweep. Choose another folder.")
-    tasks = [Task(job, out.absolute(), device, progress and workers == 1 and slurm is None) for job in by_name.values()]
+    show_bars = progress and workers == 1 and slurm is None
+    tasks = [Task(job, out.absolute(), device, show_bars) for job in by_name.values()]
     if workers > 1 or slurm is not None:
         check_portable(tasks, runs_the_script=slurm is None)
     print(plan(jobs, out), flush=True)
@@ -62,22 +65,29 @@ def sweep(
         manifest = {"format_version": FORMAT_VERSION, "runs": list(by_name)}
         write_atomically(out / MANIFEST, json.dumps(manifest, indent=1).encode())
 
-    tasks, failures = [task for task in tasks if not task.finished], []
+    tasks = [task for task in tasks if not task.finished]
     if tasks and slurm is not None:
         outcomes = on_cluster(tasks, out / "slurm", slurm)
+    elif workers > 1:
+        outcomes = in_processes(tasks, workers)
     else:
-        outcomes = in_processes(tasks, workers) if workers > 1 else ((task, task()) for task in tasks)
+        outcomes = ((task, task()) for task in tasks)
+    failures = []
     with closing(outcomes):  # or else, after Ctrl-C, the workers would go on to the next runs
         for count, (task, failure) in enumerate(outcomes, start=1):
             print(f"{count} of {len(tasks)}: {task.name} {'failed' if failure else 'finished'}", flush=True)
-            failures += [failure] if failure else []
+            if failure:
+                failures.append(failure)
             with suppress(PermissionError):  # on Windows, while a spreadsheet has a table open
                 write_tables(out)
     write_tables(out)
-    if records := read_records(out):
+
+    records = read_records(out)
+    if records:
         print(f"\n{describe(records)}", *caveats(records), sep="\n", flush=True)
     if comparable(records):
-        print("", format_comparison(table := gains_over(records)), *unmatched(table), sep="\n", flush=True)
+        gains = gains_over(records)
+        print("", format_comparison(gains), *unmatched(gains), sep="\n", flush=True)
     if failures:
         causes = "".join(f"\n- {count} × {cause}" for cause, count in Counter(failures).items())
         raise DglabError(f"{len(failures)} of {len(jobs)} runs failed. Repeat the sweep to try them again.{causes}")
@@ -85,7 +95,7 @@ def sweep(
 
 
 def plan(jobs: Sequence[Job], out: str | Path) -> str:
-    """What a sweep would do, as a table with a line for each label."""
+    """Describe what a sweep would do, as a table with a line for each label."""
     import pandas as pd
 
     if not jobs:
@@ -108,11 +118,13 @@ def plan(jobs: Sequence[Job], out: str | Path) -> str:
     table = rows.groupby(["label", "recipe", "data", "steps"], sort=False, as_index=False).agg(**counts)
     others = {path.parent.name for path in Path(out).expanduser().glob(f"{RUNS}/*/{RESULT}")}
     others -= {job.name for job in jobs}
-    note = (
-        f"\nThe folder's other finished runs ({len(others)}) are kept, but the tables will show only this plan. "
-        "To compare them all, repeat the sweep with them in it."
-    )
-    return (
+    text = (
         f"Plan: {len(rows)} runs in {out}, of which {rows['finished'].sum()} are finished. "
-        f"Training {', '.join(rows['domains'].unique())}.\n{table.to_string(index=False)}{note if others else ''}"
+        f"Training {', '.join(rows['domains'].unique())}.\n{table.to_string(index=False)}"
     )
+    if others:
+        text += (
+            f"\nThe folder's other finished runs ({len(others)}) are kept, but the tables will show only this plan. "
+            "To compare them all, repeat the sweep with them in it."
+        )
+    return text

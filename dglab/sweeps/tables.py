@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 
 
 Record = Mapping[str, Any]
-MANIFEST, TABLES_LOCK = "sweep.json", ".tables.lock"
+MANIFEST = "sweep.json"
+TABLES_LOCK = ".tables.lock"
 MEAN = "mean of targets"
-_OF_A_RUN = ["label", "recipe", "data", "seed", "best_step", "validation", "selection", "hardware", "name"]
+_RUN_COLUMNS = ["label", "recipe", "data", "seed", "best_step", "validation", "selection", "hardware", "name"]
 
 
 def read_records(folder: str | Path) -> list[Record]:
-    """The record of each finished run in the folder's latest plan, in the plan's order."""
+    """Return the record of each finished run in the folder's latest plan, in the plan's order."""
     folder = Path(folder).expanduser()
     if not (folder / MANIFEST).is_file():
         raise DglabError(f"{folder} is not a sweep: a sweep is a folder that holds {MANIFEST}.")
@@ -32,32 +33,33 @@ def read_records(folder: str | Path) -> list[Record]:
 
 
 def tidy(records: Iterable[Record]) -> "pd.DataFrame":
-    """A row for each run and domain. `role` says whether the run trained on that domain."""
+    """Return a row for each run and domain. `role` says whether the run trained on that domain."""
     import pandas as pd
 
-    rows = [
-        {key: record[key] for key in _OF_A_RUN}
-        | {"sources": " + ".join(record["n_train"]), "steps": record["settings"]["steps"], "domain": domain}
-        | {"role": "source" if domain in record["n_train"] else "target" if _aimed_at(record, domain) else "other"}
-        | dict(zip(("low", "high"), score.get("interval") or interval(score["accuracy"], score["n"]), strict=True))
-        | score
-        for record in records
-        for domain, score in record["scores"].items()
-    ]
+    rows = []
+    for record in records:
+        for domain, score in record["scores"].items():
+            low, high = score.get("interval") or interval(score["accuracy"], score["n"])
+            row = {key: record[key] for key in _RUN_COLUMNS}
+            row |= {"sources": " + ".join(record["n_train"]), "steps": record["settings"]["steps"]}
+            row |= {"domain": domain, "role": _role(record, domain), "low": low, "high": high}
+            rows.append(row | score)
     first = ["label", "sources", "seed", "domain", "role", "accuracy", "n", "published_n", "steps"]
     last = ["low", "high", "balanced_accuracy", "calibration_error", "worst_class"]
-    table = pd.DataFrame(rows, columns=list(dict.fromkeys(first + _OF_A_RUN + last)))
+    table = pd.DataFrame(rows, columns=list(dict.fromkeys(first + _RUN_COLUMNS + last)))
     return table.astype({"accuracy": float, "published_n": "Int64"})
 
 
-def _aimed_at(record: Record, domain: str) -> bool:
-    return record["target"] in (None, domain)
+def _role(record: Record, domain: str) -> str:
+    if domain in record["n_train"]:
+        return "source"
+    return "target" if record["target"] in (None, domain) else "other"
 
 
 def summarise(rows: "pd.DataFrame") -> "pd.DataFrame":
-    """From `tidy`'s rows: each label's mean and standard deviation over seeds, on each target and on their mean.
+    """Compute each label's mean and standard deviation over seeds, on each target and on the mean of the targets.
 
-    Only seeds that have every target count toward the mean of the targets.
+    `rows` come from `tidy`. Only seeds that have every target count toward the mean of the targets.
     """
     import pandas as pd
 
@@ -65,47 +67,55 @@ def summarise(rows: "pd.DataFrame") -> "pd.DataFrame":
     by_seed = targets.groupby(["label", "seed"], sort=False, as_index=False).agg(
         accuracy=("accuracy", "mean"), n=("n", "sum"), n_targets=("domain", "nunique")
     )
-    whole = by_seed[by_seed["n_targets"] == targets["domain"].nunique()].assign(domain=MEAN)
-    both = pd.concat([targets, whole] if targets["domain"].nunique() > 1 and len(whole) else [targets])
+    n_targets = targets["domain"].nunique()
+    means = by_seed[by_seed["n_targets"] == n_targets].assign(domain=MEAN)
+    both = pd.concat([targets, means] if n_targets > 1 and len(means) else [targets])
     return both.groupby(["label", "domain"], sort=False, as_index=False).agg(
         mean=("accuracy", "mean"), std=("accuracy", "std"), seeds=("seed", "nunique"), n=("n", "first")
     )
 
 
 def as_grid(summary: "pd.DataFrame") -> "pd.DataFrame":
-    """`summarise`'s rows as text such as "71.2 ± 0.8", with a row for each label and a column for each target."""
-    cells = [f"{100 * r.mean:.1f}" + (f" ± {100 * r.std:.1f}" if r.seeds > 1 else "") for r in summary.itertuples()]
+    """Format `summarise`'s rows as text such as "71.2 ± 0.8", with a row per label and a column per target."""
+    cells = []
+    for row in summary.itertuples():
+        spread = f" ± {100 * row.std:.1f}" if row.seeds > 1 else ""
+        cells.append(f"{100 * row.mean:.1f}{spread}")
     table = summary.assign(cell=cells).pivot(index="label", columns="domain", values="cell")
-    return (
-        table.loc[summary["label"].unique(), summary["domain"].unique()]
-        .fillna("")
-        .rename_axis(None)
-        .rename_axis(None, axis=1)
-    )
+    table = table.loc[summary["label"].unique(), summary["domain"].unique()]  # pivot had sorted them
+    return table.fillna("").rename_axis(None).rename_axis(None, axis=1)
 
 
 def describe(records: Iterable[Record]) -> str:
-    if (summary := summarise(tidy(records))).empty:
+    summary = summarise(tidy(records))
+    if summary.empty:
         return "Every domain was a source, so there is no accuracy on a target. results.csv has the sources' scores."
     table = as_grid(summary)
     return f"Accuracy on the targets (%), as mean ± standard deviation over seeds:\n{table.to_string()}"
 
 
 def caveats(records: Sequence[Record]) -> list[str]:
-    """What a reader of the tables must know: runs that lacked a domain, and networks that collapsed."""
+    """List what a reader of the tables must know: missing domains, unknown classes, and networks that collapsed."""
     notes = []
-    if short := [record for record in records if missing_domains(record)]:
-        names = join_first(dict.fromkeys(name for record in short for name in missing_domains(record)))
+    incomplete = [record for record in records if missing_domains(record)]
+    if incomplete:
+        names = join_first(dict.fromkeys(name for record in incomplete for name in missing_domains(record)))
         notes.append(
-            f"{len(short)} of {len(records)} runs lack images of {names}, to train on or to score. "
+            f"{len(incomplete)} of {len(records)} runs lack images of {names}, to train on or to score. "
             "Once those are there, repeating the sweep makes these runs again."
         )
-    for name, score in {n: s for r in records for n, s in r["scores"].items() if "unknown_classes" in s}.items():
-        notes.append(
-            f"The images of {join_first(score['unknown_classes'])} in {name} count as errors: no source has any."
-        )
-    if labels := dict.fromkeys(record["label"] for record in records if describe_collapse(record.get("dead", {}))):
-        notes.append(f"Most of a layer is dead in runs of {join_first(labels, separator='; ')}.")
+
+    unknown_classes = {}
+    for record in records:
+        for domain, score in record["scores"].items():
+            if "unknown_classes" in score:
+                unknown_classes[domain] = score["unknown_classes"]
+    for domain, classes in unknown_classes.items():
+        notes.append(f"The images of {join_first(classes)} in {domain} count as errors: no source has any.")
+
+    collapsed = dict.fromkeys(record["label"] for record in records if describe_collapse(record.get("dead", {})))
+    if collapsed:
+        notes.append(f"Most of a layer is dead in runs of {join_first(collapsed, separator='; ')}.")
     return notes
 
 

@@ -1,4 +1,4 @@
-"""One job: train, score, and write the record that marks it as finished."""
+"""A task carries out one job: it trains, scores, and writes the record that marks the job as finished."""
 
 import json
 import sys
@@ -30,25 +30,28 @@ from dglab.experiments.stressing import stress
 
 from .jobs import Job
 
-RUNS, RESULT, FAILURES = "runs", "result.json", "failures"
+RUNS = "runs"
+RESULT = "result.json"
+FAILURES = "failures"
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Task:
-    """A job and its place. Calling it returns None, or the cause of its failure."""
+    """A job, with its sweep's folder and its device. Calling a task returns None, or the cause of its failure."""
 
     job: Job
     out: Path
     device: str | None = None
     progress: bool = False
     name: str = field(init=False)
-    code: dict[str, dict[str, str]] = field(init=False, compare=False)  # of the user's that the job needs
+    code: dict[str, dict[str, str]] = field(init=False, compare=False)  # the user's code that the job needs
     python_path: list[str] = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        """What another process needs to know before it can read the job."""
-        code, python_path = self.job.full_recipe().users_code(), [str(Path(p).absolute()) for p in sys.path]
+        """Record what another process needs to know before it can read the job."""
+        code = self.job.full_recipe().users_code()
+        python_path = [str(Path(folder).absolute()) for folder in sys.path]
         vars(self).update(name=self.job.name, code=code, python_path=python_path)
 
     @property
@@ -61,7 +64,7 @@ class Task:
 
     @property
     def finished(self) -> bool:
-        """Whether the folder has this job's record, made from the data as it is now, or from more of it."""
+        """Say whether the folder has this job's record, made from the data as it is now, or from more of it."""
         if not (self.folder / RESULT).exists():
             return False
         record = read_versioned(self.folder / RESULT)
@@ -79,7 +82,8 @@ class Task:
     def __call__(self) -> str | None:
         failure = self.out / FAILURES / f"{self.name}.txt"
         try:
-            if missing := self.modules - {"__main__", NO_MODULE, *sys.modules}:  # in a worker
+            missing = self.modules - {"__main__", NO_MODULE, *sys.modules}
+            if missing:  # in a worker
                 sys.path += [folder for folder in self.python_path if folder not in sys.path]
                 import_modules(missing)
             check_registered(self.code, "A worker")
@@ -90,7 +94,8 @@ class Task:
                 )
             with waiting_for(self.folder.with_name(f".{self.name}.lock"), f"another sweep to finish {self.name}"):
                 if not self.finished:
-                    write_atomically(self.folder / RESULT, json.dumps(self._measure()).encode())
+                    record = self._train_and_score()
+                    write_atomically(self.folder / RESULT, json.dumps(record).encode())
         except Exception as error:
             failure.parent.mkdir(exist_ok=True)
             failure.write_text(traceback.format_exc(), encoding="utf-8")
@@ -99,31 +104,36 @@ class Task:
         return None
 
     def checkpoint(self) -> Any:
-        """Slurm is about to stop the job. submitit queues this task again, and the run resumes."""
+        """Ask submitit to queue this task again, so that the run resumes. Called just before Slurm stops the job."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
 
     def _domains(self) -> tuple[Domains, dict[str, str]]:
         job = self.job
-        roles = (job.source, job.target) if has_separate_files(job.data) else ((), None)
-        return load_for(job.data, job.full_recipe().image_size, job.scored, *roles, job.fingerprint)
+        sources, target = (job.source, job.target) if has_separate_files(job.data) else ((), None)
+        return load_for(job.data, job.full_recipe().image_size, job.scored, sources, target, job.fingerprint)
 
     def _set_aside(self) -> None:
-        """Keep a run that has this job's name, and was made from other data or settings."""
+        """Rename an earlier run that has this job's name, but was made from other data or settings."""
         aside = self.folder.rename(self.folder.with_name(f"{self.name}-replaced-{uuid.uuid4().hex[:6]}"))
         print(f"The data or the settings of {self.name} have changed. The earlier run is now {aside.name}.")
 
-    def _measure(self) -> dict[str, Any]:
-        job, recipe, started = self.job, self.job.full_recipe(), time.monotonic()
+    def _train_and_score(self) -> dict[str, Any]:
+        job = self.job
+        recipe = job.full_recipe()
+        started = time.monotonic()
         domains, identities = self._domains()
         for name in (job.target, *job.source, *job.scored):
             if name in domains.missing:
                 raise DglabError(domains.missing[name])
         if job.n_scored:
-            domains = Domains((_cut(domain, job.n_scored) for domain in domains.values()), domains.missing)
+            domains = Domains((_shortened(domain, job.n_scored) for domain in domains.values()), domains.missing)
         targets = [job.target] if job.target else [name for name in domains if name not in job.source]
-        monitor = {name: domains[name].scored_for(None).sample(job.n_monitored) for name in targets if job.n_monitored}
+        monitor = {}
+        if job.n_monitored:
+            monitor = {name: domains[name].scored_for(None).sample(job.n_monitored) for name in targets}
+
         options: dict[str, Any] = {"source": job.source, "target": job.target, "seed": job.seed, "monitor": monitor}
         options |= {"out": self.folder, "device": self.device, "progress": self.progress}
         if (self.folder / RESULT).exists():
@@ -135,6 +145,7 @@ class Task:
             run = train(recipe, domains, **options)
         run.data = job.data
         run.save()
+
         model = run.model(pick_device(self.device))
         record = {
             "format_version": FORMAT_VERSION,
@@ -168,16 +179,17 @@ class Task:
 
 
 def missing_domains(record: Mapping[str, Any]) -> list[str]:
-    """The domains of a benchmark that a run should have been scored on, or trained on, and was not."""
+    """List the domains of a benchmark that a run should have been scored on, or trained on, and was not."""
     if record["fingerprint"]:  # the user's own data, whose changes make a new job
         return []
     planned = record["scored"] or DOMAIN_NAMES.get(record["data"], ())
     sources = record["source"] or [name for name in planned if name != record["target"]]
-    return [n for n in planned if n not in record["scores"] or (n in sources and n not in record["n_train"])]
+    not_trained_on = [name for name in sources if name not in record["n_train"]]
+    return [name for name in planned if name not in record["scores"] or name in not_trained_on]
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    """A sweep's manifest, or a run's record."""
+    """Read a sweep's manifest, or a run's record."""
     try:
         content = json.loads(path.read_bytes())
         version = content["format_version"]
@@ -192,7 +204,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
 def load_for(
     data: str, size: int, scored: tuple[str, ...], sources: tuple[str, ...], target: str | None, data_hash: str
 ) -> tuple[Domains, dict[str, str]]:
-    """Return the domains, and a hash of each. `data_hash` is here only to tell changed data from the cached."""
+    """Return the domains, and a data hash of each. `data_hash` only keeps changed data from hitting the cache."""
     if has_separate_files(data):
         domains = Domains()
         for name in scored or DOMAIN_NAMES[data]:
@@ -203,20 +215,21 @@ def load_for(
                 domains.missing[name] = str(error)
     else:
         domains = load_domains(data, size=size, only=scored or None)
-    return domains, {name: _identity(domain) for name, domain in domains.items()}
+    return domains, {name: _domain_hash(domain) for name, domain in domains.items()}
 
 
-def _identity(domain: Domain) -> str:
+def _domain_hash(domain: Domain) -> str:
     header = json.dumps([domain.classes, domain.n_train, domain.n_validation])
     return content_hash([domain], header.encode())
 
 
-def _cut(domain: Domain, n: int) -> Domain:
-    """All of a benchmark's training images, and the first `n` of each other split."""
+def _shortened(domain: Domain, n: int) -> Domain:
+    """Keep all of a benchmark's training images, and the first `n` of each other split."""
     if domain.scored_whole:  # these have no fixed test split, and come sorted by class
         return domain
     parts = domain.train, domain.validation.first(n), domain.test.first(n)
-    images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
+    images = torch.cat([part.images for part in parts])
+    labels = torch.cat([part.labels for part in parts])
     return replace(domain, images=images, labels=labels, n_validation=len(parts[1]))
 
 

@@ -13,7 +13,7 @@ MAX_SHORTFALL = 5.0  # points that a control may lie under its published figure
 
 
 class Gain(NamedTuple):
-    """In points of accuracy. One seed bounds nothing, nor do seeds that tie, so then the interval is infinite."""
+    """A gain in points of accuracy, with its 95% interval. The interval is infinite with one seed, or tied seeds."""
 
     mean: float
     low: float
@@ -31,17 +31,18 @@ class Gain(NamedTuple):
 
 
 def t_interval(differences: Sequence[float]) -> Gain:
-    """From the method's score minus the control's, for each seed: `mean ± t * s / sqrt(n)`."""
+    """Compute `mean ± t * s / sqrt(n)`. Each difference is the method's score minus the control's, for one seed."""
     from scipy.stats import t
 
-    n, mean = len(differences), fmean(differences)
+    n = len(differences)
+    mean = fmean(differences)
     varies = max(differences) - min(differences) > 1e-9  # on a few images, seeds can tie by chance
-    reach = float(t.ppf(0.975, n - 1)) * stdev(differences) / math.sqrt(n) if varies else math.inf
-    return Gain(mean, mean - reach, mean + reach, n)
+    half_width = float(t.ppf(0.975, n - 1)) * stdev(differences) / math.sqrt(n) if varies else math.inf
+    return Gain(mean, mean - half_width, mean + half_width, n)
 
 
 def verdict(gain: Gain, published: float, shortfall: float = 0.0) -> str:
-    """Whether a `published` gain holds. `shortfall` is the published control's score minus our control's."""
+    """Say whether a `published` gain holds. `shortfall` is the published control's score minus our control's."""
     if shortfall > MAX_SHORTFALL or (gain.low <= 0 and published <= gain.high):
         return "inconclusive"
     if gain.low <= 0:
@@ -50,9 +51,13 @@ def verdict(gain: Gain, published: float, shortfall: float = 0.0) -> str:
 
 
 def paired_gain(rows: "pd.DataFrame", method: str, control: str) -> Gain | None:
-    """From `tidy`'s rows: one label's gain over another on the mean of the targets, on the seeds that have them all."""
+    """Compute one label's gain over another on the mean of the targets, from `tidy`'s rows.
+
+    Only seeds that have every target count. Return None if there is no such seed.
+    """
     targets = rows[rows["role"] == "target"].pivot_table("accuracy", ["seed", "domain"], "label")
     if not {method, control} <= set(targets):
         return None
-    by_seed = (100 * (targets[method] - targets[control])).unstack("domain").dropna().mean(axis=1)
+    points = 100 * (targets[method] - targets[control])
+    by_seed = points.unstack("domain").dropna().mean(axis=1)
     return t_interval(by_seed.tolist()) if len(by_seed) else None

@@ -1,4 +1,7 @@
-"""Where tasks run. Each function yields a task and its failure, if any, as the task ends."""
+"""Running tasks in other processes, or on a Slurm cluster.
+
+As each task ends, `in_processes` and `on_cluster` yield the task and the cause of its failure, or None.
+"""
 
 import os
 import queue
@@ -22,15 +25,19 @@ from .tasks import Task
 
 Outcomes = Generator[tuple[Task, str | None], None, None]
 SLURM_DEFAULTS = {"name": "dglab", "timeout_min": 240, "cpus_per_task": 2, "mem_gb": 8}
-OF_THE_EXECUTOR = ("slurm_max_num_timeout", "slurm_max_pickle_size_gb", "slurm_python")  # not of its jobs
+OF_THE_EXECUTOR = ("slurm_max_num_timeout", "slurm_max_pickle_size_gb", "slurm_python")  # options that are not for jobs
 ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT")
 ENDED_LOCALLY = ("FINISHED", "INTERRUPTED")  # in submitit's local executor
 
 
 def check_portable(tasks: list[Task], runs_the_script: bool) -> None:
-    """Another process can import a module. A worker also runs the script again, but never a notebook's cells."""
+    """Raise an error if another process could not find the user's code.
+
+    Any process can import a module. A worker also runs the script again, but never a notebook's cells.
+    """
     from_script = runs_the_script and hasattr(sys.modules["__main__"], "__file__")
-    if any(task.modules & ({NO_MODULE} if from_script else {NO_MODULE, "__main__"}) for task in tasks):
+    unreachable = {NO_MODULE} if from_script else {NO_MODULE, "__main__"}
+    if any(task.modules & unreachable for task in tasks):
         raise DglabError(
             "Other processes can't find your method, network or augmentation. "
             "Register it in a module and import that, or sweep with one worker."
@@ -38,7 +45,7 @@ def check_portable(tasks: list[Task], runs_the_script: bool) -> None:
 
 
 def in_processes(tasks: list[Task], n_workers: int) -> Outcomes:
-    """Each worker has a pool of its own, so that a process that dies takes only one task with it."""
+    """Run the tasks in `n_workers` processes. Each has its own pool, so a process that dies fails only one task."""
     threads = max(1, torch.get_num_threads() // n_workers)
     idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
 
@@ -59,7 +66,9 @@ def in_processes(tasks: list[Task], n_workers: int) -> Outcomes:
         idle.put(new_pool())
     dispatcher = ThreadPoolExecutor(n_workers)
     try:
-        yield from (future.result() for future in as_completed(dispatcher.submit(run, task) for task in tasks))
+        futures = [dispatcher.submit(run, task) for task in tasks]
+        for future in as_completed(futures):
+            yield future.result()
     finally:
         dispatcher.shutdown(cancel_futures=True)
         while not idle.empty():
@@ -77,16 +86,22 @@ def _start_worker(threads: int) -> None:
 
 
 def _interruptible(task: Task) -> str | None:
-    """Ctrl-C reaches every worker. It stops a run, which saves itself. An idle worker would die with a traceback."""
-    idle = signal.signal(signal.SIGINT, signal.default_int_handler)
+    """Run `task`, and let Ctrl-C stop it. A run that is stopped saves itself.
+
+    Ctrl-C reaches every worker. Between tasks a worker ignores it, or else the worker would die with a traceback.
+    """
+    idle_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         return task()
     finally:
-        signal.signal(signal.SIGINT, idle)
+        signal.signal(signal.SIGINT, idle_handler)
 
 
 def on_cluster(tasks: list[Task], logs: Path, options: Mapping[str, Any]) -> Outcomes:
-    """One Slurm job array. `options` go to submitit's `AutoExecutor`; `cluster="local"` tries it without Slurm."""
+    """Submit the tasks as one Slurm job array.
+
+    `options` go to submitit's `AutoExecutor`. With `cluster="local"`, the tasks run without Slurm.
+    """
     try:
         import submitit
     except ImportError as error:
@@ -98,8 +113,8 @@ def on_cluster(tasks: list[Task], logs: Path, options: Mapping[str, Any]) -> Out
     if str(tasks[0].device).startswith("cuda") and not any("gpu" in name or "gres" in name for name in options):
         parameters["gpus_per_node"] = 1
     try:
-        own = {name: parameters.pop(name) for name in OF_THE_EXECUTOR if name in parameters}
-        executor = submitit.AutoExecutor(logs, cluster=str(cluster), **own)
+        executor_options = {name: parameters.pop(name) for name in OF_THE_EXECUTOR if name in parameters}
+        executor = submitit.AutoExecutor(logs, cluster=str(cluster), **executor_options)
         executor.update_parameters(**parameters)
         if cluster == "slurm" and "slurm_wckey" not in options:  # some sites reject submitit's default
             executor._executor.update_parameters(wckey=None)
@@ -109,7 +124,8 @@ def on_cluster(tasks: list[Task], logs: Path, options: Mapping[str, Any]) -> Out
     try:
         while waiting:
             sleep(1)
-            for job in [job for job in waiting if _has_ended(job)]:
+            ended = [job for job in waiting if _has_ended(job)]
+            for job in ended:
                 try:
                     failure = job.result()
                 except RuntimeError:
@@ -121,5 +137,9 @@ def on_cluster(tasks: list[Task], logs: Path, options: Mapping[str, Any]) -> Out
 
 
 def _has_ended(job: Any) -> bool:
-    """submitit takes any state that it doesn't know, such as SUSPENDED or CONFIGURING, for the end."""
+    """Say whether a job has ended.
+
+    `job.done()` is not enough: submitit takes any state that it doesn't know, such as SUSPENDED or CONFIGURING, for
+    the end.
+    """
     return job.done() and (job.paths.result_pickle.exists() or job.state.upper().startswith(ENDED + ENDED_LOCALLY))

@@ -2,7 +2,8 @@
 
 The reference makes a pass over memory for each line of PyTorch. The kernel takes a block of patches through every
 step while the block is in the processor's nearest cache, and visits only the few non-zero entries of each code.
-This file hands tensors to it. `passes` holds the two passes, `steps` their parts, and `simd` the vector type.
+This file hands tensors to the kernel, and shares the work among threads. `passes` holds the two passes, `steps` their
+parts, and `simd` the vector type.
 """
 
 import ctypes
@@ -36,7 +37,7 @@ _openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.
 def forward(
     features: Tensor, windows: Windows, dictionary: Dictionary, settings: BoMFSettings
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """See `reference.forward`."""
+    """Compute what `reference.forward` does."""
     layer = make_layer(windows, dictionary, settings)
     feedback, n_iterations = layer.gram, 0
     if settings.addressing == "ista":
@@ -66,7 +67,7 @@ def backward(
     grad_error: Tensor,
     to_features: bool,
 ) -> tuple[Tensor | None, Tensor]:
-    """See `reference.backward`."""
+    """Compute what `reference.backward` does."""
     layer = make_layer(windows, dictionary, settings)
     grad_features = torch.zeros_like(features) if to_features else features.new_empty(0)
     arguments = _flat(features), supports.numpy(), _flat(grad_summed), float(grad_error), _flat(grad_features)
@@ -102,12 +103,13 @@ class _Announcer(event.Listener):
 
 
 def share_out(work: Callable[[int, int], Result], n_images: int) -> list[Result]:
-    """Call `work(first_image, stop)` on shares of a batch. Whole images keep the folds from colliding.
+    """Call `work(first_image, stop)` on shares of a batch. Return the results in the shares' order.
 
-    Results come back in the shares' order, whichever thread did them, so sums repeat exactly.
+    That order doesn't depend on which thread did the work, so sums repeat exactly. A share is made of whole images, so
+    two threads never fold into the same place.
     """
     n_threads = max(1, min(torch.get_num_threads(), n_images))
-    n_shares = max(1, min(2 * n_threads, n_images))  # a thread that is held up leaves its second to another
+    n_shares = max(1, min(2 * n_threads, n_images))  # so that others can take over from a slow thread
     results: list[Future[Result]] = [Future() for _ in range(n_shares)]
     waiting = deque(zip(results, pairwise(n_images * i // n_shares for i in range(n_shares + 1)), strict=True))
 

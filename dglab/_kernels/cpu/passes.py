@@ -1,4 +1,4 @@
-"""Addressing and the two passes, block by block. Compare each with its twin in plain PyTorch.
+"""Addressing and the two passes, block by block. Compare `bomf/addressing.py` and `bomf/reference.py`.
 
 OMP makes its picks without a least-squares refit after each. The refit would remove from the residual its part along
 one new direction: the chosen atom, less its parts along the earlier directions. That is Gram-Schmidt. We keep the
@@ -31,13 +31,13 @@ from .steps import (
     unfold,
 )
 
-# These two let go of the GIL, so that threads can run them side by side.
+# The two passes let go of the GIL, so that threads can run them side by side.
 entry_point = njit(_nrt=False, error_model="numpy", nogil=True, cache=True)
 
 
 @step
 def omp(layer: Layer, block: Block) -> None:
-    """`addressing.omp`. A few patches at a time keep the processor busy, and fit in its first cache."""
+    """Compute what `addressing.omp` does. A few patches at a time keep the processor busy, and fit its first cache."""
     for first in range(0, LANES, TOGETHER):
         for p in range(first, first + TOGETHER):
             for i in range(0, layer.boost.shape[1], LANES):
@@ -76,18 +76,8 @@ def deflate(layer: Layer, block: Block, p: int, slot: int, atom: int) -> None:
 
 
 @step
-def least_squares(layer: Layer, block: Block) -> None:
-    """Eq. 2: the coefficients of each patch on its support."""
-    for slot in range(layer.n_active):
-        for p in range(LANES):
-            block.targets[slot, p] = block.correlations[p, block.support[slot, p]]
-        factorize(layer, block, slot)
-    solve(layer, block)
-
-
-@step
 def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None:
-    """`addressing.ista`. Its codes are kept times c, so that `feedback = gram / c - I`."""
+    """Compute what `addressing.ista` does. The codes are kept multiplied by c, so that `feedback = gram / c - I`."""
     n = layer.n_active
     for iteration in range(n_iterations):
         score(layer, block, feedback, n if iteration else 0)
@@ -103,6 +93,16 @@ def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None
                 block.coefficients[slot, p] = np.copysign(excess / layer.boost[0, atom], block.stepped[p, atom])
                 if not excess > 0:
                     block.support[slot, p], block.coefficients[slot, p] = layer.empty, 0
+
+
+@step
+def least_squares(layer: Layer, block: Block) -> None:
+    """Compute the coefficients of each patch on its support (Eq. 2)."""
+    for slot in range(layer.n_active):
+        for p in range(LANES):
+            block.targets[slot, p] = block.correlations[p, block.support[slot, p]]
+        factorize(layer, block, slot)
+    solve(layer, block)
 
 
 @entry_point
@@ -156,7 +156,7 @@ def backward_pass(
     grad_features: Array,
     grad_atoms: Array,
 ) -> None:
-    """Add the gradients from patches `start` to `stop`. An empty `grad_features` is not wanted."""
+    """Add the gradients from patches `start` to `stop`. Skip the features' if `grad_features` is empty."""
     while start < stop:
         count, start = gather(layer, block, start, stop, features)
         for p in range(count):

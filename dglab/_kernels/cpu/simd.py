@@ -45,7 +45,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _lanewise(emit: Callable[..., Any], result: Any, *kinds: Any) -> tuple[Any, Callable[..., Any]]:
-    """The signature and the code generator of an operation on vectors."""
+    """Return the signature and the code generator of an operation on vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *(_as_vector(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
@@ -61,7 +61,7 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
 
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + LANES]`, unchecked."""
+    """Read `matrix[row, column : column + LANES]`, with no check of the bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature.args, values), align=4, typ=_VECTOR)
@@ -71,7 +71,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    """`matrix[row, column : column + LANES] = value`, unchecked."""
+    """Set `matrix[row, column : column + LANES] = value`, with no check of the bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, signature.args, values), align=4)
@@ -81,19 +81,19 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def repeat(_: Any, value: Any) -> Any:
-    """`value` in every lane."""
+    """Return a vector with `value` in every lane."""
     return _lanewise(lambda builder, x: x, vector, value)
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """0, 1, 2, ..."""
+    """Return the vector 0, 1, 2, ..."""
     return _lanewise(lambda builder: _VECTOR([float(lane) for lane in range(LANES)]), vector)
 
 
 @intrinsic
 def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`where(a > b, then, otherwise)`."""
+    """Return `where(a > b, then, otherwise)`."""
     return _lanewise(
         lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(">", a, b), x, y),
         vector,
@@ -111,7 +111,7 @@ def sqrt(_: Any, value: Any) -> Any:
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
-    """The sum over the lanes."""
+    """Return the sum over the lanes."""
     return _lanewise(
         lambda builder, x: _call(builder, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), x), types.float32, value
     )
@@ -119,7 +119,7 @@ def total(_: Any, value: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, value: Any) -> Any:
-    """The maximum over the lanes."""
+    """Return the maximum over the lanes."""
     return _lanewise(lambda builder, x: _call(builder, "vector.reduce.fmax", _FLOAT, x), types.float32, value)
 
 

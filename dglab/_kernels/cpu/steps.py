@@ -17,16 +17,14 @@ from .simd import LANES, if_greater, lane_numbers, largest, load, repeat, sqrt, 
 
 Array = np.ndarray
 
-
 TOGETHER = 2  # patches that OMP works on in turn
-
 
 # The kernel allocates nothing, so it can do without numba's reference counts, which threads would fight over.
 step = njit(_nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Layer(NamedTuple):
-    """What all threads share, and only read. Unsigned indices spare numba its check for negative ones."""
+    """The arrays that all threads share, and only read. Indices are unsigned, so numba skips its check of the sign."""
 
     origins: Array  # (patch of one image,)
     offsets: Array  # (dim,)
@@ -69,7 +67,7 @@ class Block(NamedTuple):
 
 
 def zeros(rows: int, columns: int) -> Array:
-    """A float32 matrix with rows of whole vectors. Torch aligns it to a cache line, and numpy wouldn't."""
+    """Return a float32 matrix with rows of whole vectors. Torch aligns it to a cache line, and numpy wouldn't."""
     return torch.zeros(rows, -(-columns // LANES) * LANES, dtype=torch.float32, device="cpu").numpy()
 
 
@@ -157,7 +155,7 @@ def fold(layer: Layer, block: Block, count: int, flat: Array) -> None:
 
 @step
 def correlate(layer: Layer, block: Block) -> None:
-    """`patches @ atoms.T`, in tiles of 4 patches by 2 vectors: eight sums keep the multipliers busy.
+    """Compute `patches @ atoms.T`, in tiles of 4 patches by 2 vectors: eight sums keep the multipliers busy.
 
     Many features are zero, so we first list the places where any of a tile's patches is not.
     """
@@ -186,7 +184,7 @@ def correlate(layer: Layer, block: Block) -> None:
 
 @step
 def term(layer: Layer, block: Block, p: int, slot: int, n_slots: int) -> tuple[np.uint32, np.float32]:
-    """Patch `p`'s atom and coefficient in `slot`, or the zero atom past `n_slots`."""
+    """Return patch `p`'s atom and coefficient in `slot`, or the zero atom past `n_slots`."""
     if slot < n_slots:
         return block.support[slot, p], block.coefficients[slot, p]
     return np.uint32(layer.empty), np.float32(0)
@@ -194,7 +192,7 @@ def term(layer: Layer, block: Block, p: int, slot: int, n_slots: int) -> tuple[n
 
 @step
 def score(layer: Layer, block: Block, matrix: Array, n_slots: int) -> None:
-    """`stepped = correlations - codes @ matrix` and `scores = |stepped| * boost + bonus`.
+    """Compute `stepped = correlations - codes @ matrix` and `scores = |stepped| * boost + bonus`.
 
     A code has only `n_slots` entries, so the product takes only those rows of the matrix, four at a time.
     """
@@ -225,7 +223,10 @@ def strike(block: Block, n_slots: int) -> None:
 
 @step
 def best_atom(layer: Layer, values: Array, weights: Array | None, p: int) -> tuple[np.uint32, np.float32]:
-    """Row `p`'s best atom and score, by `values` or else by `|values| * weights`. The zero atom if all are 0."""
+    """Return row `p`'s best atom and its score, or the zero atom if all scores are 0.
+
+    The scores are `values`, or `|values| * weights` if there are weights.
+    """
     best, where, atoms = repeat(0), repeat(0), lane_numbers()
     for atom in range(0, values.shape[1], LANES):
         scores = load(values, p, atom)
@@ -251,15 +252,15 @@ def take_best(layer: Layer, block: Block, slot: int) -> None:
 def challenge(layer: Layer, block: Block) -> None:
     """Bring the support up to date with new scores, and leave the best score outside it in the spare slot.
 
-    From one iteration to the next few atoms change. So the best outsider challenges the holders, until
-    none wins: about three searches in place of `n_active + 1`.
+    From one iteration to the next few atoms change. So the best atom outside the support replaces the worst one
+    inside, for as long as it scores higher. That takes about three searches in place of `n_active + 1`.
     """
     n, best_loser, gain = layer.n_active, repeat(0), 1.0
     strike(block, n)
     while gain > 0:
         take_best(layer, block, n)
         challenger = loser = load(block.best_scores, n, 0)
-        loser_atom = load(block.support, n, 0)  # an index rides in a lane as 32 uninterpreted bits
+        loser_atom = load(block.support, n, 0)  # a lane holds an index as 32 uninterpreted bits
         for slot in range(n):
             holder, holder_atom = load(block.best_scores, slot, 0), load(block.support, slot, 0)
             store(block.support, slot, 0, if_greater(loser, holder, loser_atom, holder_atom))
@@ -290,7 +291,7 @@ def factorize(layer: Layer, block: Block, i: int) -> None:
 
 @step
 def solve(layer: Layer, block: Block) -> None:
-    """Eq. 2: solve `L L' coefficients = targets`, by substitution down and then up."""
+    """Solve `L L' coefficients = targets` (Eq. 2), by substitution down and then up."""
     factor, x, n = block.cholesky, block.coefficients, layer.n_active
     for i in range(n):
         value = load(block.targets, i, 0)
@@ -306,7 +307,7 @@ def solve(layer: Layer, block: Block) -> None:
 
 @step
 def compose(layer: Layer, block: Block) -> None:
-    """`composed = coefficients @ atoms[support]`."""
+    """Compute `composed = coefficients @ atoms[support]`."""
     for p in range(LANES):
         for d in range(0, layer.atoms.shape[1], LANES):
             composed = repeat(0)

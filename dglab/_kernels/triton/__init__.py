@@ -1,4 +1,4 @@
-"""BoMF in Triton, for NVIDIA GPUs. It computes what `reference` does, with the same interface.
+"""BoMF in Triton, for NVIDIA GPUs. It computes what `bomf.reference` does, with the same interface.
 
 A program takes a few patches and keeps them, and their dense codes, in registers. Only supports are written to memory.
 `passes` holds the kernels, and `launch` hands them tensors. This file says when they may run, and imports Triton
@@ -22,12 +22,12 @@ PASSED = Path(__file__).with_name("passed.txt")  # `tools/gpu.py` adds a line fo
 
 
 def trusted() -> bool:
-    """Whether this very kernel has passed its tests on a real GPU. DGLAB_GPU_KERNEL, 1 or 0, overrules that."""
+    """Say whether this exact kernel has passed its tests on a real GPU. DGLAB_GPU_KERNEL, 1 or 0, overrules that."""
     return os.environ.get("DGLAB_GPU_KERNEL", "1" if _has_passed() else "0") == "1"
 
 
 def why_unsupported(settings: BoMFSettings, features: Tensor) -> str | None:
-    """Why the kernel can't take these features, if it can't."""
+    """Say why the kernel can't take these features, or return None if it can."""
     if find_spec("triton") is None:
         return "Triton is not installed"
     if settings.addressing == "none":
@@ -46,14 +46,17 @@ def why_unsupported(settings: BoMFSettings, features: Tensor) -> str | None:
 
 
 def version() -> str:
-    """A hash of the source of the kernel, and of the CUDA graphs that are tested and switched on with it."""
+    """Return a hash of the source of the kernel, and of the CUDA graphs that are tested and switched on with it."""
     paths = [*sorted(PASSED.parent.glob("[a-z]*.py")), PASSED.parents[1] / "graphs.py"]
     return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in paths).encode()).hexdigest()[:12]
 
 
 @cache
 def _driver_problem() -> str | None:
-    """Triton builds a small C module on first use, and so needs a compiler and Python's headers."""
+    """Say why Triton can't start, or return None if it can.
+
+    Triton builds a small C module on first use, and so needs a compiler and Python's headers.
+    """
     try:
         import_module("triton.runtime").driver.active.get_current_target()
     except Exception as error:

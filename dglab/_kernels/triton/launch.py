@@ -20,7 +20,7 @@ COPIED_VALUES = 2**21  # in all copies of the atoms' gradient, which makes 8 MB
 def forward(
     features: Tensor, windows: Windows, dictionary: Dictionary, settings: BoMFSettings
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """See `reference.forward`."""
+    """Compute what `reference.forward` does."""
     shared, tiles = _shared(features, windows, dictionary, settings), _addressing_tiles(settings)
     n_patches, gram = shared["n_patches"], dictionary.gram
     supports = features.new_empty(n_patches, settings.n_active, dtype=torch.int32)
@@ -53,7 +53,7 @@ def backward(
     grad_error: Tensor,
     to_features: bool,
 ) -> tuple[Tensor | None, Tensor]:
-    """See `reference.backward`."""
+    """Compute what `reference.backward` does."""
     shared = _shared(features, windows, dictionary, settings) | _composition_arguments(dictionary, settings)
     grad_features = torch.zeros_like(features) if to_features else features.new_empty(1)
     grad_atoms = features.new_zeros(shared["COPIES"], *dictionary.atoms.shape)
@@ -79,7 +79,10 @@ def _shared(features: Tensor, windows: Windows, dictionary: Dictionary, settings
 
 
 def _addressing_tiles(settings: BoMFSettings) -> dict[str, int]:
-    """Up to 256 atoms, one warp holds whole rows of scores, and so finds their maxima without waiting for others."""
+    """Choose the sizes of the tiles for addressing.
+
+    Up to 256 atoms, one warp holds whole rows of scores, and so finds their maxima without waiting for other warps.
+    """
     atoms = max(128, next_power_of_2(settings.n_atoms))
     warps, per_patch = max(1, atoms // 256), max(atoms, next_power_of_2(settings.n_active) ** 2)
     return {"ATOMS": atoms, "PATCHES": max(1, TILE * warps // per_patch), "num_warps": warps}

@@ -22,7 +22,7 @@ RIDGE = tl.constexpr(dictionary.RIDGE)
 def patches_of_this_program(
     origins: Tile, n_patches: Tile, per_image: Tile, image_size: Tile, PATCHES: tl.constexpr
 ) -> tuple[Tile, Tile, Tile]:
-    """Their numbers, whether they exist, and where each starts in the flattened features: three of (patch,)."""
+    """Return the patches' numbers, whether they exist, and their starts in the flattened features, each (patch,)."""
     patch = tl.program_id(0) * PATCHES + tl.arange(0, PATCHES)
     start = patch // per_image * image_size + tl.load(origins + patch % per_image)
     return patch, patch < n_patches, start
@@ -30,19 +30,19 @@ def patches_of_this_program(
 
 @triton.jit
 def column(tile: Tile, slot: Tile) -> Tile:
-    """`tile[:, slot]`. Registers can't be indexed, so we blank the other columns and sum."""
+    """Return `tile[:, slot]`. Registers can't be indexed, so we blank the other columns and sum."""
     return tl.sum(tl.where(tl.arange(0, tile.shape[1])[None, :] == slot, tile, 0), 1)
 
 
 @triton.jit
 def with_column(tile: Tile, slot: Tile, values: Tile) -> Tile:
-    """`tile`, after `tile[:, slot] = values`."""
+    """Return `tile` with `values` in place of `tile[:, slot]`."""
     return tl.where(tl.arange(0, tile.shape[1])[None, :] == slot, values[:, None], tile)
 
 
 @triton.jit
 def least_squares(correlations: Tile, support: Tile, gram: Tile, EMPTY: tl.constexpr, n_used: Tile) -> Tile:
-    """Eq. 2 for `correlations` (patch, slot) with the chosen atoms, of which the first `n_used` may be real.
+    """Solve Eq. 2 for `correlations` (patch, slot) with the chosen atoms, of which the first `n_used` may be real.
 
     Gauss-Jordan elimination needs no pivoting here, since the ridge makes each matrix positive definite.
     """
@@ -153,7 +153,7 @@ def omp(
 
 @triton.jit
 def strongest(scores: Tile) -> tuple[Tile, Tile]:
-    """For each patch, the first atom with the largest magnitude, and its score.
+    """Return, for each patch, the first atom with the largest magnitude, and its score.
 
     Positive floats sort as their bits do, and a GPU has one instruction for the maximum of integers over a warp.
     """
@@ -166,11 +166,62 @@ def strongest(scores: Tile) -> tuple[Tile, Tile]:
 
 @triton.jit
 def minus_rows(tile: Tile, codes: Tile, support: Tile, table: Tile, n_used: Tile) -> Tile:
-    """`tile - codes @ table`, for sparse codes."""
+    """Return `tile - codes @ table`, for sparse codes."""
     atoms = tl.arange(0, tile.shape[1])[None, :]
     for slot in range(n_used):
         tile -= column(codes, slot)[:, None] * tl.load(table + column(support, slot)[:, None] * tile.shape[1] + atoms)
     return tile
+
+
+@triton.jit
+def load_support(
+    supports: Tile, patch: Tile, exists: Tile, EMPTY: tl.constexpr, N_ACTIVE: tl.constexpr, SLOTS: tl.constexpr
+) -> Tile:
+    slots = tl.arange(0, SLOTS)[None, :]
+    return tl.load(supports + patch[:, None] * N_ACTIVE + slots, mask=exists[:, None] & (slots < N_ACTIVE), other=EMPTY)
+
+
+@triton.jit
+def piece(
+    first: Tile,
+    offsets: Tile,
+    start: Tile,
+    exists: Tile,
+    support: Tile,
+    atoms: Tile,
+    DIM: tl.constexpr,
+    VALUES: tl.constexpr,
+) -> tuple[Tile, Tile, Tile]:
+    """Return a piece's places in the features, their mask, and its atoms.
+
+    The places and the mask are (patch, value), and the atoms are (patch, slot, value).
+    """
+    d = first + tl.arange(0, VALUES)
+    index = start[:, None] + tl.load(offsets + d, mask=d < DIM, other=0)[None, :]
+    chosen = tl.load(atoms + support[:, :, None] * DIM + d[None, None, :], mask=(d < DIM)[None, None, :], other=0.0)
+    return index, exists[:, None] & (d < DIM)[None, :], chosen
+
+
+@triton.jit
+def fit(
+    maps: Tile,
+    offsets: Tile,
+    start: Tile,
+    exists: Tile,
+    support: Tile,
+    atoms: Tile,
+    gram: Tile,
+    DIM: tl.constexpr,
+    EMPTY: tl.constexpr,
+    N_ACTIVE: tl.constexpr,
+    VALUES: tl.constexpr,
+) -> Tile:
+    """Return the least-squares coefficients (patch, slot) of these patches of `maps`."""
+    products = tl.zeros((support.shape[0], support.shape[1], VALUES), tl.float32)
+    for first in range(0, DIM, VALUES):
+        index, inside, chosen = piece(first, offsets, start, exists, support, atoms, DIM, VALUES)
+        products += chosen * tl.load(maps + index, mask=inside, other=0.0)[:, None, :]
+    return least_squares(tl.sum(products, 2), support, gram, EMPTY, N_ACTIVE)
 
 
 @triton.jit(do_not_specialize=["n_patches"])
@@ -251,51 +302,3 @@ def backpropagate(
         if TO_FEATURES:
             projected = tl.sum(grad_codes[:, :, None] * chosen, 1)
             tl.atomic_add(grad_features + index, projected, mask=inside, sem="relaxed")
-
-
-@triton.jit
-def load_support(
-    supports: Tile, patch: Tile, exists: Tile, EMPTY: tl.constexpr, N_ACTIVE: tl.constexpr, SLOTS: tl.constexpr
-) -> Tile:
-    slots = tl.arange(0, SLOTS)[None, :]
-    return tl.load(supports + patch[:, None] * N_ACTIVE + slots, mask=exists[:, None] & (slots < N_ACTIVE), other=EMPTY)
-
-
-@triton.jit
-def piece(
-    first: Tile,
-    offsets: Tile,
-    start: Tile,
-    exists: Tile,
-    support: Tile,
-    atoms: Tile,
-    DIM: tl.constexpr,
-    VALUES: tl.constexpr,
-) -> tuple[Tile, Tile, Tile]:
-    """A piece's places in the features and their mask, both (patch, value), and its atoms, (patch, slot, value)."""
-    d = first + tl.arange(0, VALUES)
-    index = start[:, None] + tl.load(offsets + d, mask=d < DIM, other=0)[None, :]
-    chosen = tl.load(atoms + support[:, :, None] * DIM + d[None, None, :], mask=(d < DIM)[None, None, :], other=0.0)
-    return index, exists[:, None] & (d < DIM)[None, :], chosen
-
-
-@triton.jit
-def fit(
-    maps: Tile,
-    offsets: Tile,
-    start: Tile,
-    exists: Tile,
-    support: Tile,
-    atoms: Tile,
-    gram: Tile,
-    DIM: tl.constexpr,
-    EMPTY: tl.constexpr,
-    N_ACTIVE: tl.constexpr,
-    VALUES: tl.constexpr,
-) -> Tile:
-    """The least-squares coefficients (patch, slot) of these patches of `maps`."""
-    products = tl.zeros((support.shape[0], support.shape[1], VALUES), tl.float32)
-    for first in range(0, DIM, VALUES):
-        index, inside, chosen = piece(first, offsets, start, exists, support, atoms, DIM, VALUES)
-        products += chosen * tl.load(maps + index, mask=inside, other=0.0)[:, None, :]
-    return least_squares(tl.sum(products, 2), support, gram, EMPTY, N_ACTIVE)

@@ -1,4 +1,4 @@
-"""How an exercise is declared."""
+"""How an exercise is declared, and helpers that draw its cases and observe its answers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ NO_RETURN = "your function returned None. Is a `return` missing?"
 
 
 class Misuse(Exception):
-    """An answer ran, but can't be compared. The message is for the learner."""
+    """The error for an answer that ran, but can't be compared. The message is for the learner."""
 
 
 def call(function: Function, *inputs: Any) -> Any:
@@ -23,7 +23,7 @@ def call(function: Function, *inputs: Any) -> Any:
 
 
 def as_tensor(value: Any) -> Tensor:
-    """An answer may return a number, a NumPy array, or a list of numbers or of tensors."""
+    """Convert an answer's result, which may be a number, a NumPy array, or a list of numbers or of tensors."""
     if isinstance(value, list) and value and all(isinstance(entry, Tensor) for entry in value):
         return torch.stack(value)
     if value is None:
@@ -35,7 +35,9 @@ def with_weights(module: Any, weights: Sequence[Tensor]) -> nn.Module:
     """Give a learner's module known weights. Their shapes must all differ, since that is how they are matched."""
     parameters = sorted(module.parameters(), key=lambda parameter: parameter.shape)
     weights = sorted(weights, key=lambda weight: weight.shape)
-    if (found := [tuple(p.shape) for p in parameters]) != (wanted := [tuple(weight.shape) for weight in weights]):
+    found = [tuple(parameter.shape) for parameter in parameters]
+    wanted = [tuple(weight.shape) for weight in weights]
+    if found != wanted:
         advice = "" if found else " Keep each layer on `self`, and wrap a tensor in `nn.Parameter` last of all."
         raise Misuse(f"on the test input its parameters should have the shapes {wanted}, and have {found}.{advice}")
     for parameter, weight in zip(parameters, weights, strict=True):
@@ -44,21 +46,22 @@ def with_weights(module: Any, weights: Sequence[Tensor]) -> nn.Module:
 
 
 def with_gradients(value: Any, *leaves: Tensor) -> tuple[Tensor, ...]:
-    """`value`, and the gradient of its squared length by each leaf. Where none arrives, that is zero."""
-    if not (value := as_tensor(value)).requires_grad:
+    """Return `value`, and the gradient of its squared length by each leaf. A leaf that it doesn't use gets zeros."""
+    value = as_tensor(value)
+    if not value.requires_grad:
         return value, *map(torch.zeros_like, leaves)
     return value, *torch.autograd.grad(value.square().sum(), leaves, materialize_grads=True)
 
 
 def unregistered(method: Any, **settings: Any) -> Any:
-    """An instance of a learner's method. Calling the class would add it to the registry."""
+    """Make an instance of a learner's method without calling the class, which would add it to the registry."""
     instance = object.__new__(method)
     vars(instance).update(settings)
     return instance
 
 
 def fixing(method: type, **settings: Any) -> type:
-    """A mistaken method, which has these settings whatever it is given."""
+    """Return a mistaken version of `method`, which has these settings whatever it is given."""
     mistaken = type(method.__name__, (method,), {})
     for name, value in settings.items():
         setattr(mistaken, name, property(lambda _, value=value: value))  # type: ignore[misc]
@@ -66,12 +69,15 @@ def fixing(method: type, **settings: Any) -> type:
 
 
 def total_of(terms: Any) -> Any:
-    """A method's loss may come in a dict of terms."""
+    """Return a method's loss, which may come alone or in a dict of terms."""
     return terms["loss"] if isinstance(terms, dict) else terms
 
 
 def integer(low: int, high: int) -> int:
-    """From `low` to `high`, both included. Draw the numbers of a case too, so that an answer can't assume them."""
+    """Draw an integer from `low` to `high`, both included.
+
+    A case should draw its plain numbers too, so that an answer can't assume them.
+    """
     return int(torch.randint(low, high + 1, ()))
 
 
@@ -87,7 +93,7 @@ class Exercise:
     crashes: Mapping[str, str] = field(default_factory=dict)  # a pattern in an error's message, and its hint
     observe: Function = call  # turns an answer and its inputs into what is compared, such as gradients
     may_use: tuple[Function, ...] = ()  # dglab's functions and classes that an answer may call and still earn credit
-    lesson: str = ""  # that an instructor's exercise is graded with; by default, the others of its module
+    lesson: str = ""  # the lesson that an instructor's exercise is graded with; by default, its module's exercises
     parts: tuple[str, ...] = ()  # what to call each of the values that are compared
 
 

@@ -1,6 +1,6 @@
-"""Grading notebooks. Read it in the order in which a submission passes through.
+"""Grading notebooks. Read the modules in the order in which a submission passes through them.
 
-`submissions` finds the files, and `marking` takes one through its exercises. That is done in a `process` of its
+`submissions` finds the files, and `marking` takes each file through its exercises. Each file gets a `process` of its
 own, where the `worker` splits the notebook into `statements`, and runs those that an answer needs.
 `gradebook` and `feedback` write the results.
 """

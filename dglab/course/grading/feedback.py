@@ -58,5 +58,5 @@ def feedback_page(result: Result) -> str:
 
 
 def _html(text: str) -> str:
-    """Escape first. Only then do `backticks` become code."""
+    """Escape `text`, and only then turn `backticks` into code."""
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))

@@ -16,14 +16,8 @@ from .process import Limits
 from .submissions import Submission, find_submissions
 
 FIRST_SEED = 1000  # `dglab.check` starts from 0
-
-
-PAGES = ("[0-9][0-9][0-9]*_*.html", "*_assignsubmission_*_feedback_*.html")
-
-
+PAGES = ("[0-9][0-9][0-9]*_*.html", "*_assignsubmission_*_feedback_*.html")  # as `_page_name` names them
 MOODLE = re.compile(r"[^/_]+_\d+_assignsubmission_[a-z]+")  # a student's name and number, in a download from Moodle
-
-
 WORDS = {"passed": "passed", "blank": "to do", "wrong": "not yet", "borrowed": "calls dglab", "stopped": "stopped"}
 
 
@@ -38,7 +32,9 @@ def grade(
 
     This runs the students' code, with your rights. `seconds` limits each answer, and `megabytes` each submission.
     """
-    folder, out, limits = Path(folder).expanduser().resolve(), Path(out).expanduser(), Limits(seconds, megabytes)
+    folder = Path(folder).expanduser().resolve()
+    out = Path(out).expanduser()
+    limits = Limits(seconds, megabytes)
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise DglabError(f"The table is a CSV file, such as grades.csv, got {out}.")
     pages = out.with_name(f"{out.stem}_feedback")
@@ -47,8 +43,11 @@ def grade(
         raise DglabError(f"{out if out.exists() else pages} exists. Choose another --out, or pass --overwrite.")
     submissions, others = find_submissions(folder)
     ours = {path.resolve() for path in (out, *old_pages)}
-    if others := [name for name in others if folder / name not in ours]:
-        listed = ", ".join(map(repr, others[:10])) + ", ..." * (len(others) > 10)
+    others = [name for name in others if folder / name not in ours]
+    if others:
+        listed = ", ".join(map(repr, others[:10]))
+        if len(others) > 10:
+            listed += ", ..."
         warnings.warn(f"Not notebooks, so not graded ({len(others)}): {listed}", stacklevel=2)
     pages.mkdir(parents=True, exist_ok=True)
 
@@ -63,9 +62,32 @@ def grade(
     return table
 
 
+def progress(folder: str | Path | None = None) -> str:
+    """Report on the notebooks in `folder`, apart from the solved copies. The inputs are those of `dglab.check`.
+
+    The default is `lessons` if there is such a folder, and otherwise the current one, as in JupyterLab's terminal.
+    """
+    if not folder:
+        folder = "lessons" if Path("lessons").is_dir() else "."
+    folder = Path(folder).expanduser().resolve()
+    paths = [path for path in sorted(folder.glob("[!.]*.ipynb")) if not path.stem.endswith("_solved")]
+    if not paths:
+        raise DglabError(f"{folder} holds no notebooks of yours. Name the folder that `dglab start` made.")
+    results = mark_all([Submission(path.name, path) for path in paths], Limits(), first_seed=0)
+    lines = []
+    for result in results:
+        lines.append(f"{result.file}: {result.score} of {len(result.marks)}" if result.marks else f"{result.file}:")
+        lines += [f"  {WORDS[mark.status]:<13}{name}" for name, mark in result.marks.items()]
+        lines += [f"  {note}" for note in result.notes]
+    passed = {name for result in results for name, mark in result.marks.items() if mark.points}
+    total = sum(map(len, syllabus().values()))
+    return "\n".join([*lines, f"You have passed {len(passed)} of the course's {total} exercises, as last saved."])
+
+
 def _page_name(number: int, result: Result) -> str:
-    """The number keeps like names apart. The rest is short and plain enough for any file system."""
-    if student := MOODLE.search(result.file):  # it finds the owner of a feedback file by the same start
+    """Return a name for a feedback page that suits any file system. The number keeps similar names apart."""
+    student = MOODLE.search(result.file)
+    if student:  # Moodle finds the owner of a feedback file by the start of its name
         name, _, rest = student[0].partition("_")
         name = " ".join(re.findall(r"\w+", name))[:40] or "Student"
         return f"{name}_{rest}_feedback_{number:03}.html"
@@ -83,15 +105,16 @@ def _table(results: list[Result], pages: list[Path]) -> pd.DataFrame:
             "out_of": [len(result.marks) for result in results],
         }
     )
-    for name in (name for exercises in syllabus().values() for name in exercises):
-        if any(name in result.marks for result in results):
-            points = [result.marks[name].points if name in result.marks else None for result in results]
-            table[name] = pd.array(points, dtype="Int64")
+    for exercises in syllabus().values():
+        for name in exercises:
+            if any(name in result.marks for result in results):
+                points = [result.marks[name].points if name in result.marks else None for result in results]
+                table[name] = pd.array(points, dtype="Int64")
     return table.assign(notes=list(map(_notes, results)), feedback=[f"{p.parent.name}/{p.name}" for p in pages])
 
 
 def _notes(result: Result) -> str:
-    """What the instructor may want to look into, as opposed to answers that are simply wrong."""
+    """Return what the instructor may want to look into. Answers that are simply wrong get no note."""
     unusual = [
         f"{name}: {mark.message}"
         for name, mark in result.marks.items()
@@ -100,23 +123,3 @@ def _notes(result: Result) -> str:
         or WANTS_A_GPU in mark.message
     ]
     return " ".join(" ".join([*result.notes, *unusual]).split())
-
-
-def progress(folder: str | Path | None = None) -> str:
-    """A report on the notebooks in `folder`, apart from the solved copies. The inputs are those of `dglab.check`.
-
-    The default is `lessons` if there is such a folder, and otherwise the current one, as in JupyterLab's terminal.
-    """
-    folder = Path(folder or ("lessons" if Path("lessons").is_dir() else ".")).expanduser().resolve()
-    paths = [path for path in sorted(folder.glob("[!.]*.ipynb")) if not path.stem.endswith("_solved")]
-    if not paths:
-        raise DglabError(f"{folder} holds no notebooks of yours. Name the folder that `dglab start` made.")
-    results = mark_all([Submission(path.name, path) for path in paths], Limits(), first_seed=0)
-    lines = []
-    for result in results:
-        lines.append(f"{result.file}: {result.score} of {len(result.marks)}" if result.marks else f"{result.file}:")
-        lines += [f"  {WORDS[mark.status]:<13}{name}" for name, mark in result.marks.items()]
-        lines += [f"  {note}" for note in result.notes]
-    passed = {name for result in results for name, mark in result.marks.items() if mark.points}
-    total = sum(map(len, syllabus().values()))
-    return "\n".join([*lines, f"You have passed {len(passed)} of the course's {total} exercises, as last saved."])

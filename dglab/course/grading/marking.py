@@ -53,7 +53,7 @@ class Result:
 
 
 def syllabus() -> dict[str, list[str]]:
-    """The exercises of each lesson: the course's own, and those that an instructor has registered."""
+    """Return the exercises of each lesson: the course's own, and those that an instructor has registered."""
     found = {lesson: list(names) for lesson, names in _course_exercises().items()}
     for name, exercise in EXERCISES.items():
         if not EXERCISES.is_built_in(name):
@@ -63,14 +63,14 @@ def syllabus() -> dict[str, list[str]]:
 
 @cache
 def _course_exercises() -> dict[str, list[str]]:
-    """Each lesson's exercises, in its order: the names that it passes to `dglab.check`."""
-    from dglab.course.build import lessons, make_notebook  # it takes seconds, which a submission's process is spared
+    """Return each lesson's exercises, in order. They are the names that the lesson passes to `dglab.check`."""
+    from dglab.course.build import lessons, make_notebook  # slow, and a submission's process doesn't need it
 
     return {name: parse_notebook(json.dumps(make_notebook(name, False)).encode()).checked for name in lessons()}
 
 
-def _handed_out(contents: dict[str, Any]) -> dict[str, list[str]]:
-    """The syllabus of a notebook's own edition. Those of version 0.1 don't import `yours_or_ours`."""
+def _syllabus_of_edition(contents: dict[str, Any]) -> dict[str, list[str]]:
+    """Return the syllabus of a notebook's own edition. Notebooks of version 0.1 don't import `yours_or_ours`."""
     if contents["has_builds"]:
         return syllabus()
     kept = IN_VERSION_0_1.union(contents["checked"], (name for name in EXERCISES if not EXERCISES.is_built_in(name)))
@@ -79,7 +79,7 @@ def _handed_out(contents: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def mark_all(submissions: list[Submission], limits: Limits, first_seed: int) -> list[Result]:
-    """The threads only wait: each submission's work is done in its own process."""
+    """Mark every submission. The threads only wait, since each submission has its own process."""
     if "__main__" in EXERCISES.modules.values():
         raise DglabError(
             "Answers are graded in other processes, so your exercises must be in a module that you import."
@@ -101,27 +101,31 @@ def _mark_notebook(submission: Submission, limits: Limits, first_seed: int) -> R
             return Result(file, notes=[f"Reading the file {error}"])
         if "problem" in contents:
             return Result(file, notes=[plain(contents["problem"])])
-        # Its checks say which lesson it is. A helper may happen to have the name of another lesson's exercise.
+        # A notebook's checks name its lesson. A helper may happen to have the name of another lesson's exercise.
         names = set(contents["checked"] or contents["defined"])
-        defined, edition = set(contents["defined"]), _handed_out(contents)
+        defined = set(contents["defined"])
+        edition = _syllabus_of_edition(contents)
         found = [
             lesson
             for lesson, exercises in edition.items()
             if names.intersection(exercises) or len(defined.intersection(exercises)) > len(exercises) / 2
         ]
         marks: dict[str, Mark] = {}
-        for name in (name for lesson in found for name in edition[lesson]):
-            failed = [earlier for earlier, mark in marks.items() if not mark.points]
-            marks[name] = _mark_answer(process, name, failed, first_seed)
+        for lesson in found:
+            for name in edition[lesson]:
+                failed = [earlier for earlier, mark in marks.items() if not mark.points]
+                marks[name] = _mark_answer(process, name, failed, first_seed)
     notes = [plain(f"Skipped {error}.") for error in contents["syntax_errors"]]
-    return Result(file, found, marks, notes if found else [*notes, "No exercise of any lesson is in this notebook."])
+    if not found:
+        notes.append("No exercise of any lesson is in this notebook.")
+    return Result(file, found, marks, notes)
 
 
 def _mark_answer(process: Process, name: str, failed: list[str], first_seed: int) -> Mark:
     """Try each fair reading of the notebook until one passes.
 
     The answer's helpers may be as they stood at its cell, or at the notebook's end. And if it builds on earlier
-    answers that `failed`, it is tried with our solutions to those, so that a mistake is paid for only once.
+    answers that `failed`, it is tried with our solutions to those, so that a mistake costs only one point.
     """
     tried = []
     for given, at_end in ([], False), ([], True), (failed, False), (failed, True):
@@ -132,7 +136,8 @@ def _mark_answer(process: Process, name: str, failed: list[str], first_seed: int
             tried.append((places, used))
             status, message = process.ask("mark", name, places, used, first_seed)
         except ProcessEnded as error:
-            status, message = "stopped", f"it {error}"
+            status = "stopped"
+            message = f"it {error}"
         if status == "passed":
             return Mark(status, f"correct, given a correct {' and '.join(used)}." if used else message)
         if not at_end:
@@ -141,5 +146,5 @@ def _mark_answer(process: Process, name: str, failed: list[str], first_seed: int
 
 
 def plain(text: str) -> str:
-    """Text that any file or terminal can hold. macOS keeps the accents of a name apart; this joins them."""
+    """Return text that any file or terminal can hold. Join accents to their letters, which macOS stores apart."""
     return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", unicodedata.normalize("NFC", text))

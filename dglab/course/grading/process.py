@@ -1,4 +1,4 @@
-"""A process for one submission, with limits on time and memory. It contains accidents; it is not a sandbox."""
+"""A process for one submission, with limits on time and memory. It stops accidents, but is not a sandbox."""
 
 import json
 import math
@@ -53,8 +53,9 @@ class Limits:
 
 @contextmanager
 def clean_start() -> Iterator[None]:
-    """New processes get our environment, and don't run the caller's script again as multiprocessing would have it."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    """Give new processes our environment, and keep multiprocessing from running the caller's script in them."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
     try:
         with patch.dict(os.environ, ENVIRONMENT):
             yield
@@ -63,10 +64,11 @@ def clean_start() -> Iterator[None]:
 
 
 class Process:
-    """Asks a `worker.Worker` about one submission. After it is `Stopped`, the next question starts a new one."""
+    """A process with a `worker.Worker` for one submission. After `ProcessEnded`, the next request starts a new one."""
 
     def __init__(self, submission: Submission, limits: Limits) -> None:
-        self.submission, self.limits = submission, limits
+        self.submission = submission
+        self.limits = limits
         self.running = False
         self.resources = ExitStack()
 
@@ -89,14 +91,15 @@ class Process:
             self._receive(SECONDS_TO_START)
         except (ProcessEnded, EOFError, OSError) as error:
             raise DglabError("A process for grading could not start. `dglab doctor` may say why.") from error
-        self.running, self.max_bytes = True, self._resident_bytes() + self.limits.megabytes * 1e6
+        self.running = True
+        self.max_bytes = self._resident_bytes() + self.limits.megabytes * 1e6
         return self.ask("read", self.submission, seconds=SECONDS_TO_LOAD)
 
     def ask(self, method: str, *arguments: Any, seconds: float | None = None) -> Any:
         if not self.running:
             self.start()
         try:
-            with suppress(OSError):  # if it has died, we learn that from the reply
+            with suppress(OSError):  # if the process has died, we learn that from the reply
                 self.connection.send((method, arguments))
             return self._receive(seconds or self.limits.seconds)
         except ProcessEnded:
@@ -115,7 +118,8 @@ class Process:
             while not self.connection.poll(0.02):
                 now = time.monotonic()
                 if n_imports != self.n_imports.value and now - asked < SECONDS_TO_LOAD:
-                    since, n_imports = now, self.n_imports.value  # importing is slow, and no fault of the answer
+                    since = now  # importing is slow, and no fault of the answer
+                    n_imports = self.n_imports.value
                 if now - since > seconds:
                     raise ProcessEnded(f"took longer than the limit of {seconds:g} s. Is there an endless loop?")
                 if self._resident_bytes() > self.max_bytes:
@@ -125,7 +129,7 @@ class Process:
             raise ProcessEnded("made Python crash or exit.") from error
 
     def _family(self) -> list[psutil.Process]:
-        """The process, and any that the student's code has started."""
+        """Return the process, and any that the student's code has started."""
         with suppress(psutil.Error):
             if self.child.is_alive():
                 child = psutil.Process(self.child.pid)

@@ -19,20 +19,11 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from dglab._utils.errors import DglabError
 
-MAX_BLOCKS = 8  # in a run; with no bound, a long paste of text would take minutes to reject
-
-
+MAX_BLOCKS = 8  # compiled together; with no bound, a long paste of text would take minutes to reject
 WRAPPING_MAGIC = re.compile(r"^%%(time|capture|prun)\b.*|(?<![^\n ])%time +", re.MULTILINE)  # these just run code
-
-
 BLOCK_START = re.compile(r"^(?![\s#)\]}]|$|(?:else|elif|except|finally)\b)", re.MULTILINE)
-
-
 DEFINITION = re.compile(r"^ *(?:def|class) +(\w+)", re.MULTILINE)
-
-
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag  # as after `from __future__ import annotations`
-
 
 # After one of these, a name's earlier values don't matter. After an `if` or a loop, they may.
 ALWAYS_SETS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign
@@ -47,7 +38,7 @@ class Statement:
 
     @cached_property
     def sets(self) -> set[str]:
-        """The names that it may give a value."""
+        """Return the names to which the statement may give a value."""
         return _names(self.code, "STORE_NAME", "STORE_GLOBAL")
 
     @cached_property
@@ -56,12 +47,12 @@ class Statement:
 
     @cached_property
     def needs_when_called(self) -> set[str]:
-        """The global names in the functions that it defines. Their arguments and locals are not among them."""
+        """Return the global names in the functions that the statement defines, without arguments and locals."""
         return {name for code in _nested(self.code) for name in _names(code, "LOAD_NAME", "LOAD_GLOBAL")}
 
     @cached_property
     def alters(self) -> set[str]:
-        """The names whose objects it may change in place, as in `table[0] = 1` or `table.append(1)`."""
+        """Return the names whose objects may be changed in place, as in `table[0] = 1` or `table.append(1)`."""
         if isinstance(self.node, ast.FunctionDef | ast.ClassDef):
             return set()
         names = set()
@@ -87,7 +78,7 @@ class Notebook:
 
     @cached_property
     def checked(self) -> list[str]:
-        """The names that it passes to `dglab.check`, in order."""
+        """Return the names that the notebook passes to `dglab.check`, in order."""
         names = []
         for node in (node for statement in self.statements for node in ast.walk(statement.node)):
             match node:
@@ -114,7 +105,9 @@ def _add_cell(notebook: Notebook, source: str, cell: int) -> None:
     cuts = sorted({0, len(source), *(match.start() for match in BLOCK_START.finditer(source))})
     start = 0
     while start < len(source):
-        stops = [cut for cut in cuts if cut > start][:MAX_BLOCKS] + [len(source)] * (start == 0)
+        stops = [cut for cut in cuts if cut > start][:MAX_BLOCKS]
+        if start == 0:
+            stops.append(len(source))  # the whole cell is tried first
         for stop in reversed(stops):
             try:
                 notebook.statements += _compiled(source[start:stop], cell, f"<cell {cell}, from {start}>")
@@ -154,7 +147,10 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def is_blank(statement: Statement) -> bool:
-    """A function as it was handed out, with nothing but a docstring and a `raise`, or a class with such a method."""
+    """Say whether a statement is still as it was handed out.
+
+    That is a function with nothing but a docstring and a `raise`, or a class with such a method.
+    """
     functions = statement.node.body if isinstance(statement.node, ast.ClassDef) else [statement.node]
     for function in functions:
         match function:
@@ -164,7 +160,7 @@ def is_blank(statement: Statement) -> bool:
 
 
 def find_answer(statements: list[Statement], name: str) -> int | None:
-    """The place of the last definition of `name`. A blank copy, or a later `accuracy = 0.9`, does not replace it."""
+    """Return the place of the last definition of `name`. A blank copy, or a later `accuracy = 0.9`, doesn't count."""
     places = [place for place, each in enumerate(statements) if name in each.sets and not is_blank(each)]
     definitions = [place for place in places if _defines(statements[place], name)]
     return max(definitions or places, default=None)
@@ -181,7 +177,7 @@ def _defines(statement: Statement, name: str) -> bool:
 def needed_by(
     statements: list[Statement], answer: int, at_end: bool, given: Collection[str]
 ) -> tuple[list[int], list[str]]:
-    """The places of the statements to run for the one at `answer`, and which of the `given` names they use.
+    """Return the places of the statements to run for the one at `answer`, and which of the `given` names they use.
 
     A function looks up its global names when it is called. That may be in the answer's own cell, or `at_end`.
     """
@@ -190,17 +186,20 @@ def needed_by(
     needed: set[int] = set()
     used: set[str] = set()
     while pending:
-        if (place := pending.pop()) in needed:
+        place = pending.pop()
+        if place in needed:
             continue
         needed.add(place)
-        for names, before in (statements[place].needs_now, place), (statements[place].needs_when_called, called_at):
+        statement = statements[place]
+        for names, before in [(statement.needs_now, place), (statement.needs_when_called, called_at)]:
             used |= names.intersection(given)
-            pending += [source for name in names.difference(given) for source in _sources(statements, name, before)]
+            for name in names.difference(given):
+                pending += _places_that_set(statements, name, before)
     return sorted(needed), sorted(used)
 
 
-def _sources(statements: list[Statement], name: str, before: int) -> list[int]:
-    """The statements that give `name` the value that it has just `before` that place."""
+def _places_that_set(statements: list[Statement], name: str, before: int) -> list[int]:
+    """Return the places of the statements that give `name` the value that it has just `before` that place."""
     setters = [place for place, each in enumerate(statements) if name in each.sets and not is_blank(each)]
     if not setters:
         return []

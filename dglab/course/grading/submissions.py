@@ -44,7 +44,7 @@ class Submission:
 
 
 def find_submissions(source: Path) -> tuple[list[Submission], list[str]]:
-    """The notebooks in `source`, sorted by name, and the names of its other files."""
+    """Return the notebooks in `source`, sorted by name, and the names of its other files."""
     if source.is_dir():
         names = {path.relative_to(source).as_posix(): path for path in source.rglob("*") if not path.is_dir()}
         top = [Submission(name, path) for name, path in names.items() if not _is_litter(name)]
@@ -63,13 +63,16 @@ def find_submissions(source: Path) -> tuple[list[Submission], list[str]]:
 
 
 def _is_litter(name: str) -> bool:
-    """Hidden files and folders, such as .ipynb_checkpoints, and what file managers leave behind."""
+    """Say whether a path is hidden, such as .ipynb_checkpoints, or was left behind by a file manager."""
     parts = PureWindowsPath(name).parts
     return any(part in LITTER or (part.startswith(".") and part not in ("..", ".ipynb")) for part in parts)
 
 
 def _unpacked(file: Submission) -> list[Submission]:
-    """The file itself or, if it is a zip, what it holds. One student's bad zip must not stop the class."""
+    """Return the file itself or, if it is a zip, the files in it.
+
+    A bad zip is returned with its problem, so that the rest of the class is still graded.
+    """
     if not file.name.lower().endswith(".zip") or len(file.members) == MAX_ZIP_DEPTH:
         return [file]
     try:

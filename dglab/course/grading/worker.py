@@ -27,7 +27,7 @@ MAX_CHARACTERS = 600  # of a message; an error can carry any amount of text
 
 
 class Worker:
-    """The parent process asks for these methods by name, and gets their results as JSON."""
+    """The requests that a submission's process answers. The parent calls these methods by name, and gets JSON back."""
 
     def read(self, submission: Submission) -> dict[str, Any]:
         try:
@@ -50,7 +50,8 @@ class Worker:
 
     def mark(self, name: str, places: list[int], given: list[str], first_seed: int) -> tuple[str, str]:
         """Run the statements at `places`, with our solutions to the `given` exercises, and judge the answer."""
-        if (place := find_answer(self.notebook.statements, name)) is None:
+        place = find_answer(self.notebook.statements, name)
+        if place is None:
             if name in self.notebook.broken:
                 return "wrong", f"it has {self.notebook.broken[name]}."
             return "blank", "not answered."
@@ -66,12 +67,14 @@ class Worker:
             return "stopped", f"your code ended with {_describe(error)}"
         if watched.borrowed:
             return "borrowed", f"it calls the library's {watched.borrowed}. The exercise is to do that work yourself."
-        message = "\n".join([verdict.message[:MAX_CHARACTERS], *([] if verdict else errors[:3])])
-        return verdict.status, message
+        lines = [verdict.message[:MAX_CHARACTERS]]
+        if not verdict:
+            lines += errors[:3]
+        return verdict.status, "\n".join(lines)
 
 
 def _namespace() -> dict[str, Any]:
-    """What Jupyter provides, made harmless, and the imports that every lesson makes."""
+    """Return the names that a notebook starts with: harmless stand-ins for Jupyter's, and every lesson's imports."""
     no_input = MagicMock(side_effect=EOFError("no one is there to answer input() during grading."))
     jupyter = {"__name__": "__main__", "display": MagicMock(), "get_ipython": MagicMock(), "input": no_input}
     return jupyter | {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math, "dglab": dglab}
@@ -83,11 +86,13 @@ def _define(
     """Run the statements. Return what `definition` made of `name`, and the errors on the way."""
     answer = None
     for _ in range(2):  # a statement may fail only because it needs one further down
-        failed, errors = [], []
+        failed = []
+        errors = []
         for statement in statements:
             try:
                 exec(statement.code, namespace)
-                answer = namespace.get(name) if statement is definition else answer
+                if statement is definition:
+                    answer = namespace.get(name)
             except BaseException as error:
                 line = ast.unparse(statement.node).partition("\n")[0][:80]
                 failed.append(statement)
@@ -104,7 +109,7 @@ def serve(connection: Connection, folder: str, n_imports: c_longlong, modules: l
     """Import the instructor's `modules`, then work in `folder`, in silence, and answer the parent's requests."""
 
     def count_imports(event: str, _: object) -> None:
-        """For the parent's clock."""
+        """Count imports, so that the parent can leave their time out of the limit."""
         if event == "import":
             n_imports.value += 1
 
@@ -124,7 +129,8 @@ def serve(connection: Connection, folder: str, n_imports: c_longlong, modules: l
 
 
 def _end_with_parent() -> None:
-    """If the grader is killed, an endless loop must not go on without it."""
-    if parent := multiprocessing.parent_process():
+    """Exit when the parent does, so that an endless loop doesn't go on after the grader is killed."""
+    parent = multiprocessing.parent_process()
+    if parent:
         parent.join()
         os._exit(1)
