@@ -15,6 +15,10 @@ settings.load_profile("quick")
 REAL_DATA = os.environ.get("DGLAB_DATA")
 LOOKUP, NO_PROXY = socket.getaddrinfo, os.environ.get("no_proxy", "")
 
+# With DGLAB_STRICT_TESTS=1, as in CI, a test may skip only for these reasons.
+STRICT = os.environ.get("DGLAB_STRICT_TESTS") == "1"
+EXPECTED_SKIPS = ("needs --device cuda", "DGLAB_DATA does not hold", "opt-in")
+
 if not torch.cuda.is_available():  # Triton reads this when it is first imported
     os.environ["TRITON_INTERPRET"] = "1"
 
@@ -25,6 +29,27 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores, and so d
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where to run the tests that take a device, such as cuda")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick tests run without Playwright, which the browser's tests import."""
+    return True if collection_path.name == "browser" and config.option.markexpr == "not slow" else None
+
+
+def refuse_an_unexpected_skip(report):
+    if STRICT and report.skipped and not any(reason in str(report.longrepr) for reason in EXPECTED_SKIPS):
+        report.outcome, report.longrepr = "failed", f"An unexpected skip: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return refuse_an_unexpected_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return refuse_an_unexpected_skip((yield))
 
 
 def pytest_collection_modifyitems(items):
@@ -56,8 +81,9 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def hub(monkeypatch):
-    """Lifts the guard above. `hub(name)` fetches a model's weights, or skips the test."""
+    """Lifts the guard above. `hub(name)` fetches a model's weights, or skips the test if there is no network."""
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
     monkeypatch.setattr(socket, "getaddrinfo", LOOKUP)
     monkeypatch.setenv("no_proxy", NO_PROXY)
@@ -65,8 +91,8 @@ def hub(monkeypatch):
     def fetch(name):
         try:
             hf_hub_download(name, "model.safetensors", etag_timeout=5)
-        except Exception as error:
-            pytest.skip(f"{name} can't be fetched ({type(error).__name__})")
+        except LocalEntryNotFoundError:
+            pytest.skip(f"{name} can't be fetched")
         return name
 
     return fetch

@@ -10,7 +10,7 @@ from dglab.papers import load_records
 from dglab.sweeps import STUDIES, summarise, tidy
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", ROOT / "dglab/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def read(page):
@@ -55,6 +55,7 @@ def test_the_results_page_and_the_headlines_follow_from_the_records(monkeypatch)
         assert f" {100 * means.loc[('bag of atoms', 'mean of targets'), 'mean']:.1f} " in read("README.md")
 
 
-def test_ci_runs_the_readmes_test_command():
-    (command,) = re.findall(r"^python3 .*pytest.*$", read("README.md"), re.MULTILINE)
-    assert command in read(".ci/run")
+def test_ci_runs_the_readmes_test_commands():
+    commands = re.findall(r"^[^`\n]*bin/pytest.*$", read("README.md"), re.MULTILINE)
+    assert len(commands) == 2
+    assert all(command in read(".ci/run") for command in commands)

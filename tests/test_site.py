@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 import dglab
 from dglab import explorers
 
-pytest.importorskip("myst_nb", reason='needs pip install ".[site]"')
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted(path.stem for path in ROOT.glob("notebooks/*.ipynb"))
@@ -18,6 +18,7 @@ LESSONS = sorted(path.stem for path in ROOT.glob("notebooks/*.ipynb"))
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
+    pytest.importorskip("myst_nb", reason='needs pip install ".[site]"')
     site = tmp_path_factory.mktemp("site")
     return site, subprocess.run([sys.executable, ROOT / "tools/build_site.py", site], capture_output=True, text=True)
 
@@ -81,8 +82,9 @@ def test_a_lesson_has_its_pictures_and_folded_hints_and_no_raw_maths(site, pages
 
 
 def test_the_gallery_has_a_picture_of_every_explorer(site, pages):
+    every_explorer = {name for name in explorers.__all__ if name.islower()} | {"conflict_dial"}
     sections = pages[site / "explorers.html"].select("section section:has(img)")
-    assert {section.h2.code.text for section in sections} == {name for name in explorers.__all__ if name.islower()}
+    assert {section.h2.code.text for section in sections} == every_explorer
 
 
 def test_the_reference_has_every_public_name(site, pages):

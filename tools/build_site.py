@@ -16,16 +16,14 @@ import nbformat
 from sphinx.cmd.build import build_main
 
 import dglab
-from dglab import explorers
 from dglab.course.build import SET_UP
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("benchmarks", "data", "dglab", "docs", "notebooks", "tests", "tools")  # pages, and what they may link to
-UNLISTED = ("__main__", "cli", "paths")  # in the reference
 CONTENTS = {
     "Lessons": ["notebooks/*", "explorers"],
     "Manual": ["docs/*", "data/README", "data/drawings/README"],
-    "Reference": ["api/*"],
+    "Reference": ["dglab/README", "api/*"],
 }
 
 
@@ -48,14 +46,14 @@ def write_gallery(source: Path) -> None:
     sections: dict[str, str] = {}
     for path in sorted(source.glob("notebooks/*.ipynb")):
         for cell in filter(pictures, nbformat.read(path, 4).cells):
-            names = re.findall(r"explorers\.([a-z]\w+)\(", cell.source)
-            for name, picture in zip(reversed(names), reversed(pictures(cell)), strict=False):
+            calls = re.findall(r"(explorers|papers)\.([a-z]\w+)\(", cell.source)
+            for (package, name), picture in zip(reversed(calls), reversed(pictures(cell)), strict=False):
                 if name not in sections:
                     (source / f"{name}.png").write_bytes(b64decode(picture.data["image/png"]))
-                    summary = inspect.getdoc(getattr(explorers, name)).split("\n\n")[0]
+                    summary = inspect.getdoc(pkgutil.resolve_name(f"dglab.{package}:{name}")).split("\n\n")[0]
                     sections[name] = (
                         f"## `{name}`\n\n{summary}\n\n![{picture.metadata['image/png']['alt']}]({name}.png)\n\n"
-                        f"Lesson: [](notebooks/{path.name}). Reference: {{py:func}}`dglab.explorers.{name}`."
+                        f"Lesson: [](notebooks/{path.name}). Reference: {{py:func}}`dglab.{package}.{name}`."
                     )
     opening = "# The explorers\n\nThese are still pictures. To move the controls, open the lessons with `dglab start`."
     (source / "explorers.md").write_text("\n\n".join([opening, *sections.values()]), encoding="utf-8")
@@ -64,8 +62,8 @@ def write_gallery(source: Path) -> None:
 def write_reference(source: Path) -> None:
     """A page for `dglab` itself, and one for each of its parts."""
     (source / "api").mkdir()
-    parts = [module.name for module in pkgutil.iter_modules(dglab.__path__) if module.name not in UNLISTED]
-    for name in ("dglab", *(f"dglab.{part}" for part in (*parts, "experiments.sweeps"))):
+    parts = [module.name for module in pkgutil.iter_modules(dglab.__path__) if not module.name.startswith(("_", "cli"))]
+    for name in ("dglab", *(f"dglab.{part}" for part in parts)):
         page = f"{name}\n{'=' * len(name)}\n\n.. automodule:: {name}\n"
         if name == "dglab":
             page += "   :no-index:\n"  # each of its names is also on a part's page, and links lead there

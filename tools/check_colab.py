@@ -63,7 +63,7 @@ def check(folder: Path) -> None:
     for record in records:
         shutil.rmtree(record)
     (packages / "borrowed.pth").write_text(sysconfig.get_path("platlib"), encoding="utf-8")  # searched last
-    tests = subprocess.run([python, "-m", "pytest", "tests/explorers", LESSON], cwd=ROOT, env=environment)
+    tests = subprocess.run([python, "-m", "pytest", "-m", "", "tests/explorers", LESSON], cwd=ROOT, env=environment)
     sys.exit(tests.returncode)
 
 

@@ -51,7 +51,7 @@ class Task(NamedTuple):
 
 
 def tasks(device: str, workers: int) -> list[Task]:
-    on_device, pytest = ["--device", device], ["-m", "pytest", "-q", "-rN", "--disable-warnings"]
+    on_device, pytest = ["--device", device], ["-m", "pytest", "-q", "-rN", "-m", ""]
     studies = ["tools/studies.py", *on_device, "--workers", str(workers), "--scale"]
     lessons = sorted(path.stem for path in ROOT.glob("notebooks/src/*.py"))
     return [

@@ -84,4 +84,4 @@ def study_section(study: str) -> str:
 
 
 def tables_page() -> str:
-    return "\n".join([OPENING, *(study_section(study) for study in STUDIES if current_records(study))])
+    return "\n".join([OPENING, *(study_section(study) for study in sorted(STUDIES) if current_records(study))])

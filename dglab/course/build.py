@@ -40,7 +40,7 @@ def lessons() -> list[str]:
 
 
 def make_notebook(lesson: str, solved: bool) -> NotebookNode:
-    """The lesson, not yet run. A cell's id comes from its text, so rebuilding leaves it as it was."""
+    """Return the lesson, not yet run. A cell's id comes from its text, so rebuilding leaves it as it was."""
     if lesson not in lessons():
         raise unknown_name("lesson", lesson, lessons())
     notebook = jupytext.read(NOTEBOOKS / "src" / f"{lesson}.py", fmt="py:percent")
@@ -67,6 +67,15 @@ def execute(notebook: NotebookNode) -> None:
         client.execute(cwd=folder)
 
 
+def refuse_warnings(lesson: str, notebook: NotebookNode) -> None:
+    """Raise an error if a cell warned, since `publish` would hide that. A lesson must catch what it expects."""
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    printed = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    warned = re.findall(r"\w*Warning: .*", printed)
+    if warned:
+        raise DglabError(f"{lesson} gave warnings, so its notebook was not written:\n" + "\n".join(warned))
+
+
 def publish(notebook: NotebookNode) -> None:
     """Keep what reads well without a kernel: text and pictures, but no widgets, progress bars or warnings."""
     notebook.metadata.language_info = {"name": "python"}
@@ -85,7 +94,7 @@ def publish(notebook: NotebookNode) -> None:
 
 
 def _with_palette(png: str) -> str:
-    """256 colours make a figure a third of the size."""
+    """Reduce a picture to 256 colours, which makes its file a third of the size."""
     from PIL import Image
 
     buffer = io.BytesIO()
@@ -97,8 +106,11 @@ def _with_palette(png: str) -> str:
 
 
 def build(lesson: str, folder: Path = NOTEBOOKS) -> Path:
-    notebook, path = make_notebook(lesson, solved=False), folder / f"{lesson}.ipynb"
+    """Run the lesson with its exercises blank, and write it to `folder`."""
+    notebook = make_notebook(lesson, solved=False)
+    path = folder / f"{lesson}.ipynb"
     execute(notebook)
+    refuse_warnings(lesson, notebook)
     publish(notebook)
     nbformat.write(notebook, path)
     return path

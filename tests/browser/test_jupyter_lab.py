@@ -13,7 +13,7 @@ expect = pytest.importorskip("playwright.sync_api", reason='needs pip install ".
 
 from tools.browser import CHROMIUM, PATIENCE, command, explorer_in, run_in_browser  # noqa: E402
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")]
 expect.set_options(timeout=1000 * PATIENCE)
 
 # What an image shows, or null while it loads. Its address won't do: that changes even if the pixels don't.

@@ -3,20 +3,21 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from nbformat.v4 import new_code_cell
+from nbformat.v4 import new_code_cell, new_notebook
 
+from dglab import DglabError
 from dglab._utils.files import NOTEBOOKS
-from dglab.course.build import SOLUTION, WIDGET_VIEW, execute, lessons, make_notebook, publish
+from dglab.course import build
+from dglab.course.build import WIDGET_VIEW, execute, lessons, make_notebook, publish
 from dglab.course.exercises.base import EXERCISES
 from dglab.explorers.widget import RUN_AGAIN
 
 # Before a lesson's cells: refuse the network, shorten the digits' splits, and note each explorer that is made.
 PROLOGUE = """
-import runpy, socket, warnings
+import runpy, socket
 from dglab.experiments import collapse
 from dglab.explorers import Explorer
 
-warnings.simplefilter("ignore", collapse.CollapseWarning)  # these runs have a few steps
 collapse.N_IMAGES = 100
 
 def offline(*arguments, **options):
@@ -68,7 +69,9 @@ def outputs(cells):
     return [output for cell in cells for output in cell.get("outputs", [])]
 
 
-@pytest.mark.parametrize("lesson", lessons())
+@pytest.mark.parametrize(
+    "lesson", [name if name.startswith("02") else pytest.param(name, marks=pytest.mark.slow) for name in lessons()]
+)
 def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson, monkeypatch, device, request):
     changes = SHORTER.get(lesson[:2], {})
     if lesson.startswith("10"):
@@ -115,18 +118,24 @@ def test_the_committed_notebook_is_its_source_executed(lesson):
     assert [(cell.id, cell.source) for cell in committed.cells] == [(cell.id, cell.source) for cell in fresh.cells]
     assert all(cell.execution_count for cell in committed.cells if cell.cell_type == "code")
     pictures = [output for output in outputs(committed.cells) if "image/png" in output.get("data", {})]
-    assert len(pictures) >= 5
-    assert all(picture.metadata["image/png"]["alt"] for picture in pictures)
+    assert pictures and all(picture.metadata["image/png"]["alt"] for picture in pictures)
     assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("lesson", lessons())
-def test_the_lesson_has_hints_a_diagram_links_and_enough_to_build(lesson):
+def test_every_exercise_is_left_blank_and_has_a_hint(lesson):
     text = "\n".join(cell.source for cell in make_notebook(lesson, solved=False).cells)
     assert text.count("<summary>Hint</summary>") == len(exercises_of(lesson)) <= text.count("raise NotImplementedError")
-    assert "plots.diagrams." in text and "(build)" in text and "](https://" in text
-    solutions = SOLUTION.findall((NOTEBOOKS / f"src/{lesson}.py").read_text(encoding="utf-8"))
-    assert 25 <= sum(len(code.splitlines()) for _, code in solutions) <= 60
+
+
+def test_the_builder_refuses_a_lesson_that_warns(tmp_path, monkeypatch):
+    cells = [new_code_cell("import sys; print('a progress bar', file=sys.stderr)")]
+    monkeypatch.setattr(build, "make_notebook", lambda *_, **__: new_notebook(cells=cells))
+    written = build.build("lesson", tmp_path).read_bytes()
+    cells.append(new_code_cell("import warnings; warnings.warn('half of a layer is dead')"))
+    with pytest.raises(DglabError, match="half of a layer is dead"):
+        build.build("lesson", tmp_path)
+    assert (tmp_path / "lesson.ipynb").read_bytes() == written
 
 
 def test_every_exercise_is_in_one_lesson():

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
 import dglab
@@ -44,6 +44,25 @@ class Tape(TorchDispatchMode):
                     held.copy_(fresh)
 
 
+class Taped:
+    """A Triton kernel whose launches a tape records, with their very tensors, as a real graph does."""
+
+    def __init__(self, kernel):
+        self.kernel = kernel
+
+    def __getitem__(self, grid):
+        def run(*arguments, **options):
+            with _disable_current_modes():
+                self.kernel[grid](*arguments, **options)
+
+        def launch(*arguments, **options):
+            run(*arguments, **options)
+            if isinstance(tape := _get_current_dispatch_mode(), Tape):
+                tape.operations.append((run, arguments, options, None))
+
+        return launch
+
+
 @pytest.fixture
 def stand_in(device, monkeypatch):
     if device.type == "cpu":
@@ -53,10 +72,16 @@ def stand_in(device, monkeypatch):
             monkeypatch.setattr(torch.cuda, name, nullcontext)
         monkeypatch.setattr(torch.cuda, "CUDAGraph", Tape)
         monkeypatch.setattr(torch.cuda, "graph", lambda tape, stream: tape)
-        monkeypatch.setattr(BoMF, "_backend", lambda *_: reference)  # a tape can't see into the CPU's kernel
+        launch = pytest.importorskip("dglab._kernels.triton.launch")
+        # Steps run the Triton kernel, as on a GPU. Its interpreter is too slow for validation, which no graph replays.
+        monkeypatch.setattr(BoMF, "_backend", lambda layer, _: launch if layer.training else reference)
+        monkeypatch.setattr(launch, "TILE", 16 * launch.TILE)  # the interpreter's time goes by the number of programs
+        for name in ("address", "compose", "backpropagate"):
+            monkeypatch.setattr(launch, name, Taped(getattr(launch, name)))
 
 
-SMALL = {"channels": (4, 4), "hidden": (8,), "n_atoms": 9, "n_active": 2, "bomf2.stride": (4, 3, 3)}
+SMALL = {"channels": (4, 4), "hidden": (8,), "n_atoms": 9, "n_active": 2, "n_iterations": 2}
+SMALL |= {"bomf1.window": (3, 4, 4), "bomf1.stride": (1, 4, 4), "bomf2.stride": (4, 5, 5), "batch_size": 4}
 
 
 @pytest.mark.parametrize(

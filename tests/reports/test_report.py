@@ -97,6 +97,7 @@ def test_a_runs_page_says_what_it_is_of_and_has_a_key_to_names_that_figures_cann
     assert any(re.search(r"in them #\w{4} is 猫", text) for text in texts)
 
 
+@pytest.mark.slow
 def test_on_a_phone_figures_keep_their_size_and_what_scrolls_says_so(swept):
     browser = pytest.importorskip("tools.browser")
     if not browser.CHROMIUM:
