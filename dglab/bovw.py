@@ -18,7 +18,7 @@ SIFT_SIZE = 1.5  # OpenCV's keypoint size that gives this reach
 
 
 class LabelledImages(Protocol):
-    """What this file needs of a `dglab.Domain`."""
+    """The two attributes of a `dglab.Domain` that this file reads."""
 
     @property
     def images(self) -> Tensor: ...  # uint8 (image, 3, height, width)
@@ -28,12 +28,12 @@ class LabelledImages(Protocol):
 
 
 def keypoints(height: int, width: int) -> Tensor:
-    """A grid of (row, column). SIFT's own detector finds only a dozen keypoints in a 32-pixel digit."""
+    """Return a grid of (row, column). We use a grid because SIFT finds only a dozen keypoints in a 32-pixel digit."""
     return torch.cartesian_prod(torch.arange(SPACING, height - 1, SPACING), torch.arange(SPACING, width - 1, SPACING))
 
 
 def sift_descriptors(images: Tensor) -> Tensor:
-    """Upright SIFT at each keypoint of uint8 images: (image, keypoint, 128), of unit length or zero."""
+    """Compute upright SIFT at each keypoint of uint8 images: (image, keypoint, 128), of unit length or zero."""
     if images.dtype != torch.uint8 or images.ndim != 4 or images.shape[1] != 3 or not len(images):
         raise DglabError(f"Expected uint8 images (image, 3, height, width), got {images.dtype} {tuple(images.shape)}.")
     sift = cv2.SIFT.create()
@@ -43,18 +43,18 @@ def sift_descriptors(images: Tensor) -> Tensor:
 
 
 def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
-    """Quantize: the index of the nearest word (word, dim) to each descriptor (..., dim)."""
+    """Quantize: return the index of the nearest word (word, dim) to each descriptor (..., dim)."""
     return torch.cdist(descriptors, vocabulary).argmin(dim=-1)
 
 
 def histograms(words: Tensor, n_words: int) -> Tensor:
-    """How often each word occurs among an image's keypoints, as shares: (image, keypoint) to (image, word)."""
+    """Count how often each word occurs among an image's keypoints, as shares: (image, keypoint) to (image, word)."""
     return torch.zeros(len(words), n_words).scatter_add(1, words, torch.ones(words.shape)) / words.shape[1]
 
 
 @dataclass(frozen=True, eq=False)
 class LinearRule:
-    """A classifier from weights (word, class) that were fitted elsewhere."""
+    """A linear classifier whose weights (word, class) were fitted elsewhere."""
 
     weights: Tensor
 
@@ -64,41 +64,46 @@ class LinearRule:
 
 @dataclass(frozen=True, eq=False)
 class BagOfVisualWords:
+    """A vocabulary of visual words, and a classifier of the histograms of those words."""
+
     vocabulary: Tensor  # (word, 128)
-    classifier: LogisticRegression | LinearRule  # it reads the square root of a histogram
+    classifier: LogisticRegression | LinearRule  # reads the square root of a histogram
 
     @classmethod
     def fit(cls, domain: LabelledImages, n_words: int = 64, seed: int = 0) -> "BagOfVisualWords":
         """Cluster the descriptors of all `domain`'s images into words, then learn classes from histograms."""
         descriptors = sift_descriptors(domain.images)
         pooled = descriptors.flatten(0, 1)
-        sample = pooled[torch.randperm(len(pooled), generator=torch.Generator().manual_seed(seed))[:30_000]]
+        shuffled = torch.randperm(len(pooled), generator=torch.Generator().manual_seed(seed))
+        sample = pooled[shuffled[:30_000]]
         centres = KMeans(n_words, random_state=seed, max_iter=50).fit(sample.numpy()).cluster_centers_
         vocabulary = torch.from_numpy(centres)
         counts = histograms(nearest_word(descriptors, vocabulary), n_words)
-        # The square root keeps common words from drowning the others.
+        # The square root stops common words from outweighing the rare ones.
         return cls(vocabulary, LogisticRegression(C=30, max_iter=1000).fit(counts.sqrt().numpy(), domain.labels))
 
     def words(self, images: Tensor) -> Tensor:
-        """(image, keypoint)"""
+        """Return the index of the nearest word at each keypoint: (image, keypoint)."""
         return nearest_word(sift_descriptors(images), self.vocabulary)
 
     def histograms(self, images: Tensor) -> Tensor:
-        """(image, word)"""
+        """Return each word's share of an image's keypoints: (image, word)."""
         return histograms(self.words(images), len(self.vocabulary))
 
     def predict(self, images: Tensor) -> Tensor:
-        """(image,) labels"""
+        """Return the predicted labels: (image,)."""
         return torch.from_numpy(self.classifier.predict(self.histograms(images).sqrt().numpy()))
 
     def accuracy(self, domain: LabelledImages) -> float:
         return float((self.predict(domain.images) == domain.labels).float().mean())
 
     def word_pictures(self, images: Tensor) -> Tensor:
-        """Each word as the mean of the patches of `images` that it stands for: (word, 3, size, size) in [0, 1]."""
+        """Draw each word as the mean of its patches in `images`: (word, 3, size, size) in [0, 1]."""
         padded = torch.nn.functional.pad(images / 255, (REACH,) * 4, mode="replicate")
-        size, points = 2 * REACH + 1, keypoints(*images.shape[2:]).tolist()
+        size = 2 * REACH + 1
+        points = keypoints(*images.shape[2:]).tolist()
         patches = torch.stack([padded[..., y : y + size, x : x + size] for y, x in points], dim=1).flatten(0, 1)
-        words, n_words = self.words(images).flatten(), len(self.vocabulary)
+        words = self.words(images).flatten()
+        n_words = len(self.vocabulary)
         sums = torch.zeros(n_words, 3, size, size).index_add(0, words, patches)
         return sums / words.bincount(minlength=n_words).clamp(min=1)[:, None, None, None]

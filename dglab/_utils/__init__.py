@@ -1,1 +1,1 @@
-"""Plumbing that every tier may use. None of it is about domain generalization."""
+"""Helpers that every part of dglab may use. None of them is about domain generalization."""

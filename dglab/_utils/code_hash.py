@@ -1,7 +1,7 @@
 """A hash of a user's code, so that an edited method never gets the results of the old one.
 
-It reads compiled code, since a notebook's cells have no source file. Comments and layout don't count. It follows the
-helpers and values that the code names, and stops at installed libraries.
+The hash is made from compiled code, since a notebook's cells have no source file. Comments and layout don't count.
+The hash covers the helpers and values that the code names, but not installed libraries.
 """
 
 import dis
@@ -22,22 +22,23 @@ LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib
 
 
 class CodeHash:
-    """Calling it hashes the code of `thing` as it is now.
+    """A callable that returns the hash of the code of `thing`, as that code is now.
 
     A list, a tensor or another object counts as it was when first seen, since training itself may change it.
     """
 
     def __init__(self, thing: Any) -> None:
-        self.thing, self.home = (
-            thing,
-            thing.__module__.partition(".")[0] if isinstance(thing, FunctionType | type) else "",
-        )
+        self.thing = thing
+        self.home = thing.__module__.partition(".")[0] if isinstance(thing, FunctionType | type) else ""
         self.first_seen: dict[int, tuple[Any, list[Any]]] = {}
 
     def __call__(self) -> str:
-        sha, seen, waiting = hashlib.sha256(), {}, [self.thing]
+        sha = hashlib.sha256()
+        seen = {}
+        waiting = [self.thing]
         while waiting:
-            if isinstance(part := waiting.pop(), CONSTANTS):
+            part = waiting.pop()
+            if isinstance(part, CONSTANTS):
                 sha.update(repr(part).encode(errors="backslashreplace"))
             elif isinstance(part, tuple):
                 waiting += part
@@ -49,6 +50,7 @@ class CodeHash:
         return sha.hexdigest()[:12]
 
     def _code(self, thing: Any) -> list[Any]:
+        """Return the parts of `thing` that are read again for every hash."""
         match thing:
             case CodeType():
                 return [thing.co_code, *thing.co_names, *thing.co_consts]
@@ -67,6 +69,7 @@ class CodeHash:
         return [type(thing), getattr(thing, "__name__", None) if callable(thing) else None]
 
     def _contents(self, thing: Any) -> list[Any]:
+        """Return the parts of `thing` that are read only once, when `thing` is first seen."""
         match thing:
             case FunctionType() if not self._in_library(thing.__globals__.get("__name__")):
                 return list(_closure(thing))
@@ -85,32 +88,34 @@ class CodeHash:
                 return self._contents(thing.detach().cpu().double().numpy())
             case _ if hasattr(thing, "tobytes"):
                 return [hashlib.sha256(thing.tobytes()).digest()]
-        settings = callable(thing) or isinstance(thing, SimpleNamespace | Namespace)  # and not, say, a logger
-        return (
-            [*getattr(thing, "__dict__", {}).items()]
-            if settings or not self._in_library(type(thing).__module__)
-            else []
-        )
+        holds_settings = callable(thing) or isinstance(thing, SimpleNamespace | Namespace)  # and not, say, a logger
+        if holds_settings or not self._in_library(type(thing).__module__):
+            return [*getattr(thing, "__dict__", {}).items()]
+        return []
 
     def _globals_read(self, function: FunctionType) -> Iterator[Any]:
-        """The global values that `function` reads and never assigns, and what it takes from users' modules."""
+        """Yield the global values that `function` reads and never assigns, and what it takes from users' modules."""
         steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
-        assigned, value = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}, None
+        assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+        value = None
         for step in steps:
             if step.opname == "LOAD_GLOBAL" and step.argval not in assigned:
-                yield (value := function.__globals__.get(step.argval))
+                value = function.__globals__.get(step.argval)
+                yield value
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
-                yield (value := None if self._in_library(value.__name__) else vars(value).get(step.argval))
+                value = None if self._in_library(value.__name__) else vars(value).get(step.argval)
+                yield value
 
     def _in_library(self, module: str | None) -> bool:
-        package, file = str(module).partition(".")[0], getattr(sys.modules.get(str(module)), "__file__", None)
+        package = str(module).partition(".")[0]
+        file = getattr(sys.modules.get(str(module)), "__file__", None)
         installed = package in sys.stdlib_module_names or str(file).startswith(LIBRARY_FOLDERS)
         return package == "dglab" or (installed and package != self.home)
 
 
 def _closure(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is not yet filled
+        with suppress(ValueError):  # the cell is still empty
             yield cell.cell_contents
 
 

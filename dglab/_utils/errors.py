@@ -1,4 +1,4 @@
-"""The errors that a user can mend. The command line prints them without a traceback."""
+"""The errors that a user can fix. The command line prints them without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,20 +6,20 @@ from difflib import get_close_matches
 
 class _Brief(BaseException):
     def _render_traceback_(self) -> list[str]:
-        """A notebook shows these lines in place of a screen of traceback."""
+        """Return the lines that a notebook shows in place of a long traceback."""
         return [f"{type(self).__name__}: {self}"]
 
 
 class DglabError(_Brief, ValueError):
-    """Bad input. The message names the cause and, where there is one, the remedy."""
+    """An error for bad input. The message names the cause and, where possible, says how to fix it."""
 
 
 class Stopped(_Brief, KeyboardInterrupt):
-    """Ctrl-C, or a notebook's stop button, after the run has been saved."""
+    """An interruption by Ctrl-C or a notebook's stop button. It is raised after the run has been saved."""
 
 
 class UnknownName(DglabError, KeyError):
-    """A name that is not among the known ones."""
+    """An error for a name that is not among the known ones."""
 
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put quotes around the message
@@ -28,5 +28,6 @@ class UnknownName(DglabError, KeyError):
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UnknownName:
     """Build the error for a misspelt `name`, with the nearest match and the full list."""
     choices = list(known)
-    guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), choices, n=1))
+    matches = get_close_matches(str(name), choices, n=1)
+    guess = f" Did you mean {matches[0]!r}?" if matches else ""
     return UnknownName(f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(choices)}.")

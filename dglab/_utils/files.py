@@ -1,4 +1,4 @@
-"""Find dglab's own files, and write a user's file so that it is either whole or as it was."""
+"""Find dglab's own files, and write a user's file so that it is never left half written."""
 
 import os
 import re
@@ -14,22 +14,15 @@ if TYPE_CHECKING:
 
 # The bundled data and lessons lie inside the package in a wheel, and beside it in a checkout.
 _PACKAGE = Path(__file__).parents[1]
-
-
 _ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parent
-
-
 DATA = _ROOT / "data"
-
-
 NOTEBOOKS = _ROOT / "notebooks"
-
 
 PARTIAL = ".partial"
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
-    """Content that is too large for memory may come in pieces."""
+    """Write all of `content`, or leave `path` unchanged. Content that is too large for memory may come in pieces."""
     temporary = path.with_name(uuid.uuid4().hex + PARTIAL)
     try:
         with temporary.open("wb") as file:
@@ -43,7 +36,7 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
 
 @contextmanager
 def waiting_for(path: Path, what: str) -> Iterator[None]:
-    """Hold a lock on `path`. If another process has it, say what we wait for."""
+    """Hold a lock on `path`. If another process has the lock, print `what` we are waiting for."""
     from filelock import FileLock, Timeout
 
     try:
@@ -56,20 +49,23 @@ def waiting_for(path: Path, what: str) -> Iterator[None]:
 
 
 def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> None:
-    """A table, whole or in parts, for a spreadsheet. A byte-order mark tells Excel that it is UTF-8."""
+    """Write a table, whole or in parts, for a spreadsheet. A byte-order mark tells Excel that the file is UTF-8."""
     parts = enumerate(table if isinstance(table, Iterator) else [table])
-    write_atomically(
-        path, (as_csv(part, n == 0).encode("utf-8" if n else "utf-8-sig", "backslashreplace") for n, part in parts)
-    )
+
+    def encode(part: "pd.DataFrame", is_first: bool) -> bytes:
+        encoding = "utf-8-sig" if is_first else "utf-8"
+        return as_csv(part, header=is_first).encode(encoding, "backslashreplace")
+
+    write_atomically(path, (encode(part, is_first=number == 0) for number, part in parts))
 
 
 def as_csv(table: "pd.DataFrame", header: bool = True) -> str:
-    """Text stays text, and is never taken for a formula."""
+    """Return `table` as CSV, written so that a spreadsheet never takes text for a formula."""
     texts = {name: column.map(_as_cell) for name, column in table.select_dtypes(exclude="number").items()}
     return table.assign(**texts).to_csv(index=False, header=header)
 
 
 def _as_cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before text that starts like a formula, so that a spreadsheet does not run the text."""
     is_formula = isinstance(value, str) and re.match(r"(?!-[0-9]+\Z)\s*[=+\-@]", value)  # -1 is only a number
     return f"'{value}" if is_formula else value

@@ -7,24 +7,25 @@ from collections.abc import Iterable
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in case, in outer spaces, in how an accent is encoded, or as 1 and 1.0 do."""
+    """Return a key that ignores case, outer spaces, how an accent is encoded, and the difference between 1 and 1.0."""
     key = unicodedata.normalize("NFC", printable(str(name))).strip().casefold()
-    return whole[1] if (whole := re.fullmatch(r"(-?[0-9]+)(\.0+|,00?)", key)) else key
+    whole_number = re.fullmatch(r"(-?[0-9]+)(\.0+|,00?)", key)
+    return whole_number[1] if whole_number else key
 
 
 def printable(name: str) -> str:
-    """A file's name may hold bytes that aren't text, which tables and terminals refuse. They become escapes."""
+    """Escape any bytes of a file's name that aren't text, because tables and terminals refuse such bytes."""
     return name.encode(errors="backslashreplace").decode()
 
 
 def natural_key(name: str) -> tuple[list[int | str], str]:
-    """A sort key that puts "2" before "10"."""
+    """Return a sort key that puts "2" before "10"."""
     pieces = re.split(r"([0-9]+)", name_key(name))  # text and numbers in turn
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name_key(name)
 
 
 def merge_spellings(names: Iterable[str]) -> dict[str, list[str]]:
-    """Each distinct name, in natural order, with the ways it is written. Of "Dog" and "dog", "dog" stands for both."""
+    """Map each distinct name, in natural order, to its spellings. For "Dog" and "dog", the key is "dog"."""
     ways = defaultdict(set)
     for name in set(names):
         ways[name_key(name)].add(unicodedata.normalize("NFC", name).strip())
@@ -33,6 +34,6 @@ def merge_spellings(names: Iterable[str]) -> dict[str, list[str]]:
 
 
 def join_first(items: Iterable[str], limit: int = 5, separator: str = ", ") -> str:
-    """The first few items, for a message."""
+    """Join the first `limit` items for a message, and say how many more there are."""
     items = list(items)
     return separator.join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")

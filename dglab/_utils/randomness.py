@@ -9,13 +9,13 @@ from torch import Generator, Tensor
 
 
 def seeded(*keys: int) -> torch.Generator:
-    """A generator that depends on `keys` alone. A resumed run needs no saved random state."""
+    """Return a generator that depends only on `keys`, so that a resumed run needs no saved random state."""
     return torch.Generator().manual_seed(int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0]))
 
 
 @contextmanager
 def globally_seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """First weights and dropout come from torch's global generators. Seed them for a while, then restore them."""
+    """Seed torch's global generators inside the block, then restore them. Initial weights and dropout use them."""
     gpus = [device.index or 0] if device is not None and device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus):
         for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
@@ -24,16 +24,17 @@ def globally_seeded(seed: int, device: torch.device | None = None) -> Iterator[N
 
 
 class Draws:
-    """Draw random tensors for an augmentation, on the device of `images`.
+    """A source of random tensors for an augmentation, on the device of `images`.
 
     The numbers come from a CPU generator that the caller owns, so a seed means the same on every device.
     """
 
     def __init__(self, images: Tensor, generator: Generator) -> None:
-        self.images, self.generator = images, generator
+        self.images = images
+        self.generator = generator
 
     def integer(self, low: int, high: int) -> int:
-        """From `low` to `high`, both included."""
+        """Draw an integer from `low` to `high`, both included."""
         return int(torch.randint(low, high + 1, (), generator=self.generator))
 
     def number(self, low: float, high: float) -> float:
@@ -43,10 +44,10 @@ class Draws:
         return (deviation * torch.randn(shape, generator=self.generator)).to(self.images, non_blocking=True)
 
     def each(self, low: float, high: float, shape: tuple[int, ...] = (1, 1, 1)) -> Tensor:
-        """Uniform numbers (image, *shape)."""
+        """Draw uniform numbers from `low` to `high` for each image: (image, *shape)."""
         drawn = torch.rand((len(self.images), *shape), generator=self.generator)
         return low + (high - low) * drawn.to(self.images, non_blocking=True)
 
     def chance(self, probability: float) -> Tensor:
-        """Booleans (image, 1, 1, 1)."""
+        """Draw a boolean for each image, which is true with this `probability`: (image, 1, 1, 1)."""
         return self.each(0, 1) < probability

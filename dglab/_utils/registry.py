@@ -1,4 +1,4 @@
-"""Methods, networks, augmentations, recipes and exercises are found by name. Ours and yours come in the same way."""
+"""Find methods, networks, augmentations, recipes and exercises by name. dglab and its users add them the same way."""
 
 import sys
 from collections import UserDict
@@ -12,14 +12,14 @@ from .code_hash import CodeHash
 from .errors import DglabError, unknown_name
 
 Thing = TypeVar("Thing")
-NO_MODULE = ""  # of an object that was passed to `train` without being registered
+NO_MODULE = ""  # the module of an object that was passed to `train` without being registered
 
 
 class Registry(UserDict[str, Any]):
     """A dict that remembers which module added each name.
 
     Args:
-        kind: what it holds, such as "method".
+        kind: what the registry holds, such as "method".
         prepare: is called with each new name and thing, and raises an error if the thing is unfit.
         homes: modules that add dglab's own entries. They are imported in turn when a name is missing, and all are
             imported when the names are listed. So a lower tier can add entries that a higher one finds by name.
@@ -61,7 +61,7 @@ class Registry(UserDict[str, Any]):
         return dict(other) | dict(self)
 
     def register(self, name: str) -> Callable[[Thing], Thing]:
-        """A decorator that adds a class or a function. It may replace your own earlier one, but not one of dglab's."""
+        """Return a decorator that adds a class or a function. You may replace your own entries, but not dglab's."""
         if not isinstance(name, str):
             raise DglabError(f'Give the {self.kind} a name, as in @dglab.register_{self.kind}("mine").')
         module = calling_module()
@@ -73,12 +73,15 @@ class Registry(UserDict[str, Any]):
                 f"{name!r} is one of dglab's own {self.kind}s, and can't be replaced. Choose another name."
             )
         self.prepare(name, thing)
-        self[name], self.modules[name], self.code_hashes[name] = thing, module, CodeHash(thing)
+        self.code_hashes[name] = CodeHash(thing)
+        self[name] = thing
+        self.modules[name] = module
         return thing
 
     def name_for(self, thing: Any) -> str:
-        """The name of `thing`. If nobody registered it, a copy is added, under a name that follows its contents."""
-        if name := next((name for name, known in self.items() if known is thing), None):
+        """Return the name of `thing`. If `thing` is not registered, add a copy, named after a hash of its contents."""
+        name = next((name for name, known in self.items() if known is thing), None)
+        if name:
             return name
         name = f"{getattr(thing, '__name__', type(thing).__name__)}_{CodeHash(thing)()[:6]}"
         self.add(name, deepcopy(thing), NO_MODULE)
@@ -88,13 +91,13 @@ class Registry(UserDict[str, Any]):
         return name in self and self.modules.get(name, "").startswith("dglab.")
 
     def origin(self, name: str) -> dict[str, str]:
-        """What a run records of a user's code: where it is, and a hash that changes when it is edited."""
+        """Return what a run records of a user's code: its module, and a hash that changes when the code is edited."""
         code_hash = self.code_hashes.get(name) or CodeHash(self[name])
         return {"module": self.modules.get(name, NO_MODULE), "fingerprint": code_hash()}  # the key in run.json
 
 
 def calling_module() -> str:
-    """The name of the module that called our caller."""
+    """Return the name of the module that called our caller."""
     name = sys._getframe(2).f_globals.get("__name__", "__main__")
     return "__main__" if name == "__mp_main__" else name  # a worker process has its own name for the script
 
@@ -104,8 +107,9 @@ def import_modules(modules: Iterable[str]) -> None:
     for module in modules:
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
+        name = module.removesuffix(".py")
         try:
-            import_module(name := module.removesuffix(".py"))
+            import_module(name)
         except ModuleNotFoundError as error:
             if not f"{name}.".startswith(f"{error.name}."):
                 raise  # the module is there, and something that it imports is not

@@ -25,7 +25,7 @@ _annotations: Any = cache(lambda cls: get_type_hints(cls, include_extras=True))
 
 
 class Settings:
-    """A dataclass that derives from this has each field checked against its annotation."""
+    """A base class for dataclasses. It checks each field against the field's annotation."""
 
     def __post_init__(self: Any) -> None:
         for field in fields(self):
@@ -34,7 +34,7 @@ class Settings:
 
 
 def checked(name: str, value: Any, annotation: Any) -> Any:
-    """`value` in its plain form, or an error that says what `name` must be."""
+    """Return `value` in its plain form, or raise an error that says what `name` must be."""
     if annotation is Names and isinstance(value, str):
         value = (value,)
     if get_origin(annotation) is list:  # settings are hashed, so they hold no lists
@@ -43,7 +43,8 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
         return _adapter(annotation).validate_python(plain(value), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
-        if isinstance(cause := first.get("ctx", {}).get("error"), DglabError):
+        cause = first.get("ctx", {}).get("error")
+        if isinstance(cause, DglabError):
             raise cause from None
         if get_origin(annotation) is Literal:
             raise unknown_name(name, value, map(str, get_args(annotation))) from None
@@ -52,20 +53,23 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Python's numbers for NumPy's, and tuples for lists, so that equal settings compare and save as equal."""
+    """Turn NumPy's numbers into Python's, and lists into tuples, so that equal settings compare and save as equal."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
 def values_of(settings: Any) -> dict[str, Any]:
-    """The settings that can be changed, by name."""
+    """Return the settings that can be changed, by name."""
     names = [field.name for field in fields(settings)] if is_dataclass(settings) else []
     return {name: getattr(settings, name) for name in names if name != "kind"}
 
 
 def without_defaults(value: Any) -> Any:
-    """What a folder's name is hashed from. Defaults are left out, so that a new setting renames no folder."""
+    """Return the settings that a folder's name is hashed from.
+
+    Defaults are left out, so that a new setting renames no folder.
+    """
     if not is_dataclass(value):
         return [without_defaults(item) for item in value] if isinstance(value, tuple) else value
     defaults = {f.name: f.default_factory() if callable(f.default_factory) else f.default for f in fields(value)}

@@ -1,6 +1,6 @@
-"""Bag of Meta Features (Wan et al., CVPR 2022). This package knows only tensors.
+"""Bag of Meta Features (Wan et al., CVPR 2022). This package works on plain tensors.
 
-Read it in the paper's order: `windows` (Sec. 3.1), `addressing` (3.2), `composition` (3.3), then
+Read the files in the paper's order: `windows` (Sec. 3.1), `addressing` (3.2), `composition` (3.3), then
 `reference`, which chains the three, and `layer`. `dglab._kernels` does the same work faster.
 """
 

@@ -1,4 +1,4 @@
-"""The atoms, and what addressing and composition work out from them once per batch."""
+"""The atoms, and the values that are computed from the atoms once per batch, such as their Gram matrix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +12,13 @@ RIDGE = 1e-4  # keeps Eq. 2 solvable in float32 when two chosen atoms are alike
 
 
 def top_eigenvalue(atoms: Tensor) -> Tensor:
-    """The largest eigenvalue of the Gram matrix `atoms @ atoms.T`, by repeated squaring.
+    """Compute the largest eigenvalue of the Gram matrix `atoms @ atoms.T`, by repeated squaring.
 
     In the 256th power of a matrix only the top eigenvectors are left. `torch.linalg.eigvalsh` gives the
     same number to within 1%, but makes the host wait for the GPU.
     """
     n_atoms, dim = atoms.shape
-    gram = atoms @ atoms.T if n_atoms <= dim else atoms.T @ atoms  # the same eigenvalue from the smaller
+    gram = atoms @ atoms.T if n_atoms <= dim else atoms.T @ atoms  # the smaller matrix has the same eigenvalue
     power = gram / gram.trace()
     for _ in range(8):
         power = power @ power
@@ -30,26 +30,28 @@ class Dictionary:
     """Unit-norm `atoms` (atom, dim), with one zero atom appended.
 
     A support always has `n_active` slots. A slot that a patch doesn't need holds the zero atom, whose
-    index is `empty`: it gets a zero coefficient and adds nothing, so no later step has a special case.
+    index is `empty`. That atom gets a zero coefficient and adds nothing, so no later step has a special case.
     `boost` (atom,) is the usage bias, which multiplies an atom's score when atoms compete.
-    `bonus` (atom,) is added to that score, in ISTA alone.
+    `bonus` (atom,) is added to that score, but only in ISTA.
     """
 
     def __init__(self, atoms: Tensor, boost: Tensor | None = None, bonus: Tensor | None = None) -> None:
         self.empty = len(atoms)
         self.atoms = F.pad(atoms, (0, 0, 0, 1))
         self.gram = self.atoms @ self.atoms.T
-        self.boost = F.pad(atoms.new_ones(len(atoms)) if boost is None else boost.to(atoms), (0, 1), value=1.0)
-        self.bonus = F.pad(atoms.new_zeros(len(atoms)) if bonus is None else bonus.to(atoms), (0, 1))
+        boost = atoms.new_ones(len(atoms)) if boost is None else boost.to(atoms)
+        self.boost = F.pad(boost, (0, 1), value=1.0)
+        bonus = atoms.new_zeros(len(atoms)) if bonus is None else bonus.to(atoms)
+        self.bonus = F.pad(bonus, (0, 1))
 
     @cached_property
     def c(self) -> Tensor:
-        """ISTA steps by 1/c, and converges if c exceeds half the top eigenvalue of the Gram matrix."""
+        """Return the Gram matrix's top eigenvalue. ISTA steps by 1/c, and converges if c exceeds half that value."""
         return top_eigenvalue(self.atoms).nan_to_num(1.0)  # all-zero atoms have no eigenvalue to find
 
     @cached_property
     def pseudo_inverse(self) -> Tensor:
-        """The (dim, atom) matrix that takes a patch to its least-squares code on all atoms."""
+        """Return the (dim, atom) matrix that takes a patch to its least-squares code on all atoms."""
         n_atoms, dim = self.atoms.shape
         if n_atoms <= dim:
             return ridge_solve(self.gram, self.atoms).T
@@ -64,7 +66,7 @@ def ridge_solve(gram: Tensor, targets: Tensor) -> Tensor:
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Turn off autocast and TF32 for a while: their rounding errors are larger than the ridge."""
+    """Turn off autocast and TF32 inside the block, because their rounding errors are larger than the ridge."""
     backend = torch.backends.cuda.matmul if device.type == "cuda" else torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = backend.fp32_precision
     backend.fp32_precision = "ieee"

@@ -27,12 +27,8 @@ from .windows import Windows
 
 Implementation = Literal["auto", "fused", "triton", "reference"]
 
-
 USAGE_MOMENTUM = 0.05  # usage is an average over about the last 20 batches
-
-
 RARE = 0.25  # the usage bias helps atoms that get less than this part of an even share
-
 
 _losses: ContextVar[list[Tensor] | None] = ContextVar("reconstruction_losses", default=None)
 
@@ -55,7 +51,7 @@ def collect_reconstruction_losses() -> Iterator[list[Tensor]]:
 
 @dataclass(frozen=True)
 class Steps:
-    """What a layer does to its input, step by step. Patches are ordered by image, channel, row, column."""
+    """The result of each step of a BoMF layer. Patches are ordered by image, channel, row, column."""
 
     patches: Tensor  # (patch, dim)
     iterates: Tensor  # (iteration, patch, atom): the codes of ISTA or OMP, starting from zero
@@ -68,26 +64,26 @@ class Steps:
 
 
 class BoMF(nn.Module):
-    """Bag of Meta Features: rebuild a feature map, patch by patch, from a few learned atoms each.
+    """Bag of Meta Features: a layer that rebuilds each patch of a feature map from a few learned atoms.
 
     Args:
-        window, stride: of the sliding window, as (channel, height, width).
+        window, stride: the size and the step of the sliding window, as (channel, height, width).
         n_atoms: the size of the dictionary; the paper calls atoms meta features.
-        n_active: the atoms per patch. A patch gets fewer only if it is blank or atoms tie.
-        addressing: how they are chosen: "ista", "omp", "positive" for OMP on atoms that point along the residual, or
-            "none" to use all atoms.
-        n_iterations: of ISTA.
+        n_active: the number of atoms per patch. A patch gets fewer only if it is blank or atoms tie.
+        addressing: how the atoms are chosen: "ista", "omp", "positive" for OMP on atoms that point along the
+            residual, or "none" to use all atoms.
+        n_iterations: the number of iterations of ISTA.
         usage_bias: in training, an atom that is never chosen competes with 1 + usage_bias times its score.
         implementation: "auto" is "fused" for float32 on the CPU, and "reference" elsewhere. On a GPU it is "triton"
             once that kernel has passed its tests on real hardware (docs/gpu.md).
 
-    Three more arguments select other readings of the paper (docs/methods.md). The last two act on ISTA alone.
+    Three more arguments select other readings of the paper (docs/methods.md). The last two affect only ISTA.
         overlaps: "mean" averages the patches that cover a value; "sum" adds them, as `nn.Fold` does.
         added_bias: in training, this much is added to the score of an atom that is never chosen.
-        min_penalty: a floor under Eq. 1's penalty, so that faint patches get fewer atoms, or none.
+        min_penalty: a lower limit on Eq. 1's penalty, so that faint patches get fewer atoms, or none.
     """
 
-    usage: Tensor  # (atom,): how often each was chosen lately, where 1 is an even share
+    usage: Tensor  # (atom,): how often each atom was chosen lately, where 1 is an even share
 
     def __init__(
         self,
@@ -121,22 +117,26 @@ class BoMF(nn.Module):
         """
         if torch.compiler.is_exporting() and not as_codes:  # neither the kernel nor chunks of patches can be traced
             return self.steps(features).output.to(features.dtype)
-        windows, result = self._windows(features), torch.empty_like(features)
+        windows = self._windows(features)
+        result = torch.empty_like(features)
         with full_precision(features.device):
             features, atoms = self._prepare(features)
-            biases = (self.boost(), self.settings.added_bias * self._rarity()) if self.training else ()
-            dictionary = Dictionary(atoms.detach(), *biases)
+            boost = self.boost() if self.training else None
+            bonus = self.settings.added_bias * self._rarity() if self.training else None
+            dictionary = Dictionary(atoms.detach(), boost, bonus)
             output, error, uses, supports = _Compose.apply(
                 features, atoms, windows, dictionary, self.settings, self._backend(features)
             )
             if as_codes:
-                codes = fit(windows.unfold(features), dictionary, None if supports is None else supports.long())
+                support = None if supports is None else supports.long()
+                codes = fit(windows.unfold(features), dictionary, support)
         if self.settings.overlaps == "sum":
             output = output * windows.coverage
         if self.training:
             shares = uses / uses.mean().clamp(min=1e-9)
             self.usage.lerp_(shares.to(self.usage.dtype), USAGE_MOMENTUM)
-        if (losses := _losses.get()) is not None:
+        losses = _losses.get()
+        if losses is not None:  # we are inside `collect_reconstruction_losses`
             losses.append(error / max(1, len(features) * len(windows.origins)))
         if as_codes:
             return codes[:, :-1].unflatten(0, (len(features), len(windows.origins)))
@@ -144,16 +144,19 @@ class BoMF(nn.Module):
 
     @torch.no_grad()
     def steps(self, features: Tensor) -> Steps:
-        """Run as in eval mode and keep every intermediate. They are large: pass a few images."""
+        """Run as in eval mode and keep every intermediate result. The results are large, so pass only a few images."""
         windows = self._windows(features)
         with full_precision(features.device):
             features, atoms = self._prepare(features)
-            dictionary, patches = Dictionary(atoms), windows.unfold(features)
+            dictionary = Dictionary(atoms)
+            patches = windows.unfold(features)
             correlations = patches @ dictionary.atoms.T
-            iterates, support = [torch.zeros_like(correlations)], None
+            iterates = [torch.zeros_like(correlations)]
+            support = None
             if self.settings.addressing != "none":
-                trail = list(METHODS[self.settings.addressing](correlations, dictionary, self.settings))
-                iterates, support = iterates + [codes for codes, _ in trail], trail[-1][1]
+                iterations = list(METHODS[self.settings.addressing](correlations, dictionary, self.settings))
+                iterates += [codes for codes, _ in iterations]
+                _, support = iterations[-1]
             codes = fit(patches, dictionary, support)
             composed = codes @ dictionary.atoms
         if support is None:
@@ -171,7 +174,7 @@ class BoMF(nn.Module):
 
     @torch.no_grad()
     def count_uses(self, features: Tensor) -> Tensor:
-        """How many patches of `features` choose each atom in eval mode: (atom,). Dead atoms get 0."""
+        """Count how many patches of `features` choose each atom in eval mode: (atom,). Dead atoms get 0."""
         windows = self._windows(features)
         with full_precision(features.device):
             features, atoms = self._prepare(features)
@@ -179,38 +182,43 @@ class BoMF(nn.Module):
         return uses[: len(atoms)]
 
     def variant(self, atoms: Tensor | None = None, **changes: Any) -> "BoMF":
-        """A copy in eval mode, with other atoms or settings: `layer.variant(addressing="omp", n_active=2)`."""
+        """Return a copy in eval mode, with other atoms or settings: `layer.variant(addressing="omp", n_active=2)`."""
         layer = deepcopy(self).eval()
-        layer.atoms.data = (self.atoms if atoms is None else atoms).detach().clone().to(self.atoms)
-        layer.settings, layer._last_windows = replace(self.settings, **changes), None
+        atoms = self.atoms if atoms is None else atoms
+        layer.atoms.data = atoms.detach().clone().to(self.atoms)
+        layer.settings = replace(self.settings, **changes)
+        layer._last_windows = None
         expected = (layer.settings.n_atoms, math.prod(layer.settings.window))
         if layer.atoms.shape != expected or layer.usage.shape != expected[:1]:
             raise ValueError(f"These settings need atoms of shape {expected}, got {tuple(layer.atoms.shape)}.")
         return layer
 
     def boost(self) -> Tensor:
-        """The usage bias (Sec. 4.2): a factor on each atom's score, above 1 for the rarely chosen."""
+        """Return the usage bias (Sec. 4.2): a factor on each atom's score, above 1 for rarely chosen atoms."""
         return 1 + self.settings.usage_bias * self._rarity()
 
     @torch.no_grad()
     def normalize_atoms(self) -> None:
-        """Return the atoms to unit length. Call it after each optimizer step (Sec. 4.2)."""
+        """Scale the atoms back to unit length. Call this method after each optimizer step (Sec. 4.2)."""
         self.atoms.copy_(F.normalize(self.atoms, dim=1))
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in vars(self.settings).items())
 
     def _rarity(self) -> Tensor:
-        """1 for an atom that is never chosen, falling to 0 for one that gets `RARE` of an even share."""
+        """Return 1 for an atom that is never chosen, falling to 0 for one that gets `RARE` of an even share."""
         return (1 - self.usage / RARE).clamp(min=0)
 
     def _prepare(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Features and atoms in float32 or better. Atoms get unit length whatever the optimizer did."""
+        """Return the features and the atoms in float32 or better, with the atoms scaled to unit length."""
         dtype = torch.promote_types(features.dtype, torch.float32)
         atoms = self.atoms.to(dtype)
-        return features.to(dtype).contiguous(), atoms / atoms.detach().norm(dim=1, keepdim=True).clamp(min=1e-12)
+        features = features.to(dtype).contiguous()
+        lengths = atoms.detach().norm(dim=1, keepdim=True).clamp(min=1e-12)  # an optimizer may have changed them
+        return features, atoms / lengths
 
     def _windows(self, features: Tensor) -> Windows:
+        """Check `features` and return their windows. Reuse the last windows if the shape and the device match."""
         if features.ndim != 4 or not features.is_floating_point():
             raise ValueError(
                 "BoMF expects a float tensor of shape (image, channel, height, width), "
@@ -218,14 +226,15 @@ class BoMF(nn.Module):
             )
         if features.device != self.atoms.device:
             raise ValueError(f"The features are on {features.device} and the layer is on {self.atoms.device}.")
-        last = self._last_windows
-        if last is None or last.shape != features.shape[1:] or last.origins.device != features.device:
-            last = Windows(features.shape[1:], self.settings.window, self.settings.stride, features.device)
+        windows = self._last_windows
+        if windows is None or windows.shape != features.shape[1:] or windows.origins.device != features.device:
+            windows = Windows(features.shape[1:], self.settings.window, self.settings.stride, features.device)
             if not torch.compiler.is_exporting():
-                self._last_windows = last
-        return last
+                self._last_windows = windows
+        return windows
 
     def _backend(self, features: Tensor) -> ModuleType:
+        """Choose the module that computes the layer: `reference`, the CPU kernel or the Triton kernel."""
         fusable = features.is_cpu and features.dtype == torch.float32
         if self.implementation == "fused" and not fusable:
             raise ValueError(f"The fused kernel needs float32 on the CPU, got {features.dtype} on {features.device}.")
@@ -233,16 +242,17 @@ class BoMF(nn.Module):
         if self.implementation == "reference" or self.settings.addressing in ("none", "positive"):
             return reference
         if self.implementation == "triton" or (features.is_cuda and gpu.trusted()):
-            if not (obstacle := gpu.why_unsupported(self.settings, features)):
+            why_unsupported = gpu.why_unsupported(self.settings, features)
+            if not why_unsupported:
                 return import_module(".launch", gpu.__name__)  # imports Triton
             if self.implementation == "triton":
-                warnings.warn(f"BoMF runs its reference, and not the Triton kernel: {obstacle}.", stacklevel=2)
+                warnings.warn(f"BoMF runs its reference, and not the Triton kernel: {why_unsupported}.", stacklevel=2)
             return reference
         return import_module("dglab._kernels.cpu") if fusable else reference  # imports numba, which takes a second
 
 
 class _Compose(torch.autograd.Function):
-    """Tie an implementation's `forward` and `backward` into autograd, and average the overlaps."""
+    """An autograd function that calls an implementation's `forward` and `backward`, and averages the overlaps."""
 
     @staticmethod
     def forward(
@@ -282,5 +292,5 @@ class _Compose(torch.autograd.Function):
 
 
 def bomf_layers(model: nn.Module) -> list[BoMF]:
-    """The BoMF layers of any model, in order."""
+    """Return the BoMF layers of any model, in order."""
     return [module for module in model.modules() if isinstance(module, BoMF)]

@@ -15,7 +15,7 @@ from .dictionary import Dictionary
 from .settings import BoMFSettings
 from .windows import Windows
 
-# Values in a chunk's largest tensor. A CPU wants chunks that stay in its cache; a GPU, few launches.
+# Values in a chunk's largest tensor. A CPU is fastest with chunks that fit its cache, and a GPU with few chunks.
 CHUNK_VALUES = {"cpu": 2**19, "cuda": 2**26}
 
 
@@ -34,7 +34,8 @@ def forward(
         patches = features.view(-1)[index]  # (patch, dim)
         support = None
         if supports is not None:
-            for _, support in METHODS[settings.addressing](patches @ dictionary.atoms.T, dictionary, settings):
+            correlations = patches @ dictionary.atoms.T
+            for _, support in METHODS[settings.addressing](correlations, dictionary, settings):
                 supports[chunk, : support.shape[1]] = support
         codes = fit(patches, dictionary, support)  # (patch, atom)
         composed = codes @ dictionary.atoms
@@ -56,15 +57,16 @@ def backward(
 ) -> tuple[Tensor | None, Tensor]:
     """Return the gradients of the features (if `to_features`) and of the atoms.
 
-    With its support held, composition is a projection. A projection is symmetric, so a patch's gradient
+    With the support fixed, composition is a projection. A projection is symmetric, so a patch's gradient
     is the incoming gradient, projected in the same way. For the atoms the codes are fixed (Sec. 3.4), so
-    `codes @ atoms` is a linear layer. The error trains the atoms alone: if it reached the features,
-    earlier layers could lower it just by shrinking their outputs.
+    `codes @ atoms` is a linear layer. The error trains only the atoms. If its gradient reached the features,
+    earlier layers could lower the error just by shrinking their outputs.
     """
     grad_features = torch.zeros_like(features) if to_features else None
     grad_atoms = torch.zeros_like(dictionary.atoms)
     for chunk, index in _chunks(features, windows, settings):
-        patches, grads = features.view(-1)[index], grad_summed.view(-1)[index]
+        patches = features.view(-1)[index]
+        grads = grad_summed.view(-1)[index]
         support = None if supports is None else supports[chunk].long()
         codes = fit(patches, dictionary, support)
         grad_atoms += codes.T @ (grads + 2 * grad_error * (codes @ dictionary.atoms - patches))
@@ -75,9 +77,10 @@ def backward(
 
 
 def _chunks(features: Tensor, windows: Windows, settings: BoMFSettings) -> Iterator[tuple[slice, Tensor]]:
+    """Yield each chunk's range of patches, and the flat positions (patch, dim) of those patches."""
     n_patches = len(features) * len(windows.origins)
-    per_patch = max(settings.n_atoms, len(windows.offsets), settings.n_active**2)
-    size = max(1, CHUNK_VALUES.get(features.device.type, 2**23) // per_patch)
+    values_per_patch = max(settings.n_atoms, len(windows.offsets), settings.n_active**2)
+    size = max(1, CHUNK_VALUES.get(features.device.type, 2**23) // values_per_patch)
     for start in range(0, n_patches, size):
         stop = min(start + size, n_patches)
         yield slice(start, stop), windows.index(start, stop)

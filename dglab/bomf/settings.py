@@ -12,7 +12,7 @@ Triple = tuple[int, int, int]  # (channel, height, width)
 
 @dataclass(frozen=True)
 class BoMFSettings:
-    """See `BoMF` for the meaning of each field. The defaults are the paper's second layer."""
+    """A layer's settings, which `BoMF` explains. The defaults are those of the paper's second layer."""
 
     window: Triple = (4, 5, 5)
     stride: Triple = (1, 1, 1)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 
 def window_starts(size: int, window: int, stride: int, device: torch.device | str = "cpu") -> Tensor:
-    """Where windows start along one axis. The last is pulled back to the edge, so none is left bare."""
+    """Return where windows start along one axis. The last window ends at the edge, so every value is covered."""
     last = size - window
     return torch.arange(0, last + stride, stride, device=device).clamp(max=last)
 
@@ -47,9 +47,10 @@ class Windows:
         return ((channel[:, None, None] * height + row[:, None]) * width + column).flatten()
 
     def index(self, start: int, stop: int) -> Tensor:
-        """Flat positions (patch, dim) of a batch's patches `start` to `stop`, counted image by image."""
+        """Return the flat positions (patch, dim) of a batch's patches `start` to `stop`, counted image by image."""
         patch = torch.arange(start, stop, device=self.origins.device)
-        image, position = patch // len(self.origins), patch % len(self.origins)
+        image = patch // len(self.origins)
+        position = patch % len(self.origins)
         return (image * math.prod(self.shape) + self.origins[position])[:, None] + self.offsets
 
     def unfold(self, features: Tensor) -> Tensor:
@@ -65,5 +66,6 @@ class Windows:
 
 
 def _axis_coverage(size: int, starts: Tensor, within: Tensor) -> Tensor:
+    """Count the windows that cover each position along one axis."""
     covered = (starts[:, None] + within).flatten()
     return covered.new_zeros(size).index_add(0, covered, torch.ones_like(covered))

@@ -1,6 +1,6 @@
-"""Domain Specific Filter Groups (DSFG). This package knows only tensors.
+"""Domain Specific Filter Groups (DSFG). This package works on plain tensors.
 
-Read it in the paper's order: `fconv` (Eq. 1), `generator` (Eq. 3), `network` (Algorithm 2), `losses`
+Read the files in the paper's order: `fconv` (Eq. 1), `generator` (Eq. 3), `network` (Algorithm 2), `losses`
 (Eq. 2 and 4 to 6) and `meta` (Eq. 8 to 10). Group 0 is shared, and group `s + 1` belongs to source `s`.
 """
 

@@ -1,7 +1,7 @@
 """A speed-up of the look-ahead. It changes no result, so you can skip this file.
 
-The second derivative of torch's convolution always works out a gradient for the filters, which is its slowest
-part. Eq. 10 trains the generator alone, and has no use for it.
+The second derivative of torch's convolution always computes a gradient for the filters, which is its slowest
+part. Eq. 10 trains only the generator, and does not need that gradient.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 
 class LeanConvolutions(TorchFunctionMode):
-    """While active, convolutions by these `parameters` give them a gradient only under `create_graph=True`."""
+    """A mode in which a convolution gives a gradient to these `parameters` only under `create_graph=True`."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        images, filters = (tensor.to(grad.dtype) for tensor in ctx.saved_tensors)  # they differ under autocast
+        images, filters = (tensor.to(grad.dtype) for tensor in ctx.saved_tensors)  # autocast mixes the dtypes
         stride, padding, dilation, groups = ctx.geometry
         grad_images = grad_filters = grad_biases = None
         if ctx.needs_input_grad[0]:

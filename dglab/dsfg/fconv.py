@@ -8,10 +8,10 @@ IMAGES_AT_ONCE = 32  # few enough to stay in the cache
 
 
 class FConv(nn.Module):
-    """Eq. 1: `h_k = sum_s W_sk (F_sk * x)`, with weights W that differ from image to image.
+    """The layer of Eq. 1: `h_k = sum_s W_sk (F_sk * x)`, with weights W that differ from image to image.
 
     Convolution is linear in the filter, so we mix the filters first and convolve once, not once per group.
-    Each group is a parameter of its own, so that an optimizer can leave the unused ones alone.
+    Each group is a parameter of its own, so that an optimizer can leave the unused groups unchanged.
     """
 
     def __init__(self, conv: nn.Conv2d, n_domains: int) -> None:
@@ -21,8 +21,12 @@ class FConv(nn.Module):
         if not isinstance(n_domains, int) or n_domains < 1:
             raise ValueError(f"n_domains must be a positive integer, got {n_domains!r}.")
         self.n_groups = n_domains + 1
-        self.in_channels, self.out_channels, self.kernel_size = conv.in_channels, conv.out_channels, conv.kernel_size
-        self.stride, self.dilation, self.channel_groups = conv.stride, conv.dilation, conv.groups
+        self.in_channels = conv.in_channels
+        self.out_channels = conv.out_channels
+        self.kernel_size = conv.kernel_size
+        self.stride = conv.stride
+        self.dilation = conv.dilation
+        self.channel_groups = conv.groups
         self.padding = tuple(conv._reversed_padding_repeated_twice)  # (left, right, top, bottom), for "same" too
         self.padding_mode = "constant" if conv.padding_mode == "zeros" else conv.padding_mode
 
@@ -43,9 +47,9 @@ class FConv(nn.Module):
     def forward(self, images: Tensor, weights: Tensor | None = None) -> Tensor:
         """Convolve (image, channel, height, width) with `weights` (image, group, filter).
 
-        Weights of shape (1, group, filter) serve the whole batch.
+        Weights of shape (1, group, filter) apply to every image of the batch.
         """
-        weights = self._checked(images, self.current_weights if weights is None else weights)
+        weights = self._checked_weights(images, self.current_weights if weights is None else weights)
         filters = torch.einsum("nsk,skchw->nkchw", weights, torch.stack(list(self.filters)))
         biases = None if self.biases is None else (weights * torch.stack(list(self.biases))).sum(dim=1)
         if torch.compiler.is_exporting():  # the other two ways depend on the size of the batch
@@ -57,9 +61,11 @@ class FConv(nn.Module):
         return self._as_products(images, filters, biases)
 
     def _convolve(self, images: Tensor, filters: Tensor, biases: Tensor | None, n_stacked: int = 1) -> Tensor:
+        """Pad and convolve as the original `Conv2d` does. `n_stacked` images may be stacked along the channels."""
         left, right, top, bottom = self.padding
         if self.padding_mode != "constant" or (left, top) != (right, bottom):  # which `conv2d` can't do itself
-            images, left, top = F.pad(images, self.padding, self.padding_mode), 0, 0
+            images = F.pad(images, self.padding, self.padding_mode)
+            left = top = 0
         return F.conv2d(
             images, filters, biases, self.stride, (top, left), self.dilation, n_stacked * self.channel_groups
         )
@@ -72,28 +78,34 @@ class FConv(nn.Module):
         output = None
         for start in range(0, len(images), IMAGES_AT_ONCE):
             part = slice(start, start + IMAGES_AT_ONCE)
-            n, stacked = len(images[part]), images[part].permute(2, 3, 0, 1).flatten(2)  # channels last in memory
+            n_stacked = len(images[part])
+            stacked = images[part].permute(2, 3, 0, 1).flatten(2)  # channels last in memory
+            one_image = stacked[None].permute(0, 3, 1, 2)  # (1, image * channel, height, width)
             bias = None if biases is None else biases[part].flatten()
-            convolved = self._convolve(stacked[None].permute(0, 3, 1, 2), filters[part].flatten(0, 1), bias, n)
+            convolved = self._convolve(one_image, filters[part].flatten(0, 1), bias, n_stacked)
             if output is None:
                 output = convolved.new_empty(len(images), *convolved.shape[2:], self.out_channels).permute(0, 3, 1, 2)
-            output[part] = convolved[0].unflatten(0, (n, self.out_channels))
+            output[part] = convolved[0].unflatten(0, (n_stacked, self.out_channels))
         assert output is not None
         return output
 
     def _as_products(self, images: Tensor, filters: Tensor, biases: Tensor | None) -> Tensor:
-        """Each image with its own filters, as a batched product of its patches with them."""
+        """Convolve each image with its own filters, as a batched matrix product of patches and filters."""
         patches = F.pad(images.contiguous(), self.padding, self.padding_mode)
-        for axis, size, step, gap in zip((2, 3), self.kernel_size, self.stride, self.dilation, strict=True):
-            patches = patches.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
-        n, _, height, width, _, _ = patches.shape
-        dim, per_group = filters.shape[2:].numel(), self.out_channels // self.channel_groups
-        patches = patches.permute(0, 1, 4, 5, 2, 3).reshape(n, self.channel_groups, dim, height * width)
-        output = patches.mT @ filters.reshape(n, self.channel_groups, per_group, dim).mT  # (n, _, pixel, filter)
-        output = output.transpose(1, 2).reshape(n, height, width, self.out_channels)
-        return (output if biases is None else output + biases[:, None, None]).permute(0, 3, 1, 2)
+        for axis, size, stride, dilation in zip((2, 3), self.kernel_size, self.stride, self.dilation, strict=True):
+            patches = patches.unfold(axis, dilation * (size - 1) + 1, stride)[..., ::dilation]
+        n_images, _, height, width, _, _ = patches.shape
+        dim = filters.shape[2:].numel()
+        filters_per_group = self.out_channels // self.channel_groups
+        patches = patches.permute(0, 1, 4, 5, 2, 3).reshape(n_images, self.channel_groups, dim, height * width).mT
+        filters = filters.reshape(n_images, self.channel_groups, filters_per_group, dim).mT
+        output = patches @ filters  # (image, channel group, pixel, filter)
+        output = output.transpose(1, 2).reshape(n_images, height, width, self.out_channels)
+        if biases is not None:
+            output = output + biases[:, None, None]
+        return output.permute(0, 3, 1, 2)
 
-    def _checked(self, images: Tensor, weights: Tensor | None) -> Tensor:
+    def _checked_weights(self, images: Tensor, weights: Tensor | None) -> Tensor:
         if images.ndim != 4 or images.shape[1] != self.in_channels:
             raise ValueError(f"Expected input (image, {self.in_channels}, height, width), got {tuple(images.shape)}.")
         expected = (images.shape[0], self.n_groups, self.out_channels)

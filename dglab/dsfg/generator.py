@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-CHANNELS, POOLED_SIZE = 8, 4  # the paper gives no sizes
+CHANNELS = 8  # the paper gives neither of these two sizes
+POOLED_SIZE = 4
 
 
 class WeightGenerator(nn.Module):
@@ -22,17 +23,18 @@ class WeightGenerator(nn.Module):
         nn.init.zeros_(self.dense.bias)
 
     def log_weights(self, images: Tensor) -> Tensor:
-        """log W, as (image, group, filter). The losses take this, since W itself can round to zero."""
+        """Return log W, as (image, group, filter). The losses take the logarithm, since W itself can round to zero."""
         if images.ndim != 4 or images.shape[1] != self.conv.in_channels or not images.is_floating_point():
             raise ValueError(
                 f"Expected float images of shape (image, {self.conv.in_channels}, height, width), "
                 f"got {images.dtype} of shape {tuple(images.shape)}."
             )
-        # Leaky, because one large meta gradient can switch off all of so few plain ReLUs for good.
-        features = F.leaky_relu(self.conv(images.contiguous(memory_format=torch.channels_last)), 0.1, inplace=True)
+        images = images.contiguous(memory_format=torch.channels_last)
+        # The ReLU is leaky. With so few channels, one large meta gradient could switch off every plain ReLU forever.
+        features = F.leaky_relu(self.conv(images), 0.1, inplace=True)
         logits = self.dense(F.adaptive_avg_pool2d(features, POOLED_SIZE).flatten(1))
         return logits.unflatten(1, self.shape).log_softmax(dim=1)
 
     def forward(self, images: Tensor) -> Tensor:
-        """W, as (image, group, filter). It sums to 1 over the groups."""
+        """Return the weights W, as (image, group, filter). They sum to 1 over the groups."""
         return self.log_weights(images).exp()

@@ -13,13 +13,16 @@ from .network import GroupedNet
 
 
 def look_ahead(loss: Tensor, parameters: Mapping[str, Tensor], step_size: float) -> dict[str, Tensor]:
-    """Eq. 8 and 9: the parameters after one step down `loss`, as new tensors.
+    """Return the parameters after one gradient step on `loss`, as new tensors (Eq. 8 and 9).
 
-    `create_graph` keeps the step a function of all that went into `loss`. Without it nothing fails: the
-    generator just gets no gradient through the step, and DSFG silently becomes its "no meta" ablation.
+    `create_graph` keeps the step a function of everything that went into `loss`. Without `create_graph` there is no
+    error, but the generator gets no gradient through the step, and DSFG becomes its "no meta" ablation.
     """
     gradients = torch.autograd.grad(loss, list(parameters.values()), create_graph=True, materialize_grads=True)
-    return {name: p.sub(g, alpha=step_size) for (name, p), g in zip(parameters.items(), gradients, strict=True)}
+    stepped = {}
+    for name, gradient in zip(parameters, gradients, strict=True):
+        stepped[name] = parameters[name].sub(gradient, alpha=step_size)
+    return stepped
 
 
 def generator_losses(
@@ -30,9 +33,9 @@ def generator_losses(
     step_size: float | None,
     reduction: Reduction = "mean",
 ) -> dict[str, Tensor]:
-    """The terms of Eq. 10, unweighted: "cross_domain", "prior", "entropy" and, given a `step_size`, "meta".
+    """Return the terms of Eq. 10, unweighted: "cross_domain", "prior", "entropy" and, given a `step_size`, "meta".
 
-    Their gradients reach the generator alone. The network runs on copies of its buffers, so BatchNorm's
+    The terms' gradients reach only the generator. The network runs on copies of its buffers, so BatchNorm's
     statistics stay as they are.
     """
 
@@ -52,5 +55,6 @@ def generator_losses(
     }
     if step_size is not None:
         ahead = look_ahead(cross_domain, parameters, step_size)
-        losses["meta"] = classify(ahead, in_domain_weights(domains, model.n_groups, model.n_filters).to(images.dtype))
+        constant_weights = in_domain_weights(domains, model.n_groups, model.n_filters).to(images.dtype)
+        losses["meta"] = classify(ahead, constant_weights)
     return losses

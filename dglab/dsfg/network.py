@@ -1,4 +1,4 @@
-"""A network with F-Conv layers, and the generator that feeds them."""
+"""A network with F-Conv layers, and the generator that gives those layers their weights."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from .generator import WeightGenerator
 
 
 class GroupedNet(nn.Module):
-    """`network` holds the paper's F and theta_Y, and `generator` its theta_G.
+    """A network with its weight generator. `network` holds the paper's F and theta_Y, and `generator` holds theta_G.
 
     With several F-Conv layers, the filter axis of the weights runs through all of them in turn.
     """
@@ -33,22 +33,25 @@ class GroupedNet(nn.Module):
         return [module for module in self.network.modules() if isinstance(module, FConv)]
 
     def forward(self, images: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Algorithm 2: one pass, with no domain label. `weights` (image, group, filter) overrule the generator."""
-        if images.ndim == 4:  # the generator and the convolutions are both faster so, and can share one copy
+        """Run Algorithm 2: one pass, with no domain label. `weights` (image, group, filter) replace the generator's."""
+        if images.ndim == 4:  # the generator and the convolutions are faster in this layout, and can share one copy
             images = images.contiguous(memory_format=torch.channels_last)
-        with self.using(self.generator(images) if weights is None else weights):
+        if weights is None:
+            weights = self.generator(images)
+        with self.using(weights):
             return self.network(images)
 
     @contextmanager
     def using(self, weights: Tensor) -> Iterator[None]:
-        """Lend `weights` to the F-Conv layers, so that `network` and its parts can be called as usual."""
+        """Set the F-Conv layers' weights inside the block, so that `network` and its parts can be called as usual."""
         if weights.shape[1:] != (self.n_groups, self.n_filters):
             raise ValueError(
                 f"Expected weights (image, {self.n_groups}, {self.n_filters}), got {tuple(weights.shape)}."
             )
         layers = self.layers
         try:
-            for layer, part in zip(layers, weights.split([layer.out_channels for layer in layers], dim=2), strict=True):
+            parts = weights.split([layer.out_channels for layer in layers], dim=2)
+            for layer, part in zip(layers, parts, strict=True):
                 layer.current_weights = part
             yield
         finally:
@@ -57,7 +60,7 @@ class GroupedNet(nn.Module):
 
 
 def add_filter_groups(model: nn.Module, n_domains: int, layers: Sequence[str] | str | None = None) -> GroupedNet:
-    """A copy of `model` with F-Conv in place of some `Conv2d` layers, and a weight generator.
+    """Return a copy of `model` with F-Conv in place of some `Conv2d` layers, and a weight generator.
 
     `layers` are names from `model.named_modules()`; by default the first convolution, as in the paper.
     Every group starts as a copy of the original filters, so the result computes what `model` does.
@@ -69,7 +72,11 @@ def add_filter_groups(model: nn.Module, n_domains: int, layers: Sequence[str] | 
     if not convolutions:
         raise DglabError("The network holds no Conv2d layer, and filter groups take the place of one.")
     first = next(iter(convolutions))
-    for name in [first] if layers is None else [layers] if isinstance(layers, str) else layers:
+    if layers is None:
+        layers = [first]
+    elif isinstance(layers, str):
+        layers = [layers]
+    for name in layers:
         if name not in convolutions:
             raise unknown_name("Conv2d layer", name, convolutions)
         network.set_submodule(name, FConv.from_conv(convolutions[name], n_domains))

@@ -21,6 +21,8 @@ from .classifier import Classifier, embedding_and_logits, embedding_size
 
 @register_method("coral")
 class Coral(Method):
+    """The mean risk, plus a penalty on the differences between the sources' means and covariances."""
+
     coral_weight: NonNegative = 1.0
 
     min_sources = 2
@@ -29,13 +31,15 @@ class Coral(Method):
         embedding_size(model)  # a network that has no embedding is refused before training
 
     def loss(self, model: Classifier, batches: list[Batch], progress: float) -> dict[str, Tensor]:
-        embedding, logits = embedding_and_logits(model, pool(batches)[0])
+        images, _ = pool(batches)
+        embedding, logits = embedding_and_logits(model, images)
         moments = [(part.mean(dim=0), covariance(part)) for part in by_source(embedding, batches)]
         distances = [
             (mean_a - mean_b).square().mean() + (covariance_a - covariance_b).square().mean()
             for (mean_a, covariance_a), (mean_b, covariance_b) in combinations(moments, 2)
         ]
-        risk, penalty = risks(logits, batches).mean(), torch.stack(distances).mean()
+        risk = risks(logits, batches).mean()
+        penalty = torch.stack(distances).mean()
         return {"classification": risk, "penalty": penalty, "loss": risk + self.coral_weight * penalty}
 
     def check(self, training: Training, n_sources: int) -> None:
@@ -45,5 +49,6 @@ class Coral(Method):
 
 
 def covariance(rows: Tensor) -> Tensor:
+    """Estimate the covariance (feature, feature) from `rows` (image, feature)."""
     centred = rows - rows.mean(dim=0)
     return centred.T @ centred / (len(rows) - 1)

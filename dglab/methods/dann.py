@@ -1,4 +1,4 @@
-"""DANN (Ganin et al., JMLR 2016): a critic names each embedding's source, and the network learns to hinder it."""
+"""DANN (Ganin et al., JMLR 2016): a critic predicts each embedding's source, and the network learns to make it fail."""
 
 import math
 
@@ -14,9 +14,12 @@ from .classifier import Classifier, embedding_and_logits, embedding_size
 
 @register_method("dann")
 class Dann(Method):
-    adversarial_weight: NonNegative = 0.1  # reached gradually
+    """A classifier and a critic, `helper`. The critic's gradient is reversed before it reaches the embedding."""
 
-    min_sources, splits_batches = 2, True
+    adversarial_weight: NonNegative = 0.1  # the strength rises from 0 to this value during the run
+
+    min_sources = 2
+    splits_batches = True
 
     def setup(self, model: Classifier, n_sources: int) -> None:
         self.helper = nn.Sequential(nn.Linear(embedding_size(model), 100), nn.ReLU(), nn.Linear(100, n_sources))

@@ -1,4 +1,4 @@
-"""Empirical risk minimisation: the mean loss on all sources' images. It is every other method's control."""
+"""Empirical risk minimisation: the mean loss on all sources' images. We compare every other method with ERM."""
 
 import math
 
@@ -17,6 +17,8 @@ from .randconv import rand_conv
 
 @register_method("erm")
 class ERM(Method):
+    """The cross-entropy on all sources' images, with RandConv's consistency loss as an option."""
+
     consistency: NonNegative = 0.0  # weighs RandConv's loss, for predictions that differ between random views
     label_smoothing: Share = 0.0
 
@@ -26,7 +28,7 @@ class ERM(Method):
         classification = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
         if not self.consistency:
             return {"classification": classification, "loss": classification}
-        with collect_reconstruction_losses():  # and drop them: atoms learn to rebuild the first view alone
+        with collect_reconstruction_losses():  # these losses are dropped, so atoms learn to rebuild only the first view
             views = [logits] + [model(rand_conv(images, self.rng)) for _ in range(2)]
         consistency = disagreement(torch.stack(views))
         total = classification + self.consistency * consistency
@@ -35,13 +37,14 @@ class ERM(Method):
 
 @register_method("baseline")
 class Baseline(ERM):
-    """ERM as DSFG's control: on the same images, in as many updates."""
+    """ERM as the control for DSFG. It trains on the same images as DSFG, in the same number of updates."""
 
-    min_sources, splits_batches = 2, True
+    min_sources = 2
+    splits_batches = True
 
 
 def disagreement(logits: Tensor) -> Tensor:
-    """The mean KL divergence from each view's prediction to the views' mean; logits are (view, image, class)."""
+    """Return the mean KL divergence from each view's prediction to the views' mean. Logits are (view, image, class)."""
     log_p = logits.log_softmax(dim=-1)
     log_mean = log_p.logsumexp(dim=0) - math.log(len(logits))
     return (log_p.exp() * (log_p - log_mean)).sum(dim=-1).mean()

@@ -24,9 +24,11 @@ from .erm import ERM
 
 @register_method("mixstyle")
 class MixStyle(ERM):
+    """ERM in which some layers mix the styles of their feature maps during training."""
+
     mix_after: Names = ()  # the modules whose outputs are mixed; by default, the first convolution
-    mix_chance: Annotated[float, Field(ge=0, le=1)] = 0.5  # for each of them, at each step
-    mix_alpha: Annotated[float, Field(gt=0)] = 0.1  # a, above
+    mix_chance: Annotated[float, Field(ge=0, le=1)] = 0.5  # for each of those modules, at each step
+    mix_alpha: Annotated[float, Field(gt=0)] = 0.1  # the a of Beta(a, a)
 
     def setup(self, model: Classifier, n_sources: int) -> None:
         convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d | FConv)]
@@ -42,12 +44,16 @@ class MixStyle(ERM):
             return super().loss(model, batches, progress)
 
     def mix(self, maps: Tensor) -> Tensor:
+        """Mix each map's style with the style of a random map of the batch."""
         shares = torch.distributions.Beta(self.mix_alpha, self.mix_alpha).sample((len(maps), 1, 1, 1))
-        return mix_styles(maps, torch.randperm(len(maps), generator=self.rng), shares.to(maps))
+        partners = torch.randperm(len(maps), generator=self.rng)
+        return mix_styles(maps, partners, shares.to(maps))
 
 
 def mix_styles(maps: Tensor, partners: Tensor, shares: Tensor) -> Tensor:
-    """Map `i` keeps `shares[i]` of its style, and takes the rest from `partners[i]`. Styles pass on no gradient."""
+    """Keep `shares[i]` of map `i`'s style, and take the rest from map `partners[i]`. Styles pass on no gradient."""
     variance, mean = torch.var_mean(maps.detach(), dim=(2, 3), correction=0, keepdim=True)
     deviation = (variance + 1e-6).sqrt()
-    return deviation[partners].lerp(deviation, shares) * (maps - mean) / deviation + mean[partners].lerp(mean, shares)
+    mixed_deviation = deviation[partners].lerp(deviation, shares)
+    mixed_mean = mean[partners].lerp(mean, shares)
+    return mixed_deviation * (maps - mean) / deviation + mixed_mean

@@ -1,8 +1,8 @@
-"""MLDG (Li et al., AAAI 2018): a gradient step on all sources but one should help on that one.
+"""MLDG (Li et al., AAAI 2018): hold out one source. A gradient step on the other sources should lower its risk too.
 
     loss = F(theta) + meta_weight * G(theta - look_ahead * F'(theta))
 
-F is the risk on the others, and G the risk on the source that is held out.
+F is the risk on the other sources, and G is the risk on the source that is held out.
 """
 
 import torch
@@ -20,10 +20,14 @@ from .classifier import Classifier
 
 @register_method("mldg")
 class Mldg(Method):
+    """A method that holds out a random source at each update, and measures its risk after a look-ahead step."""
+
     look_ahead: NonNegative = 0.01
     meta_weight: NonNegative = 1.0
 
-    min_sources, splits_batches, second_order = 2, True, True
+    min_sources = 2
+    splits_batches = True
+    second_order = True
 
     def loss(self, model: Classifier, batches: list[Batch], progress: float) -> dict[str, Tensor]:
         held_out = int(torch.randint(len(batches), (), generator=self.rng))

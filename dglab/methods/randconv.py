@@ -1,4 +1,4 @@
-"""Random convolutions, which change colour and texture and leave shape alone."""
+"""Random convolutions, which change an image's colour and texture but keep its shapes."""
 
 import math
 
@@ -10,27 +10,30 @@ from dglab._utils.randomness import Draws
 
 
 def rand_conv(images: Tensor, generator: Generator) -> Tensor:
-    """RandConv (Xu et al., ICLR 2021): mix the batch with its convolution by one random filter.
+    """Apply RandConv (Xu et al., ICLR 2021): mix the batch with its convolution by one random filter.
 
-    A small filter changes colour and texture and leaves shape alone. The result may leave [0, 1].
+    A small filter changes colour and texture but keeps shapes. The result may lie outside [0, 1].
     """
     draw = Draws(images, generator)
     size = 1 + 2 * draw.integer(0, 3)
     weight = draw.gaussian((3, 3, size, size), 1 / math.sqrt(3 * size**2))
     centred = 2 * images - 1
-    mixed = torch.lerp(centred, F.conv2d(centred, weight, padding=size // 2), draw.number(0, 1))
+    filtered = F.conv2d(centred, weight, padding=size // 2)
+    mixed = torch.lerp(centred, filtered, draw.number(0, 1))
     return (mixed + 1) / 2
 
 
 def pro_rand_conv(images: Tensor, generator: Generator) -> Tensor:
-    """Pro-RandConv (Choi et al., CVPR 2023): apply one random block 1 to 10 times.
+    """Apply Pro-RandConv (Choi et al., CVPR 2023): run one random block 1 to 10 times.
 
     The block is a 3x3 convolution whose taps drift smoothly, then standardisation, a random contrast, and tanh.
     """
-    draw, taps = Draws(images, generator), torch.arange(-1, 2, device=images.device) ** 2
-    window = torch.exp(-(taps[:, None] + taps) / (2 * draw.number(0.01, 1) ** 2))
+    draw = Draws(images, generator)
+    squared_taps = torch.arange(-1, 2, device=images.device) ** 2
+    window = torch.exp(-(squared_taps[:, None] + squared_taps) / (2 * draw.number(0.01, 1) ** 2))
     weight = window * draw.gaussian((3, 3, 3, 3), 1 / math.sqrt(27))
-    offsets = smooth_field(draw.gaussian((3, 3, 2, *images.shape[2:]))).movedim(2, -1) * draw.number(0.01, 0.2)
+    noise = draw.gaussian((3, 3, 2, *images.shape[2:]))
+    offsets = smooth_field(noise).movedim(2, -1) * draw.number(0.01, 0.2)
     gain, bias = draw.gaussian((2, 3, 1, 1), 0.5)
 
     centred = 2 * images - 1
@@ -55,7 +58,7 @@ def smooth_field(noise: Tensor, exponent: float = 10.0) -> Tensor:
 
 
 def jittered_conv(images: Tensor, weight: Tensor, offsets: Tensor) -> Tensor:
-    """A 3x3 convolution whose taps are moved by `offsets` (3, 3, height, width, xy), in pixels.
+    """Apply a 3x3 convolution whose taps are moved by `offsets` (3, 3, height, width, xy), in pixels.
 
     This is torchvision's `deform_conv2d`, made several times faster by sharing the offsets across the batch.
     """
