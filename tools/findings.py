@@ -24,9 +24,10 @@ def conflict_records(model: str, network: str, decoys: float = 1.0) -> list[dict
 
 def summary() -> str:
     noise, colour = (gain(MNIST, "MetaCNN", "plain", shift).mean for shift in ("noise", "colour"))
+    blur = gain(MNIST, best_blur(MNIST, "noise"), "plain", "noise").mean
     woven = gain(WOVEN, "MetaCNN", best_blur(WOVEN, WOVEN_NOISE), WOVEN_NOISE).mean
     return f"""\
-- **BoMF removes what its atoms can't draw.** Under strong noise on MNIST it gains {noise:.0f} points, but a blur does as well. On
+- **BoMF removes what its atoms can't draw.** Under strong noise on MNIST it gains {noise:.0f} points, and a simple blur gains {blur:.0f}. On
   woven digits, which we built for it, it beats the best blur by {woven:.0f}. It loses {-colour:.0f} on red digits, and the paper's gain on
   other kinds of digits does not appear.
 - **Filter groups help when the sources need conflicting filters.** On digits that we built to conflict, DSFG gains
@@ -68,7 +69,12 @@ over three seeds. All models were trained on clean images. [Studies](studies.md#
 The shifts are those of [`dglab stress`](exploring.md#stress-tests), at full strength.
 
 {gains_table(MNIST, ["MetaCNN", "no addressing", "blur 0.8", "blur 1.6", "greyscale"], shifts)}
-MNIST_TEXT
+**BoMF helps under noise, and a blur gets most of that gain.** MetaCNN is ahead of the stronger blur by
+{gain(MNIST, "MetaCNN", "blur 1.6", "noise")}, though we tried only two blurs. It is ahead of its own layers without addressing by
+{gain(MNIST, "MetaCNN", "no addressing", "noise")}. Each colour channel has its own noise, which is why greyscale gains a little too.
+
+**BoMF harms under a change of colour.** Its atoms are grey, like MNIST, so they can't draw red ink. Every model fails when
+the polarity is reversed. [The tables](tables.md#mnist_shifts) have the other shifts.
 
 ### The paper's Table 3: CIFAR-10 under corruptions
 

@@ -36,6 +36,16 @@ and Choi et al. (Pro-RandConv), on the targets that we have. [Studies](studies.m
 theirs. `python tools/results_page.py` writes this page and [the tables](tables.md) from the records in `data/results`.
 """
 
+LIMITS = """\
+| Claims on | A limit of our test |
+| --- | --- |
+| MetaCNN's Digits | The paper mentions no augmentation. Its figures lie near RandConv's, so its claims are tested under that too. |
+| Corruptions | Ours are stand-ins, so the control can't be checked. The finding is [below](#where-bomf-helps). |
+| MetaCNN's PACS | The paper trains AlexNet, and we a ResNet-18. With BoMF layers it is behind on the source too, so it may need more steps. |
+| DSFG's Digits | Ours lack SYN, which is a source in the paper, so the control can't be checked. |
+| DSFG's PACS | In 75 steps the generator gives all three sources nearly the same mix of groups. The gain is over the control's run of the same seed. |
+"""
+
 PICTURES = """\
 Claims that are pictures are redrawn in the lessons, on the bundled domains, and judged by eye.
 
@@ -111,14 +121,7 @@ def claims_section() -> str:
     untested = "".join(f"- {claim.text}\n" for claim, j in judged.items() if not j)
     return (
         f"{markdown(header, lines)}\n"
-        "The MetaCNN paper mentions no augmentation. Its claims are tested under RandConv too, where its figures lie.\n"
-        "Our Digits lack SYN, which resembles SVHN and is a source in the DSFG paper, so that control can't be checked.\n"
-        "DSFG's gain there is judged with a warm-up, which keeps its last layer alive. Its ablations have none.\n"
-        "Our corruptions are stand-ins, so Table 3's control can't be checked either. Its finding is [below](#where-bomf-helps).\n"
-        "From photos, the MetaCNN paper trains AlexNet and we a ResNet-18, so the two controls are only roughly alike. Our short\n"
-        "runs leave the ResNet with BoMF layers behind its control on the source too, so its loss may be one of training time.\n"
-        "DSFG's 75 steps on PACS don't teach its generator to tell the sources apart: all three get nearly the same mix of\n"
-        "filter groups. Its gain is over the control's run of the same seed, and not over the mean of the control's three.\n\n"
+        f"{LIMITS}\n"
         f"{PICTURES}\n### Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}"
     )
 

@@ -16,7 +16,8 @@ OPENING = """\
 # The studies' tables
 
 [Results](results.md) says what these mean. A cell is the accuracy (%) on a target, as mean ± standard deviation over
-seeds. *Most dead* is the largest share of dead channels in any layer of any seed.
+seeds. *Most dead* is the largest share of dead channels in any layer of any seed. The `bag_` studies use
+[a pretrained backbone](results.md#on-a-foundation-model).
 """
 
 
@@ -75,7 +76,6 @@ def study_section(study: str) -> str:
     done = f"{n_jobs} runs" if len(records) == n_jobs else f"**Unfinished: {len(records)} of {n_jobs} runs**"
     seeds = " or ".join(map(str, sorted(set(rows.groupby("label")["seed"].nunique()))))
     counts = f"Images scored: {image_counts(targets)}.\n" if len(targets) else ""
-    counts += "These scores [owe most to pretraining](results.md#on-a-foundation-model).\n" * study.startswith("bag_")
     return (
         f"## `{study}`\n\n{inspect.getdoc(STUDIES[study])}\n\n{markdown(['', *table.columns, *extra], lines)}\n"
         f"{done} of up to {rows['steps'].max():,} steps, {seeds} seed{'s' * (seeds != '1')}, on {' and '.join(hardware)}.\n{counts}"

@@ -32,8 +32,6 @@ def dsfg_table1(paper: bool) -> list[Job]:
     """Digits, leaving each domain out in turn. The reduced scale has USPS in place of SYN."""
     names = ("mnist", "mnist_m", "svhn", "syn" if paper else "usps")
     rows = {label: row for label, row in DIGITS_ROWS.items() if not (paper and "alpha" in row)}
-    if not paper:  # without a warm-up, much of the last layer dies
-        rows |= {f"{name}, warm-up": {"recipe": name, "warmup": 0.1} for name in ("baseline", "dsfg")}
     changes = _PAPER_SGD | {"alpha": 50.0, "steps": 125_000} if paper else {"steps": 300}
     jobs = [replace(job, scored=names) for job in grid(rows, "digits", targets=names, **changes)]
     # Named sources must be there. The reduced scale takes those that are, and says which it lacks.

@@ -87,7 +87,9 @@ SMALL |= {"bomf1.window": (3, 4, 4), "bomf1.stride": (1, 4, 4), "bomf2.stride": 
 @pytest.mark.parametrize(
     ("recipe", "changes"),
     [
-        ("metacnn_classroom", SMALL | {"source": "mnist", "augmentation": "randconv"}),
+        pytest.param(
+            "metacnn_classroom", SMALL | {"source": "mnist", "augmentation": "randconv"}, marks=pytest.mark.slow
+        ),
         ("baseline", {"target": "printed", "channels": (4, 4), "optimizer": "sgd", "learning_rate": 0.05}),
         ("dsfg", {"target": "printed", "channels": (4, 4)}),
     ],
