@@ -9,8 +9,6 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from .checking import scaled
-
 REINSTALL = "Install dglab again, in a new virtual environment."
 FIND_DATA = "Set DGLAB_DATA to the folder that holds mnist/, svhn/ and so on, or unset it to have them downloaded."
 MODULES = (
@@ -117,6 +115,8 @@ def _file_names() -> str:
 
 
 def _scale() -> str:
+    from .checking import scaled
+
     return f"1,000 steps of a lesson become {scaled(1000):,}"
 
 
