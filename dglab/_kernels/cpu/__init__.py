@@ -95,7 +95,7 @@ class _Announcer(event.Listener):
     def on_start(self, compilation: Any) -> None:
         function = compilation.data["dispatcher"]
         if function in (forward_pass, backward_pass):
-            name = function.py_func.__name__
+            name = function.py_func.__name__.removesuffix("_pass")
             print(f"Compiling BoMF's {name} pass for this CPU (a few seconds, then cached)...", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
