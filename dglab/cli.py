@@ -26,7 +26,7 @@ Data = Annotated[
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting, such as addressing=omp.")
 ]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default CUDA where present, else the CPU.")]
+Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default DGLAB_DEVICE, or CUDA, or the CPU.")]
 Imports = Annotated[
     list[str] | None,
     Option(

@@ -7,6 +7,7 @@ import torch
 from hypothesis import settings
 
 import dglab
+from dglab._kernels import verdicts
 from dglab.data import Domain, Domains
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -69,6 +70,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DGLAB_DATA", str(tmp_path / "no_data"))
     monkeypatch.setenv("DGLAB_CACHE", str(tmp_path_factory.mktemp("user") / "cache"))
+    monkeypatch.delenv("DGLAB_DEVICE", raising=False)
+    verdicts.given_up.clear()
     torch.manual_seed(0)
 
     def loopback_only(host, *arguments, **options):

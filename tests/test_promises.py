@@ -24,6 +24,7 @@ SECOND = RELEASED / "second"
 SECOND_MODULES = json.loads((SECOND / "modules.json").read_text())
 # Plumbing that was neither exported, documented nor used in a lesson, and has no successor.
 GONE = {
+    "dglab.bomf.gpu": {"PASSED", "trusted", "version"},
     "dglab.moved": {"MovedModules"},
     "dglab.explorers.of_views": {"Arguments", "with_controls"},
     "dglab.course.grading.feedback": {"PAGE"},

@@ -12,10 +12,8 @@ TOOLS = Path(__file__).parents[1] / "tools"
 
 
 @pytest.fixture
-def gpu_tool(monkeypatch, tmp_path):
-    tool = SimpleNamespace(**runpy.run_path(TOOLS / "gpu.py"))
-    monkeypatch.setattr(tool.gpu, "PASSED", tmp_path / "passed.txt")
-    return tool
+def gpu_tool():
+    return SimpleNamespace(**runpy.run_path(TOOLS / "gpu.py"))
 
 
 def test_the_gpu_command_stops_at_its_budget_and_goes_on_from_there(gpu_tool, tmp_path, request):
@@ -32,19 +30,13 @@ except KeyboardInterrupt:
 """
     programs = {"first": "import time; print(time.time())", "bad": "exit(1)", "slow": slow, "last": "print('done')"}
     todo = [gpu_tool.Task(name, ["-c", program]) for name, program in programs.items()]
-    assert gpu_tool.work_down(todo, (gpu_tool.GRACE + 4) / 60, records, None) == ["bad"]
+    assert gpu_tool.work_down(todo, (gpu_tool.GRACE + 4) / 60, records) == ["bad"]
     assert saved.exists()
     assert [path.name for path in records.iterdir()] == ["first.txt"]
     between = time.time()
-    assert gpu_tool.work_down(todo, 5, records, None) == ["bad"]
+    assert gpu_tool.work_down(todo, 5, records) == ["bad"]
     assert sorted(path.stem for path in records.iterdir()) == ["first", "last", "slow"]
     assert float((records / "first.txt").read_text()) < between
-
-
-@pytest.mark.parametrize(("card", "status", "trusted"), [("H100", 0, True), ("H100", 1, False), (None, 0, False)])
-def test_the_kernel_is_marked_as_passed_only_by_passing_on_a_card(gpu_tool, tmp_path, card, status, trusted):
-    gpu_tool.work_down([gpu_tool.Task("kernel", ["-c", f"exit({status})"])], 5, tmp_path / "records", card)
-    assert gpu_tool.gpu._has_passed.__wrapped__() == trusted
 
 
 def test_the_gpu_command_names_files_and_studies_that_exist(gpu_tool):

@@ -22,8 +22,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from dglab._kernels import triton as gpu
-from dglab.bomf import BoMFSettings
+from dglab._kernels.verdicts import source_hash
 from dglab.experiments import pick_device
 from dglab.papers.records import RESULTS
 
@@ -56,6 +55,7 @@ def tasks(device: str, workers: int) -> list[Task]:
     lessons = sorted(path.stem for path in ROOT.glob("notebooks/src/*.py"))
     return [
         Task("kernel", [*pytest, *on_device, *KERNEL_TESTS, "-k", "not compiles"]),
+        Task("doctor", ["-m", "dglab", "doctor"]),
         Task("tests", [*pytest, *on_device, *OTHER_TESTS]),
         *(Task(lesson, ["benchmarks/lesson_speed.py", *on_device, lesson]) for lesson in lessons),
         *(Task(name, [f"benchmarks/{name}.py", *on_device]) for name in ("gpu_speed", "step_speed")),
@@ -88,8 +88,8 @@ def run(task: Task, seconds: float, log: Path) -> bool | None:
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def work_down(todo: list[Task], minutes: float, records: Path, card: str | None) -> list[str]:
-    """Return the names of the tasks that failed. `card` is None where the kernel can't run for real."""
+def work_down(todo: list[Task], minutes: float, records: Path) -> list[str]:
+    """Return the names of the tasks that failed."""
     deadline, failed = time.monotonic() + 60 * minutes - GRACE, []
     for folder in (records, LOGS):
         folder.mkdir(parents=True, exist_ok=True)
@@ -106,9 +106,6 @@ def work_down(todo: list[Task], minutes: float, records: Path, card: str | None)
             failed.append(task.name)
             print(f"{task.name} failed: see {log} and {log.with_suffix('.errors')}.")
             continue
-        if task.name == "kernel" and card:
-            with gpu.PASSED.open("a", encoding="utf-8") as passed:
-                print(gpu.version(), card, f"torch {torch.__version__}", file=passed)
         if task.recorded:
             shutil.copy(log, record)
     return failed
@@ -123,17 +120,16 @@ if __name__ == "__main__":
     parser.add_argument("--carry", type=Path, help="a .tar.gz file that gets the records and the logs")
     options = parser.parse_args()
     name = torch.cuda.get_device_name(options.device) if options.device.type == "cuda" else "cpu"
-    real = name != "cpu" and not gpu.why_unsupported(BoMFSettings(), torch.zeros(1, device=options.device))
-    records = ROOT / "benchmarks" / "records" / re.sub(r"\W+", "_", f"{name} {gpu.version()}".lower())
+    records = ROOT / "benchmarks" / "records" / re.sub(r"\W+", "_", f"{name} {source_hash()}".lower())
     todo = [task for task in tasks(str(options.device), options.workers) if task.name in (options.only or [task.name])]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's way to say that the time is up
     minutes_gone = (time.time() - psutil.Process().create_time()) / 60
     try:
-        failed = work_down(todo, options.minutes - minutes_gone, records, name if real else None)
+        failed = work_down(todo, options.minutes - minutes_gone, records)
     finally:
         if options.carry:
             with tarfile.open(options.carry, "w:gz") as archive:
                 archive.add(LOGS)
-                for path in filter(Path.exists, (records, RESULTS, gpu.PASSED)):
+                for path in filter(Path.exists, (records, RESULTS)):
                     archive.add(path, path.relative_to(ROOT))
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

@@ -13,13 +13,21 @@ from torch import Generator, Tensor
 from dglab.bomf import bomf_layers
 from dglab.methods import Batch, Method
 
+from .verdicts import give_up
+
 N_WARM_UP = 3  # ordinary steps, in which kernels are compiled and optimizers make their state
 
 
 class GraphedUpdate:
+    """A method's `update`, which takes a few ordinary steps, records the next one, and then replays it."""
+
     def __init__(self, method: Method, device: torch.device) -> None:
-        self.method, self.device, self.n_calls = method, device, 0
-        self.stream, self.graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
+        self.method = method
+        self.device = device
+        self.stream = torch.cuda.Stream(device)
+        self.graph = torch.cuda.CUDAGraph()
+        self.n_calls = 0
+        self.is_recorded = False
 
     def __call__(self, batches: list[Batch], progress: float, generator: Generator) -> dict[str, Tensor]:
         self.n_calls += 1
@@ -28,6 +36,8 @@ class GraphedUpdate:
                 return self._warm_up(batches, progress, generator)
             if self.n_calls == N_WARM_UP + 1:
                 self._record(batches, generator)
+            if not self.is_recorded:
+                return self.method.update(batches, progress, generator)
             for (held_images, held_labels), (images, labels) in zip(self.batches, batches, strict=True):
                 held_images.copy_(images)
                 held_labels.copy_(labels)
@@ -54,10 +64,15 @@ class GraphedUpdate:
         for rate, group in zip(self.rates, self._groups(), strict=True):
             group.update(lr=rate, fused=True, capturable=True)  # fused optimizers read their rate on the GPU
         gc.collect()  # or else an earlier run's graph might be freed in mid-recording, which spoils it
-        with torch.cuda.graph(self.graph, stream=self.stream):
-            self.losses = self.method.update(self.batches, self.progress, generator)  # type: ignore[arg-type]
-        for before, group in zip(ordinary, self._groups(), strict=True):
-            group.update(before)
+        try:
+            with torch.cuda.graph(self.graph, stream=self.stream):
+                self.losses = self.method.update(self.batches, self.progress, generator)  # type: ignore[arg-type]
+            self.is_recorded = True
+        except RuntimeError as error:  # recording runs nothing, so the weights are as they were
+            give_up("graphs", error, "Training takes ordinary steps")
+        finally:
+            for before, group in zip(ordinary, self._groups(), strict=True):
+                group.update(before)
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self.method.optimizers for group in optimizer.param_groups]

@@ -21,6 +21,13 @@ NOTEBOOKS = _ROOT / "notebooks"
 PARTIAL = ".partial"
 
 
+def cache_root() -> Path:
+    """Return `DGLAB_CACHE`, or else a folder in the user's cache. The folder is safe to delete."""
+    import pooch
+
+    return Path(os.environ.get("DGLAB_CACHE") or pooch.os_cache("dglab") / "decoded").expanduser()
+
+
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write all of `content`, or leave `path` unchanged. Content that is too large for memory may come in pieces."""
     temporary = path.with_name(uuid.uuid4().hex + PARTIAL)

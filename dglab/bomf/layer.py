@@ -1,7 +1,6 @@
 """The BoMF layer: a thin module over `reference`, or over a faster kernel that computes the same."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,8 +14,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-
-from dglab._kernels import triton as gpu
 
 from . import reference
 from .addressing import METHODS
@@ -75,7 +72,7 @@ class BoMF(nn.Module):
         n_iterations: the number of iterations of ISTA.
         usage_bias: in training, an atom that is never chosen competes with 1 + usage_bias times its score.
         implementation: "auto" is "fused" for float32 on the CPU, and "reference" elsewhere. On a GPU it is "triton"
-            once that kernel has passed its tests on real hardware (docs/gpu.md).
+            if that kernel was right and faster in its trial on this machine (docs/gpu.md).
 
     Three more arguments select other readings of the paper (docs/methods.md). The last two affect only ISTA.
         overlaps: "mean" averages the patches that cover a value; "sum" adds them, as `nn.Fold` does.
@@ -202,6 +199,10 @@ class BoMF(nn.Module):
         """Scale the atoms back to unit length. Call this method after each optimizer step (Sec. 4.2)."""
         self.atoms.copy_(F.normalize(self.atoms, dim=1))
 
+    def uses_kernel(self) -> bool:
+        """Say whether a kernel computes the layer on its present device, in place of the reference."""
+        return self._backend(self.atoms) is not reference
+
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in vars(self.settings).items())
 
@@ -241,13 +242,10 @@ class BoMF(nn.Module):
         # Without addressing the layer is two matrix products, and there is nothing to fuse. No kernel has "positive".
         if self.implementation == "reference" or self.settings.addressing in ("none", "positive"):
             return reference
-        if self.implementation == "triton" or (features.is_cuda and gpu.trusted()):
-            why_unsupported = gpu.why_unsupported(self.settings, features)
-            if not why_unsupported:
-                return import_module(".launch", gpu.__name__)  # imports Triton
-            if self.implementation == "triton":
-                warnings.warn(f"BoMF runs its reference, and not the Triton kernel: {why_unsupported}.", stacklevel=2)
-            return reference
+        if self.implementation == "triton" or features.is_cuda:
+            from dglab._kernels.triton import choose_backend
+
+            return choose_backend(self.settings, features, demanded=self.implementation == "triton")
         return import_module("dglab._kernels.cpu") if fusable else reference  # imports numba, which takes a second
 
 

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from dglab._utils.errors import DglabError, unknown_name
 from dglab._utils.randomness import globally_seeded
+from dglab.experiments import pick_device
 
 from .exercises.base import EXERCISES, Exercise, Function, as_tensor
 from .judging import Verdict, Watched, judge, methods_of
@@ -65,7 +66,7 @@ def scaled(steps: int) -> int:
     """Multiply `steps` by the environment variable DGLAB_SCALE. The default is 1, for two cores, or 3 on a GPU."""
     text = os.environ.get("DGLAB_SCALE")
     if not text:
-        text = "3" if torch.cuda.is_available() else "1"
+        text = "1" if pick_device().type == "cpu" else "3"
     try:
         scale = float(text)
     except ValueError:

@@ -45,7 +45,35 @@ def _device() -> str:
     torch.nn.Conv2d(1, 1, 1, device=device)(torch.ones(1, 1, 2, 2, device=device)).sum().item()
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"CPU with {torch.get_num_threads()} threads; no CUDA GPU, which the lessons don't need"
+    if device.type != "cpu":
+        return str(device)
+    return f"CPU with {torch.get_num_threads()} threads; the lessons need no GPU"
+
+
+def _gpu_trials() -> str:
+    """Give the verdicts on the Triton kernel and on CUDA graphs. A bad verdict is no failure, since both are extras."""
+    import torch
+
+    from dglab._kernels import triton, verdicts
+    from dglab.bomf import BoMFSettings
+    from dglab.experiments import pick_device
+
+    device = pick_device()
+    if device.type != "cuda":
+        return "none, since they need an NVIDIA GPU"
+    lines = [verdicts.describe_machine(device)]
+    reasons = {"kernel": triton.why_unsupported(BoMFSettings(), torch.zeros(1).to(device)), "graphs": None}
+    for part, name in verdicts.NAMES.items():
+        if reasons[part]:
+            found = f"not used: {reasons[part]}"
+        elif verdicts.switch_of(part):
+            found = (
+                f"switched {'on' if verdicts.is_approved(part, device) else 'off'} by the environment, with no trial"
+            )
+        else:
+            found = str(verdicts.verdict_on(part, device, retry_failures=True))
+        lines.append(f"{name}: {found}")
+    return "\n        ".join(lines)
 
 
 def _data() -> str:
@@ -138,7 +166,8 @@ def _benchmarks() -> str:
 
 CHECKS: dict[str, tuple[Callable[[], str], str]] = {
     "packages": (_packages, REINSTALL),
-    "device": (_device, "Update the GPU's driver, or set CUDA_VISIBLE_DEVICES to -1 to use the CPU."),
+    "device": (_device, "Update the GPU's driver, or set DGLAB_DEVICE to cpu."),
+    "GPU speed-ups": (_gpu_trials, "Set DGLAB_GPU_KERNEL to 0 to go without them."),
     "bundled data": (_data, REINSTALL),
     "fused kernel": (_kernel, "Set NUMBA_CACHE_DIR to a new, empty folder. If it still fails, upgrade numba."),
     "Jupyter": (_jupyter, f"Move that kernel's folder away, and run: {PYTHON} -m ipykernel install --sys-prefix"),

@@ -5,6 +5,7 @@ A run is a folder that holds `run.json`, `weights.safetensors` and `snapshots.sa
 
 import hashlib
 import json
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -228,18 +229,22 @@ def by_name(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
 
 
 def pick_device(device: str | torch.device | None = None) -> torch.device:
-    """Return the named device, or by default CUDA if it is present, and else the CPU.
+    """Return the named device. The default is DGLAB_DEVICE, or else CUDA if it is present, or else the CPU.
 
     Apple's "mps" lacks some solvers, so it is used only on request.
     """
+    remedy = "Try 'cpu'."
     if device is None or device == "auto":
+        device = os.environ.get("DGLAB_DEVICE") or "auto"
+        remedy = "Set DGLAB_DEVICE to another, such as cpu, or unset it."
+    if device == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
         first_line = str(error).partition("\n")[0]
         cause = first_line.partition(". ")[0]
-        raise DglabError(f"The device {str(device)!r} can't be used: {cause}. Try 'cpu'.") from error
+        raise DglabError(f"The device {str(device)!r} can't be used: {cause}. {remedy}") from error
 
 
 def describe_environment(device: torch.device) -> dict[str, str]:

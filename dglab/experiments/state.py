@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from dglab._kernels import triton as gpu
 from dglab._kernels.graphs import GraphedUpdate
+from dglab._kernels.verdicts import is_approved
 from dglab._utils.errors import DglabError
 from dglab._utils.randomness import globally_seeded
 from dglab.bomf import bomf_layers
@@ -155,7 +155,7 @@ def best_checkpoint(scores: Sequence[float]) -> int:
 
 def fastest_update(recipe: Recipe, method: Method, device: torch.device) -> Update:
     """Return `method.update`, as a CUDA graph where the graph is known to give the same result."""
-    if device.type == "cuda" and gpu.trusted() and replayable(recipe, method.model):
+    if device.type == "cuda" and replayable(recipe, method.model) and is_approved("graphs", device):
         return GraphedUpdate(method, device)
     return method.update
 
@@ -171,7 +171,7 @@ def replayable(recipe: Recipe, model: nn.Module) -> bool:
         and recipe.network.kind in ("digit_net", "conv_net")
         and vars(recipe.network).get("front_end", "none") == "none"
         and not recipe.users_code()
-        and all(not gpu.why_unsupported(layer.settings, layer.atoms) for layer in bomf_layers(model))
+        and all(layer.uses_kernel() for layer in bomf_layers(model))
     )
 
 

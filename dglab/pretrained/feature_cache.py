@@ -15,8 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from dglab._utils.errors import DglabError
+from dglab._utils.files import cache_root
 from dglab.data import to_float
-from dglab.data.user_files.cache import cache_root, may_write, room_for
+from dglab.data.user_files.cache import may_write, room_for
 
 from .encoders import Encoder, Features
 

@@ -127,24 +127,6 @@ def test_where_triton_cannot_start_the_reason_is_given(monkeypatch):
     assert "C compiler" in gpu._driver_problem.__wrapped__()
 
 
-def test_auto_chooses_it_only_once_this_very_source_has_passed(tmp_path, monkeypatch):
-    class OnGpu(torch.Tensor):
-        is_cuda, is_cpu = True, False
-
-    features = torch.randn(1, 4, 5, 5).to(DEVICE).as_subclass(OnGpu)
-    monkeypatch.delenv("DGLAB_GPU_KERNEL", raising=False)
-    monkeypatch.setattr(gpu, "PASSED", tmp_path / "passed.txt")
-    monkeypatch.setattr(gpu, "_has_passed", gpu._has_passed.__wrapped__)
-    (tmp_path / "addressing.py").write_text("first")
-    assert BoMF()._backend(features) is reference
-    gpu.PASSED.write_text(f"{gpu.version()} a card\n")
-    assert BoMF()._backend(features) is launch
-    (tmp_path / "addressing.py").write_text("edited")
-    assert BoMF()._backend(features) is reference
-    monkeypatch.setenv("DGLAB_GPU_KERNEL", "1")
-    assert BoMF()._backend(features) is launch
-
-
 def test_it_compiles_for_each_card_within_its_shared_memory(tmp_path):
     kilobytes = {75: 64, 80: 163, 90: 227}
     script = Path(__file__).parents[2] / "benchmarks" / "triton_compile.py"

@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves
 
 import dglab
-from dglab._kernels import graphs
-from dglab.bomf import BoMF, reference
+from dglab._kernels import graphs, trials, verdicts
+from dglab.bomf import BoMF, bomf_layers, reference
 from dglab.experiments import state
 
 
@@ -119,6 +119,7 @@ def test_a_replayed_run_equals_an_ordinary_one(recipe, changes, small, device, s
         ("metacnn_classroom", {}, True),
         ("dsfg", {}, True),
         ("metacnn_classroom", {"addressing": "none"}, False),
+        ("metacnn_classroom", {"addressing": "positive"}, False),
         ("metacnn_classroom", {"n_active": 40}, False),
         ("erm_classroom", {"consistency": 1.0}, False),
         ("erm_classroom", {"front_end": "strokes"}, False),
@@ -127,13 +128,35 @@ def test_a_replayed_run_equals_an_ordinary_one(recipe, changes, small, device, s
         ("erm_classroom", {"augmentation": lambda images, labels, generator: images}, False),
     ],
 )
-def test_only_steps_known_to_repeat_are_graphed_and_only_once_trusted(recipe, changes, graphed, monkeypatch):
+@pytest.mark.filterwarnings("ignore:BoMF runs its reference")
+def test_only_steps_known_to_repeat_are_graphed_and_only_if_approved(recipe, changes, graphed, monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    monkeypatch.setattr(graphs, "GraphedUpdate", lambda *_: "graphed")
+    monkeypatch.setattr(state, "GraphedUpdate", lambda *_: "graphed")
     recipe = dglab.get_recipe(recipe, **changes)
     method = Mock(model=recipe.network.build(10, 3))
-    for trusted, device in (("1", "cuda"), ("0", "cuda"), ("1", "cpu")):
-        monkeypatch.setenv("DGLAB_GPU_KERNEL", trusted)
-        expected = "graphed" if graphed and (trusted, device) == ("1", "cuda") else method.update
-        assert graphs.fastest_update(recipe, method, torch.device(device)) == expected
+    for layer in bomf_layers(method.model):
+        layer.implementation = "triton"
+    for switch, device in (("1", "cuda"), ("0", "cuda"), ("1", "cpu")):
+        monkeypatch.setenv("DGLAB_GPU_GRAPHS", switch)
+        expected = "graphed" if graphed and (switch, device) == ("1", "cuda") else method.update
+        assert state.fastest_update(recipe, method, torch.device(device)) == expected
+
+
+def test_a_run_whose_graph_cannot_be_recorded_warns_once_and_takes_ordinary_steps(small, device, stand_in, monkeypatch):
+    options = {"target": "printed", "channels": (4, 4), "steps": 8, "batch_size": 8, "device": device}
+    monkeypatch.setattr(state, "fastest_update", lambda recipe, method, device: method.update)
+    ordinary = dglab.train("baseline", small, out="ordinary", **options)
+    monkeypatch.setattr(state, "fastest_update", lambda _, *both: graphs.GraphedUpdate(*both))
+    monkeypatch.setattr(torch.cuda, "graph", Mock(side_effect=RuntimeError("operation not permitted when capturing")))
+    with pytest.warns(verdicts.FallbackWarning, match="ordinary steps.*not permitted") as warned:
+        fallen = dglab.train("baseline", small, out="fallen", **options)
+    assert [each.category for each in warned].count(verdicts.FallbackWarning) == 1
+    assert verdicts.given_up == {"graphs"}
+    torch.testing.assert_close(fallen.model().state_dict(), ordinary.model().state_dict(), atol=1e-3, rtol=0)
+
+
+def test_the_trial_tells_a_true_replay_from_one_that_does_nothing(device, stand_in, monkeypatch):
+    assert trials.try_graphs(device).detail.startswith("right, and")
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
+    assert trials.try_graphs(device).outcome == "wrong"

@@ -9,7 +9,7 @@ import torch
 import dglab
 from dglab import DglabError
 from dglab._utils import files
-from dglab.experiments import accuracy, predict_logits, shipped_runs, storage
+from dglab.experiments import accuracy, open_model, pick_device, predict_logits, shipped_runs, storage
 from dglab.experiments.runs import SHIPPED
 from dglab.models import TABLE_1
 from dglab.papers import load_results
@@ -110,3 +110,13 @@ def test_8_bit_weights_come_back_within_half_a_step(tmp_path):
 def test_an_unknown_study_is_named():
     with pytest.raises(DglabError, match="Did you mean 'augmentation'"):
         load_results("augmentations")
+
+
+def test_dglab_device_is_the_default_and_an_argument_overrules_it(monkeypatch):
+    monkeypatch.setenv("DGLAB_DEVICE", "meta")
+    assert pick_device() == pick_device("auto") == torch.device("meta")
+    assert next(open_model("erm_classroom").parameters()).is_meta
+    assert pick_device("cpu") == torch.device("cpu")
+    monkeypatch.setenv("DGLAB_DEVICE", "gpu")
+    with pytest.raises(dglab.DglabError, match=r"'gpu' can't be used.*DGLAB_DEVICE"):
+        dglab.train("erm_classroom", source="mnist")

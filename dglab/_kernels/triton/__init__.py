@@ -5,33 +5,41 @@ A program takes a few patches and keeps them, and their dense codes, in register
 only once there is a GPU.
 """
 
-import hashlib
 import os
+import warnings
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
+from types import ModuleType
 
 import torch
 from torch import Tensor
 
+from dglab._kernels.verdicts import FallbackWarning, given_up, is_approved
+from dglab.bomf import reference
 from dglab.bomf.settings import BoMFSettings
 
 MAX_ATOMS, MAX_ACTIVE = 4096, 32  # more would not fit in the registers
-PASSED = Path(__file__).with_name("passed.txt")  # `tools/gpu.py` adds a line for each card that passes the tests
 
 
-def trusted() -> bool:
-    """Say whether this exact kernel has passed its tests on a real GPU. DGLAB_GPU_KERNEL, 1 or 0, overrules that."""
-    return os.environ.get("DGLAB_GPU_KERNEL", "1" if _has_passed() else "0") == "1"
+def choose_backend(settings: BoMFSettings, features: Tensor, demanded: bool) -> ModuleType:
+    """Return the kernel if it can run here, and was `demanded` or has passed its trial. Else return `reference`."""
+    reason = why_unsupported(settings, features)
+    if reason and demanded:
+        warnings.warn(f"BoMF runs its reference, and not the Triton kernel: {reason}.", FallbackWarning, stacklevel=3)
+    if reason or "kernel" in given_up:
+        return reference
+    if demanded or is_approved("kernel", features.device):
+        return import_module(".launch", __name__)  # imports Triton
+    return reference
 
 
 def why_unsupported(settings: BoMFSettings, features: Tensor) -> str | None:
     """Say why the kernel can't take these features, or return None if it can."""
     if find_spec("triton") is None:
         return "Triton is not installed"
-    if settings.addressing == "none":
-        return "without addressing there is nothing to fuse"
+    if settings.addressing not in ("ista", "omp"):
+        return "it has only ISTA and OMP"
     if settings.n_atoms > MAX_ATOMS or settings.n_active > MAX_ACTIVE:
         return f"it takes up to {MAX_ATOMS} atoms, of which {MAX_ACTIVE} are active"
     if features.numel() * settings.n_active >= 2**31:
@@ -45,12 +53,6 @@ def why_unsupported(settings: BoMFSettings, features: Tensor) -> str | None:
     return _driver_problem()
 
 
-def version() -> str:
-    """Return a hash of the source of the kernel, and of the CUDA graphs that are tested and switched on with it."""
-    paths = [*sorted(PASSED.parent.glob("[a-z]*.py")), PASSED.parents[1] / "graphs.py"]
-    return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in paths).encode()).hexdigest()[:12]
-
-
 @cache
 def _driver_problem() -> str | None:
     """Say why Triton can't start, or return None if it can.
@@ -62,8 +64,3 @@ def _driver_problem() -> str | None:
     except Exception as error:
         return f"Triton can't start ({error})"
     return None
-
-
-@cache
-def _has_passed() -> bool:
-    return PASSED.exists() and version() in PASSED.read_text(encoding="utf-8")

@@ -1,7 +1,8 @@
 """Hand tensors to the kernels, and choose the sizes of their tiles."""
 
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from dglab.bomf import BoMFSettings, Dictionary, Windows
+from dglab._kernels.verdicts import give_up, given_up
+from dglab.bomf import BoMFSettings, Dictionary, Windows, reference
 
 from .passes import address, backpropagate, compose
 
@@ -17,6 +19,24 @@ TILE = 1024  # values of its largest tile that a warp holds: 32 registers for ea
 COPIED_VALUES = 2**21  # in all copies of the atoms' gradient, which makes 8 MB
 
 
+def _or_the_reference(run_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a pass, so that the reference's pass of that name takes over if the kernel fails to compile or start."""
+
+    @wraps(run_kernel)
+    def run(*arguments: Any) -> Any:
+        if "kernel" not in given_up:
+            try:
+                return run_kernel(*arguments)
+            except torch.OutOfMemoryError:
+                raise  # the reference needs even more
+            except Exception as error:  # Triton's compiler, its assembler and the driver have no error in common
+                give_up("kernel", error, "BoMF runs its reference")
+        return getattr(reference, run_kernel.__name__)(*arguments)
+
+    return run
+
+
+@_or_the_reference
 def forward(
     features: Tensor, windows: Windows, dictionary: Dictionary, settings: BoMFSettings
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -43,6 +63,7 @@ def forward(
     return summed, errors.sum(), uses.sum(dim=0), supports
 
 
+@_or_the_reference
 def backward(
     features: Tensor,
     windows: Windows,

@@ -7,7 +7,6 @@ entry was made from. Writing a new version removes the slot's older versions.
 import errno
 import hashlib
 import math
-import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,17 +18,10 @@ import torch
 from torch import Tensor
 
 from dglab._utils.errors import DglabError
-from dglab._utils.files import write_atomically
+from dglab._utils.files import cache_root, write_atomically
 
 FORMAT = 2  # raise it when the same files would be decoded or split differently
 may_write = ContextVar("may_write", default=True)
-
-
-def cache_root() -> Path:
-    """Return `DGLAB_CACHE`, or else a folder in the user's cache. The folder is safe to delete."""
-    import pooch
-
-    return Path(os.environ.get("DGLAB_CACHE") or pooch.os_cache("dglab") / "decoded").expanduser()
 
 
 def cache_path(slot: object, version: Iterable[object]) -> Path:
