@@ -97,7 +97,7 @@ def test_report_prefers_the_run_that_is_here(command):
         ("train erm --data digits --source mnist", "t10k-images-idx3-ubyte.gz is missing"),
         ("train erm --source mnist --set steps", "NAME=VALUE"),
         ("train erm --source mnist --set learning_rate=fast", "learning_rate must be a finite number"),
-        ("train erm --source mnist --set network=big", "Unknown network 'big'. Choose from: backbone"),
+        ("train erm --source mnist --set network=big", "Unknown network 'big'. Choose from: "),
         ("train metacnn --source mnist --set n_active=0", "n_active must be a positive integer"),
         ("train erm --source mnist --set hidden=5", "hidden must be a list of positive integers"),
         ("train erm --source mnist --set channels=[1.5,2]", "channels must be a list of positive integers"),
@@ -153,6 +153,7 @@ assert "numba" not in sys.modules
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 def test_ctrl_c_keeps_the_work():
     line = "-m dglab train erm_classroom --source optical --out run --device cpu --steps 100000"

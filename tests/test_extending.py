@@ -77,6 +77,7 @@ def command(line):
     return subprocess.run([sys.executable, "-P", "-m", "dglab", *line.split()], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs_run(capsys):
     cell("\n".join(EXAMPLES))
     assert "✓ l1_norm" in capsys.readouterr().out
@@ -281,6 +282,7 @@ def test_objects_need_no_name_and_are_left_as_they_were():
     assert train("baseline_bars", network=module).folder != train("baseline_bars", network=module[:2]).folder
 
 
+@pytest.mark.slow
 def test_a_module_works_on_the_command_line_and_is_never_imported_unasked():
     Path("ideas.py").write_text(IDEAS + "\nopen('imported', 'w').close()")
     line = "sweep --import ideas --recipe ours --data bars --target orange --seed 0 --steps 2 --set temperature=3"
@@ -296,6 +298,7 @@ def test_a_module_works_on_the_command_line_and_is_never_imported_unasked():
     assert dglab.load_run(run).settings.recipe.method.temperature == 3
 
 
+@pytest.mark.slow
 def test_a_clusters_job_imports_the_module_and_a_cell_is_refused():
     cell(IDEAS)
     with pytest.raises(DglabError, match="Register it in a module"):
@@ -306,6 +309,7 @@ def test_a_clusters_job_imports_the_module_and_a_cell_is_refused():
     assert len(dglab.sweep(jobs, "out", device="cpu", slurm={"cluster": "local"})) == 4
 
 
+@pytest.mark.slow
 def test_an_instructors_exercise_is_graded_and_counts_toward_progress():
     Path("my_exercises.py").write_text(f"import torch, dglab\n{EXAMPLES[-1]}")
     Path("handed_in").mkdir()

@@ -122,6 +122,7 @@ def test_our_own_code_uses_no_old_path(folder):
             assert last not in ONCE_EXPORTED.get(module, "").split(), (path, name)
 
 
+@pytest.mark.slow
 def test_the_wheel_works_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall("site")

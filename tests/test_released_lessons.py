@@ -77,6 +77,7 @@ def short_digits():
     BUNDLED.update(whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lesson", WITH_SHIPPED_THINGS)
 def test_a_released_lesson_finds_the_records_and_models_that_it_uses(lesson):
     statements = statements_of(NOTEBOOKS[lesson])

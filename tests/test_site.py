@@ -89,4 +89,4 @@ def test_the_gallery_has_a_picture_of_every_explorer(site, pages):
 
 def test_the_reference_has_every_public_name(site, pages):
     names = {name.text for name in pages[site / "api/dglab.html"].select(".sig-name")}
-    assert set(dglab.__all__) <= names
+    assert set(dglab.__all__) - {"explorers", "plots"} <= names  # those two have pages of their own

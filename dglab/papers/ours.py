@@ -54,20 +54,12 @@ def augmentation(paper: bool) -> list[Job]:
 
 @study
 def dsfg_search(paper: bool) -> list[Job]:
-    """The search for DSFG's default settings, on the bundled domains."""
-    settings = [
-        *product((0.0, 0.01, 0.1, 1.0, 50.0), (0.002, 0.1, 1.0), [0.1], ["mean"]),
-        *product((0.0, 0.01), [0.002], (0.0, 0.01, 1.0), ["mean"]),
-        (50.0, 0.002, 0.01, "sum"),
-        (0.01, 0.002, 0.1, "sum"),
-    ]
+    """Lesson 6: DSFG over the weights of its prior and of its entropy loss, with `blended` as the target."""
     rows: dict[str, dict[str, Any]] = {"baseline": {"recipe": "baseline"}}
-    for alpha, beta, step, reduction in settings:
-        rows[f"α = {alpha:g}, β = {beta:g}, δ = {step:g}, {reduction}"] = {
-            "recipe": "dsfg" if step else "dsfg_no_meta",  # a step of 0 gives no meta gradient
-            **{"alpha": alpha, "beta": beta, "look_ahead": step, "reduction": reduction},
-        }
-    return grid(rows, seeds=(0,), steps=300)
+    for alpha, beta in product((0.0, 0.01, 0.1, 1.0, 50.0), (0.002, 0.1, 1.0)):
+        settings = {"alpha": alpha, "beta": beta, "look_ahead": 0.1, "reduction": "mean"}
+        rows[f"α = {alpha:g}, β = {beta:g}, δ = 0.1, mean"] = {"recipe": "dsfg", **settings}
+    return grid(rows, targets="blended", seeds=(0,), steps=300)
 
 
 @study

@@ -28,6 +28,7 @@ def test_it_equals_the_reference(addressing, n_atoms, n_active, n_images, window
     assert_equal_to_the_reference(layer, torch.randn(n_images, 5, 8, 7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("addressing", ["ista", "omp"])
 @pytest.mark.parametrize("settings", [{}, {"n_active": 40, "n_iterations": 30}, {"window": (3, 17, 17)}])
 def test_it_equals_the_reference_at_real_sizes(addressing, settings):
@@ -88,10 +89,11 @@ def test_it_is_the_default_on_the_cpu(monkeypatch):
     assert len(calls) == 1
 
 
+@pytest.mark.slow
 def test_compilation_is_announced_once_and_works_on_narrower_vectors(tmp_path):
     program = """
 import torch, dglab
-from dglab.bomf.cpu.simd import LANES
+from dglab._kernels.cpu.simd import LANES
 torch.manual_seed(0)
 x, layer = torch.randn(2, 4, 7, 7), dglab.BoMF().eval()
 torch.testing.assert_close(layer(x), layer.steps(x).output, atol=1e-4, rtol=0)

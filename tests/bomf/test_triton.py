@@ -52,6 +52,7 @@ def test_it_equals_the_reference(addressing, n_atoms, n_active, window, stride, 
     assert_equal_to_the_reference(layer, torch.randn(3, 5, 6, 7))
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize(
     ("options", "shape"), [({}, (2, 5, 6, 7)), ({"window": (384, 1, 1), "n_atoms": 2048}, (2, 384, 3, 3))]
@@ -127,6 +128,7 @@ def test_where_triton_cannot_start_the_reason_is_given(monkeypatch):
     assert "C compiler" in gpu._driver_problem.__wrapped__()
 
 
+@pytest.mark.slow
 def test_it_compiles_for_each_card_within_its_shared_memory(tmp_path):
     kilobytes = {75: 64, 80: 163, 90: 227}
     script = Path(__file__).parents[2] / "benchmarks" / "triton_compile.py"

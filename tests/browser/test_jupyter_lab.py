@@ -68,6 +68,7 @@ def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatc
         stranger = HTTPConnection(server.netloc)
         stranger.request("GET", "/api/contents")
         assert stranger.getresponse().status == 403, "the token is off"
+        stranger.close()
 
         with redrawing(page, "shift_sliders") as explorer:
             drag(explorer.locator(".widget-slider", has_text="rotation").get_by_role("slider"), (200, 0))

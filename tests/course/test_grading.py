@@ -231,6 +231,7 @@ def test_a_submission_leaves_no_process_file_or_output_behind(tmp_path, capfd):
     assert os.environ == environment
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_can_grade_as_windows_and_macos_start_processes(tmp_path):
     script = f"""
 import {process.__name__} as process

@@ -28,6 +28,7 @@ def test_the_optimizer_gets_a_warmup_and_then_a_whole_cosine(train):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 def test_weight_decay_takes_its_share_of_each_weight(optimizer, train):
     options = {"steps": 1, "warmup": 0.0, "learning_rate": 0.01, "optimizer": optimizer}
@@ -38,6 +39,7 @@ def test_weight_decay_takes_its_share_of_each_weight(optimizer, train):
     assert torch.equal(plain.model().features.bomf1.atoms, decayed.model().features.bomf1.atoms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["baseline_resnet18", "dsfg_resnet18"])
 def test_frozen_batch_norm_and_frozen_layers_stay_as_they_were(recipe, train, monkeypatch):
     monkeypatch.setattr("dglab.experiments.training.accuracy", lambda model, _: model.train() and 0.5)
@@ -65,6 +67,7 @@ def test_class_weights_reach_the_training(train, small):
     assert model(small["mnist"].test.floats()).argmax(dim=1).unique().tolist() == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["metacnn_classroom", "dsfg", "mldg", "dann"])
 def test_bfloat16_is_for_training_alone(recipe, train):
     seen = set()

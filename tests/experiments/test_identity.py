@@ -171,6 +171,7 @@ def test_the_loop_uses_each_part_of_a_recipe(changes, train):
     assert train(**changes).weights_sha256 != train().weights_sha256
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["metacnn_classroom", "dsfg"])
 def test_a_run_exports_with_a_free_batch_size(name, small):
     model, images = dglab.load_model(name), small["printed"].first(5).floats()

@@ -189,6 +189,7 @@ EVERY_STEP = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "changes"), EVERY_STEP)
 def test_a_step_stays_on_its_device_and_never_reads_from_it(name, changes, small):
     """Meta tensors have no values, so `.item()`, or a shape that depends on the data, would raise."""
@@ -210,6 +211,7 @@ def test_the_spy_would_notice():
     assert spy.offences == ["arange.default", "index.Tensor"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "changes"), EVERY_STEP)
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_a_step_never_waits_for_the_gpu(name, changes, small, device):

@@ -75,6 +75,7 @@ def test_a_refusal_loses_nothing(run, site):
     assert sorted(path.name for path in Path().iterdir()) == ["bad", "mine.csv", "site"]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(site, monkeypatch):
     model, peaks = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3072, 2)), []
     for n in (300, 600, 3000):  # the first is a warm-up

@@ -21,6 +21,7 @@ def test_the_promised_models_ship():
     assert dglab.load_run("erm").settings.recipe.network == TABLE_1.plain()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_runs())
 def test_a_shipped_model_earns_its_recorded_score(name, bundled, device):
     run = dglab.load_run(name)

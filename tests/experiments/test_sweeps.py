@@ -79,6 +79,7 @@ def test_a_late_interrupt_is_not_lost():
         signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 def test_ctrl_c_stops_busy_and_idle_workers_quietly():
     program = """
@@ -129,6 +130,7 @@ def test_a_dead_worker_takes_only_its_task():
     assert outcomes == ["its process died, perhaps for lack of memory", None]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 def test_a_killed_sweep_goes_on_to_the_same_result():
     line = "-m dglab sweep --recipe dsfg_bars --data bars --target orange --steps 10 --device cpu --out out"
@@ -140,6 +142,7 @@ def test_a_killed_sweep_goes_on_to_the_same_result():
     pd.testing.assert_frame_equal(sweep(jobs), sweep(jobs, "whole"))
 
 
+@pytest.mark.slow
 def test_submitits_local_executor():
     assert len(sweep(bars("baseline_bars", seeds=[0]), slurm={"cluster": "local"})) == 4
     assert list(Path("out/slurm").glob("*_result.pkl"))
@@ -230,6 +233,7 @@ def test_mistakes_are_named_before_anything_is_written(call, message):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", ["reduced", "paper"])
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_studys_networks_take_its_images(name, scale, tiny_transformer):

@@ -22,6 +22,7 @@ def after_update(number, action):
     return register_optimizer_step_post_hook(lambda *_: action() if next(calls) == number else None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_trains_saves_and_loads(name, train, small, device, tiny_transformer):
     small = {name: replace(d.first(16), n_train=8, n_validation=4) for name, d in small.items()}

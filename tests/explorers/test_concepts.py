@@ -101,6 +101,7 @@ def test_a_bag_is_an_ordinary_run(run, small, tiny_transformer):
     assert set(rows["label"]) == {"probe", "bag_of_atoms"}
 
 
+@pytest.mark.slow
 def test_a_planted_mark_is_found_and_switching_it_off_wins_back_half_its_cost(hub):
     hub("facebook/dinov2-small")
     clean = dglab.load_domains("drawings", only=["flat", "painted", "stencil"])

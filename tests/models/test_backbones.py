@@ -113,6 +113,7 @@ def test_torchvisions_name_for_its_weights_loads(resnet, monkeypatch):
     assert torch.equal(loaded.features.stem[0].weight, resnet.conv1.weight)
 
 
+@pytest.mark.slow
 def test_timms_name_for_its_weights_loads(hub):
     state = load_file(hf_hub_download(hub("timm/resnet18.a1_in1k"), "model.safetensors"))
     loaded = BackboneSettings(weights="resnet18.a1_in1k").build(2, pretrained=True)

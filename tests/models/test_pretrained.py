@@ -122,6 +122,7 @@ def test_a_cut_file_is_computed_again_and_the_cache_keeps_its_bound(tiny_transfo
         compute_features(model, [small["mnist"]], progress=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "repository"),
     [(name, name) for name in ("facebook/dinov2-small", "google/vit-base-patch16-224", "microsoft/resnet-50")]
