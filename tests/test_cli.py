@@ -39,6 +39,7 @@ def test_train_then_evaluate(command):
     assert "holds a different run" in command(line)[0]
 
 
+@pytest.mark.filterwarnings("ignore:Opening the folder ./erm")
 def test_evaluate(command):
     assert command("train erm_classroom --target printed --out erm --steps 2")[0] == 0
     status, output = command("evaluate erm --json")  # the folder here, not the shipped model
@@ -78,6 +79,7 @@ def test_predict_and_compare(command):
     assert "Unknown format 'word'" in command(f"{line} --format word")[0]
 
 
+@pytest.mark.filterwarnings("ignore:Opening the folder ./erm")
 def test_report_prefers_the_run_that_is_here(command):
     assert command("train baseline_bars --data bars --target orange --out erm --steps 1")[0] == 0
     run = dglab.load_run("./erm")

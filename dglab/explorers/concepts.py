@@ -447,7 +447,9 @@ def image_page(
             draw_grid(axes, torch.stack([lit for _, _, lit in side_votes]), len(side_votes))
             tile_axes = _without_axis(figure.panel(4.85, top + 1.62, 1.26 * len(side_votes), 0.56))
             sheet = torch.cat([F.pad(overview.tiles[atom], (1, 69), value=255) for atom, _, _ in side_votes], dim=2)
-            tile_axes.imshow(sheet.permute(1, 2, 0), extent=(-0.5, len(side_votes) - 0.5, 0.5, -0.5), aspect="auto")
+            tile_axes.imshow(
+                sheet.permute(1, 2, 0).numpy(), extent=(-0.5, len(side_votes) - 0.5, 0.5, -0.5), aspect="auto"
+            )
             for column, (atom, size, _) in enumerate(side_votes):
                 if atom in overview.off:
                     colour = MUTED

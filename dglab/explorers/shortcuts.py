@@ -76,7 +76,12 @@ def cue_weights_figure(
     """
     figure = Figure("Each method's weights on shape and on colour, and its accuracy on each domain.", 4.3)
     axes = figure.panel(0.7, 0.4, 4.3, 3.3, "The weights that each objective prefers")
-    axes.set(xlabel="weight on the shape", ylabel="weight on the colour", xlim=(0, shape[-1]), ylim=colour[[0, -1]])
+    axes.set(
+        xlabel="weight on the shape",
+        ylabel="weight on the colour",
+        xlim=(0, float(shape[-1])),
+        ylim=colour[[0, -1]].tolist(),
+    )
     axes.fill([0, 9, 0], [0, 9, 9], color=ACCENT, alpha=0.07, lw=0)
     axes.axhline(0, color=PALE, lw=1)
     corner: dict[str, Any] = {"transform": axes.transAxes, "size": 10}

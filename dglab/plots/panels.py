@@ -50,7 +50,11 @@ def draw_accuracies(axes: Axes, scores: Mapping[str, Mapping[str, Any]], colours
 
 def draw_probabilities(axes: Axes, probabilities: Tensor, classes: Sequence[str]) -> None:
     winner = int(probabilities.argmax())
-    axes.bar(range(len(classes)), probabilities, color=[SECOND if i == winner else PALE for i in range(len(classes))])
+    axes.bar(
+        range(len(classes)),
+        probabilities.tolist(),
+        color=[SECOND if i == winner else PALE for i in range(len(classes))],
+    )
     axes.set_xticks(range(len(classes)), shorts(classes), parse_math=False)
     axes.set(ylim=(0, 1), yticks=[0, 0.5, 1], xlabel="class", ylabel="probability")
     axes.set_title(f"The model says {drawable(classes[winner])} ({probabilities[winner]:.0%})", parse_math=False)

@@ -40,12 +40,14 @@ def sweep(**options):
 @pytest.mark.parametrize(
     ("options", "sources"), [({"source": "mnist"}, {"mnist"}), ({"targets": "syn"}, set(DIGITS) - {"syn"})]
 )
+@pytest.mark.filterwarnings("ignore:Leak")  # the made-up files hold the same images in each split
 def test_only_the_sources_training_files_are_read(options, sources, files):
     assert sweep(**options)["scores"].keys() == DIGITS.keys()
     assert files.read == {f"{name}/test" for name in DIGITS} | {f"{name}/train" for name in sources}
 
 
 @pytest.mark.parametrize("file", ["syn/train", "syn/test"])
+@pytest.mark.filterwarnings("ignore:Leak")  # the made-up files hold the same images in each split
 def test_a_run_that_lacked_a_source_says_so_and_is_made_again_once_it_is_there(file, files, capsys):
     files.absent = {file}
     assert "syn" not in sweep(targets="svhn")["n_train"]

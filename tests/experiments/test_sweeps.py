@@ -248,15 +248,18 @@ def test_every_studys_networks_take_its_images(name, scale, tiny_transformer):
 
 # Their records were made with earlier settings. They stay for saved notebooks, and no page uses them.
 NOT_CURRENT = {"augmentation", "dsfg_table4", "metacnn_exact", "metacnn_figure7", "metacnn_table6", "strokes"}
-FORMER_LABELS = {"baseline, warm-up", "dsfg, warm-up"}  # in dsfg_table1, where the warm-up is now the default
+# These also keep records of runs that the study no longer has.
+WITH_FORMER_RUNS = {"dsfg_table1", "dsfg_search"}
 
 
 @pytest.mark.parametrize("name", recorded_studies())
 def test_recorded_results_are_those_of_todays_study(name):
     jobs, current = {job.name: job for job in get_study(name)}, current_records(name)
-    labelled = [record for record in load_records(name) if record["label"] not in FORMER_LABELS]
-    assert current == ([] if name in NOT_CURRENT else labelled)
-    assert predates(name) == (name in {*NOT_CURRENT, "dsfg_table1"})
+    if name in WITH_FORMER_RUNS:
+        assert [record["name"] for record in current] == list(jobs)
+    else:
+        assert current == ([] if name in NOT_CURRENT else load_records(name))
+    assert predates(name) == (name in NOT_CURRENT | WITH_FORMER_RUNS)
     for record in current:
         assert TypeAdapter(dglab.Recipe).validate_python(record["settings"]) == jobs[record["name"]].full_recipe()
         assert record["selection"] == "source validation"

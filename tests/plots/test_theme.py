@@ -12,7 +12,8 @@ from dglab.plots.theme import domain_colours
 
 def test_a_figure_is_saved_in_the_format_of_its_suffix():
     explorer = explorers.look_ahead_surface()
-    assert Image.open(explorer.save("new/a.PNG")).format == "PNG"
+    with Image.open(explorer.save("new/a.PNG")) as image:
+        assert image.format == "PNG"
     assert ElementTree.parse(explorer.save("a.svg")).getroot().tag.endswith("svg")
     assert explorer.save("a.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(DglabError, match=r"\.png, \.svg, \.pdf"):
