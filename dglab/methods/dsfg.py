@@ -20,7 +20,7 @@ Stages = Literal["full", "no_meta", "in_domain"]
 class Dsfg(Method):
     """DSFG's training. One step is one iteration: an update in each source, one across them, and one of the generator.
 
-    The defaults did best on the bundled domains (docs/results.md). The recipe `dsfg_paper` has the paper's values.
+    The defaults were chosen on the bundled domains. The recipe `dsfg_paper` has the paper's values.
     """
 
     alpha: NonNegative = 0.1  # the weight of the prior loss in Eq. 7

@@ -605,11 +605,10 @@ scores = {name: dglab.evaluate(model, tests, progress=False) for name, model in 
 plots.accuracy_bars(scores, "Trained on the clean woven digits")
 
 # %% [markdown]
-# The network with atoms loses some points on the clean digits, and it is the best under noise, by about 10 points. No
+# The network with atoms loses some points on the clean digits, and it is the best under noise, by 10 points or more. No
 # blur helps here, because a blur weakens the grating as much as it weakens the noise. So sparsity can do something that
-# a blur can't. The library's layer has better addressing than yours, and its lead is larger: see
-# dglab's `docs/results.md`, which has three seeds. Remember that we built this problem for
-# the layer. It shows what sparsity *can* do, and not how often real images need it.
+# a blur can't. dglab's `docs/results.md` repeats this with the library's layer and three seeds. Remember that we built
+# this problem for the layer. It shows what sparsity *can* do, and not how often real images need it.
 #
 # ## The library's layer
 #
