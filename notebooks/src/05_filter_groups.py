@@ -624,9 +624,8 @@ plots.accuracy_bars(
 
 # %% [markdown]
 # None: the three are level on `blended`. This is one seed and one target, and lesson 6 makes the full comparison.
-# We built the bars and the
-# digits in conflict so that the sources need *different* filters, and so that the target is much like one source. These
-# four domains are not like that: an edge detector serves all of them.
+# We built the bars and the digits in conflict so that the sources need *different* filters, and so that the target is
+# much like one source. These four domains are not like that: an edge detector serves all of them.
 #
 # ## What you learned
 #
