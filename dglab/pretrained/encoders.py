@@ -162,8 +162,9 @@ def _from_transformers(name: str, options: dict[str, Any]) -> Encoder:
     from transformers import AutoImageProcessor, AutoModel
 
     with _quiet_transformers():
+        # Without `use_kernels=False`, transformers may fetch code from the hub and run it.
         network, report = AutoModel.from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True, output_loading_info=True, **options
+            name, trust_remote_code=False, use_kernels=False, use_safetensors=True, output_loading_info=True, **options
         )
         processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **options).to_dict()
     missing = sorted(key for key in report["missing_keys"] if not re.search("pooler|num_batches_tracked", key))

@@ -1,0 +1,114 @@
+"""`test_stand_in.py` runs these tests in a process of their own, with the stand-in as the default device."""
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import dglab
+from dglab import explorers
+from dglab.data import Domain, Domains
+from dglab.experiments import collapse
+from dglab.methods import METHODS
+
+from . import stand_in
+
+stand_in.install()
+
+DIGIT_NET = {"source": "mnist", "channels": (4, 4), "hidden": (8,)}
+CONV_NET = {"target": "printed", "channels": (4, 4)}
+RECIPES = {
+    **{name: {"recipe": "baseline", "method": name, **CONV_NET} for name in METHODS if METHODS.is_built_in(name)},
+    **{name: {"recipe": name, **DIGIT_NET} for name in ("randconv", "pro_randconv", "robust")},
+    **{
+        f"metacnn, {name}": {"recipe": "metacnn_classroom", "addressing": name, "n_atoms": 12, **DIGIT_NET}
+        for name in ("ista", "omp", "positive", "none")
+    },
+    "strokes": {"recipe": "erm", "front_end": "strokes", "blur": 0.5, **DIGIT_NET},
+    "averaged": {"recipe": "baseline", "weight_averaging": 0.5, "class_weights": "balanced", **CONV_NET},
+    "irm_coloured": {"recipe": "irm_coloured", "target": "printed"},
+    "small_cnn": {"recipe": "metacnn_small_cnn", "source": "mnist"},
+    "resnet18": {"recipe": "dsfg_resnet18", "weights": None, "target": "printed"},
+}
+ON_A_BACKBONE = {
+    "probe": {"recipe": "probe"},
+    "atoms": {"recipe": "bag_of_atoms", "n_atoms": 8},
+    "words": {"recipe": "bag_of_atoms", "n_atoms": 8, "pooling": "words"},
+    "fine_tune": {"recipe": "fine_tune"},
+}
+
+
+@pytest.fixture(autouse=True)
+def default_device(isolated, monkeypatch):
+    monkeypatch.setenv("DGLAB_DEVICE", stand_in.NAME)
+    monkeypatch.setattr(collapse, "N_IMAGES", 8)
+
+
+@pytest.fixture(scope="module")
+def tiny(bundled):
+    return Domains(Domain(d.name, d.images[:20], d.labels[:20], d.classes, 8, 4) for d in bundled.values())
+
+
+def products_on(device):
+    """How many convolutions and linear layers have run on a device, in either pass."""
+    return sum(stand_in.counts[device, name] for name in ("convolution", "convolution_backward", "addmm"))
+
+
+def train_there(data, **options):
+    stand_in.counts.clear()
+    run = dglab.train(**options, data=data, steps=2, batch_size=8, progress=False)
+    assert run.environment["device"] == stand_in.NAME
+    assert products_on(stand_in.NAME) > 0
+    return run
+
+
+def test_the_stand_in_computes_and_refuses_mixed_devices():
+    weights = torch.arange(3.0).to(stand_in.NAME).requires_grad_()
+    (2 * weights.square()).sum().backward()
+    assert weights.grad.device.type == stand_in.NAME and weights.grad.tolist() == [0, 4, 8]
+    with pytest.raises(RuntimeError, match="same device"):
+        weights + torch.ones(3)
+    with pytest.raises(RuntimeError, match="same device"):
+        torch.nn.Linear(3, 1)(weights)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_trains_there_to_the_cpus_losses(name, tiny):
+    there = train_there(tiny, **RECIPES[name], image_size=32, out="there")
+    assert products_on("cpu") == 0
+    here = dglab.train(there.settings.recipe, tiny, source=there.settings.sources, device="cpu", progress=False)
+    assert there.history[-1]["loss"] == pytest.approx(here.history[-1]["loss"], rel=0.01)
+    assert load_file("there/weights.safetensors").keys() == here.model().state_dict().keys()
+
+
+@pytest.mark.parametrize("name", ON_A_BACKBONE)
+def test_a_network_on_a_backbone_trains_there(name, tiny, tiny_transformer):
+    run = train_there(tiny, **ON_A_BACKBONE[name], backbone=tiny_transformer, image_size=32, target="printed")
+    assert stand_in.counts[stand_in.NAME, "convolution"] > 0, "the backbone's first layer"
+    assert dglab.evaluate(run, tiny, progress=False).keys() == tiny.keys()
+
+
+def test_scores_and_predictions_are_computed_there_and_equal_the_cpus(tiny):
+    for number, image in enumerate(tiny["printed"].images[:3]):
+        Image.fromarray(image.permute(1, 2, 0).numpy()).save(f"{number}.png")
+
+    def results(**options):
+        scores = dglab.evaluate("dsfg", tiny, progress=False, **options)
+        labels = dglab.predict("dsfg", ".", progress=False, **options)["label"]
+        curves = dglab.stress("dsfg", tiny, shifts="noise", progress=False, **options)["accuracy"]
+        return [score["accuracy"] for score in scores.values()], list(labels), list(curves)
+
+    stand_in.counts.clear()
+    there = results()
+    assert products_on(stand_in.NAME) > 0 == products_on("cpu")
+    assert there == results(device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("explorer", "model"),
+    [(explorers.error_browser, "dsfg"), (explorers.mix_groups, "dsfg"), (explorers.composition, "metacnn_classroom")],
+)
+def test_an_explorer_takes_a_network_that_is_there_and_leaves_it_there(explorer, model, tiny):
+    network = dglab.load_model(model, stand_in.NAME)
+    assert explorer(network, tiny).picture.value == explorer(model, tiny).picture.value
+    assert next(network.parameters()).device.type == stand_in.NAME
