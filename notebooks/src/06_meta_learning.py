@@ -561,7 +561,7 @@ grid = load_results("dsfg_search").query("look_ahead == 0.1 and reduction == 'me
 explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 
 # %% [markdown]
-# Not on this grid. Neither term can tell the shared group from another source's, so the best that $\beta$ can do for
+# At best the two tie. Neither term can tell the shared group from another source's, so the best that $\beta$ can do for
 # it is an even share. At the paper's ratio of 25,000 to 1, the shared group starves. (The paper's sums over filters
 # would only make both terms larger still.) The weights change completely over this grid, and the target's accuracy
 # changes by a few points.
@@ -593,9 +593,9 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Accuracy on the domain
 
 # %% [markdown]
 # **What we find.** On the mean of the four targets, DSFG is level with the baseline, and with itself without the meta
-# loss: the seeds differ by more than these methods do. It loses on `printed`, and its lead on `optical` is within what
-# three seeds can explain. Two gaps do stand out, and both are losses: groups without a generator, and the paper's
-# strong prior. So the generator earns its keep, but only by winning back what the groups cost.
+# loss: the seeds differ by more than these methods do. Its lead on `optical` is within what three seeds can explain. Two
+# rows do stand out, and both lose on `printed`: groups without a generator, and the paper's strong prior. Filter groups
+# alone lose 3.5 points on the mean. The generator wins those points back, so DSFG ends level with the plain network.
 #
 # The paper reports 90.0% for its baseline, 90.5% without the meta loss and 91.5% with it, on other digit domains and
 # with far longer training. Our runs are too small to rule out a gain of that size.

@@ -283,9 +283,9 @@ for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
     print(f"dsfg against {control:15}{gains.mean():+.2f} ± {gains.sem():.2f}   by seed: {gains.round(1).tolist()}")
 
 # %% [markdown]
-# Only the gain over `baseline_fconv` stands clear of its error. (Don't trust so tiny an error: three numbers can
-# agree by luck.) The other two change sign from seed to seed. That doesn't show them to be zero: a 95% interval
-# around either includes zero, and 1 point too. "We saw no gain" and "there is no gain" are different statements.
+# Only the gain over `baseline_fconv` stands clear of its error. The other two change sign from seed to seed. That
+# doesn't show them to be zero: a 95% interval around either includes zero, and 1 point too. "We saw no gain" and "there
+# is no gain" are different statements.
 #
 # ## Trap 4: choosing on the target
 #
