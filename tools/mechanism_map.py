@@ -69,8 +69,8 @@ class Case(NamedTuple):
             return "harms"
         if ours.low <= 0:
             return "can't tell" if abs(ours.mean) > 3 else "level"
-        if self.rival and gain(self.study, self.method, self.rival, self.tests).low <= 0:
-            return "helps, and so does a blur"
+        if self.rival:
+            return "helps; so does a blur" if self.gain_of(self.rival).low > 0 else "helps; no blur does"
         return "helps"
 
 

@@ -122,7 +122,7 @@ def claims_section() -> str:
     return (
         f"{markdown(header, lines)}\n"
         f"{LIMITS}\n"
-        f"{PICTURES}\n### Claims without a verdict\n\nThese have no sound runs yet.\n\n{untested}"
+        f"{PICTURES}\n### Claims without a verdict\n\nThese have not been tested with today's recipes.\n\n{untested}"
     )
 
 

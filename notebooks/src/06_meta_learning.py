@@ -593,9 +593,9 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Accuracy on the domain
 
 # %% [markdown]
 # **What we find.** On the mean of the four targets, DSFG is level with the baseline, and with itself without the meta
-# loss: the seeds differ by more than these methods do. Its lead on `optical` is within what three seeds can explain. Two
-# rows do stand out, and both lose on `printed`: groups without a generator, and the paper's strong prior. Filter groups
-# alone lose 3.5 points on the mean. The generator wins those points back, so DSFG ends level with the plain network.
+# loss: the seeds differ by more than these methods do. Its lead on `optical` is within what three seeds can explain.
+# Two rows do stand out, and both lose on `printed`: groups without a generator, and the paper's strong prior. Filter
+# groups alone lose 3.5 points on the mean. The generator wins them back, so DSFG ends level with the plain network.
 #
 # The paper reports 90.0% for its baseline, 90.5% without the meta loss and 91.5% with it, on other digit domains and
 # with far longer training. Our runs are too small to rule out a gain of that size.
