@@ -21,7 +21,8 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    str, Option(help="bundled, coloured_mnist, drawings, digits, cifar10c, pacs or vlcs; or your folder, zip or CSV.")
+    str,
+    Option(help="bundled, coloured_mnist, drawings, maize, digits, cifar10c, pacs or vlcs; or a folder, zip or CSV."),
 ]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting, such as addressing=omp.")

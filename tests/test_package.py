@@ -1,5 +1,6 @@
 import ast
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -136,6 +137,15 @@ start("lessons", launch=False), start("lessons", solutions=True, launch=False)
 """
     subprocess.run([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)
     assert len(list(Path("lessons").glob("*.ipynb"))) == 2 * len(lessons())
+
+
+def test_the_package_declares_every_licence_that_the_credits_name():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    credits = list(ROOT.glob("data/**/README.md"))
+    text = " ".join(path.read_text(encoding="utf-8") for path in credits)
+    named = {name.replace(" ", "-") for name in re.findall(r"MIT|Apache 2\.0|CC BY[-A-Z]* \d\.\d|CC0", text)}
+    assert {name.removesuffix("-1.0") for name in project["license"].split(" AND ")} == named
+    assert set(credits) <= {path for pattern in project["license-files"] for path in ROOT.glob(pattern)}
 
 
 def test_the_conda_environment_lists_every_dependency():

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 FOLDERS = ("benchmarks", "data", "dglab", "docs", "notebooks", "tests", "tools")  # pages, and what they may link to
 CONTENTS = {
     "Lessons": ["notebooks/*", "explorers"],
-    "Manual": ["docs/*", "data/README", "data/drawings/README"],
+    "Manual": ["docs/*", "data/README", "data/drawings/README", "data/maize/README"],
     "Reference": ["dglab/README", "api/*"],
 }
 

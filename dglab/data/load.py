@@ -39,12 +39,12 @@ def load_domains(
     """Load domains as RGB images of `size` by `size` pixels.
 
     Args:
-        data: "bundled", "coloured_mnist", "drawings", "digits", "cifar10c", "cifar10_corrupted", "pacs" or "vlcs";
-            the toy problems "bars" and "marked_bars", which are always 8x8; the made problems "woven_digits" and
-            "conflict", which has weaker decoys as "conflict_0", "conflict_50" and "conflict_80"; the path of a folder,
-            a zip or a CSV manifest; or a dict that gives each name a `Domain` or a pair `(images, labels)`. A folder
-            called `pacs` is `./pacs`.
-        size: by default 32, or 128 for "drawings".
+        data: "bundled", "coloured_mnist", "drawings", "maize", "digits", "cifar10c", "cifar10_corrupted", "pacs" or
+            "vlcs"; the toy problems "bars" and "marked_bars", which are always 8x8; the made problems "woven_digits"
+            and "conflict", which has weaker decoys as "conflict_0", "conflict_50" and "conflict_80"; the path of a
+            folder, a zip or a CSV manifest; or a dict that gives each name a `Domain` or a pair `(images, labels)`. A
+            folder called `pacs` is `./pacs`.
+        size: by default 32; 128 for "drawings", and 160 for "maize".
         only: the domains to load; all by default.
         test_only: leave out the images that no model is scored on, and don't download them.
         download: whether to fetch missing files. By default, only if `DGLAB_DATA` is not set.

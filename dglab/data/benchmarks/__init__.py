@@ -69,6 +69,12 @@ BENCHMARKS = {
         photos.SIDE,
         fixed_splits=False,
     ),
+    "maize": Benchmark(
+        photos.MAIZE_SITES,
+        lambda request: photos.load_maize(request.names, request.size),
+        photos.MAIZE_SIDE,
+        fixed_splits=False,
+    ),
     "digits": Benchmark(tuple(DIGITS), _load_digits, separate_files=True),
     "cifar10c": Benchmark(
         cifar.CIFAR10C,

@@ -1,4 +1,4 @@
-"""PACS, VLCS and `drawings`: the named data that comes as image files. They are read like a user's own folder."""
+"""PACS, VLCS, `drawings` and `maize`: the named data that comes as image files, and is read like a user's folder."""
 
 import zlib
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from dglab._utils.files import DATA
 from dglab.data.domain import Domains
 from dglab.data.user_files.layout import label_files
 from dglab.data.user_files.listing import Entry, Files, Labelled, list_zip, on_disk, walk
-from dglab.data.user_files.reading import read_listing
+from dglab.data.user_files.reading import list_path, read_listing
 
 from .published_files import RemoteFile, as_damaged_file, require
 
@@ -36,6 +36,11 @@ ARCHIVE = DATA / "drawings/drawings.zip"
 STYLES = ("flat", "outline", "painted", "shaded", "stencil")
 SIDE = 128  # pixels, as stored
 TURNS = ("train", "test", "validation", "train", "test", "train", "train")  # a class's subjects take these in turn
+
+# The maize.
+MAIZE = DATA / "maize/maize.zip"
+MAIZE_SITES = ("lab", "field")
+MAIZE_SIDE = 160  # pixels, as stored
 
 
 def load_pacs(names: Sequence[str], root: Path, size: int, download: bool) -> Domains:
@@ -94,6 +99,12 @@ def load_drawings(names: Sequence[str], size: int) -> Domains:
             entries += [Entry(f"{style}/{label}/{subject}.webp", style, label, split, subject) for style in STYLES]
     domains = read_listing(files, Labelled(entries, {}, []), names, size)
     return Domains(replace(domain, shares_groups=True) for domain in domains.values())
+
+
+def load_maize(names: Sequence[str], size: int) -> Domains:
+    """Load three diseases of maize, from a laboratory and from the field. data/maize/README.md has the credits."""
+    files, listing = list_path(MAIZE)
+    return read_listing(files, listing, names, size)
 
 
 def _find_folder(root: Path, folders: Sequence[str], domains: Iterable[str]) -> Path | None:
