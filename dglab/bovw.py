@@ -95,6 +95,8 @@ class BagOfVisualWords:
         return torch.from_numpy(self.classifier.predict(self.histograms(images).sqrt().numpy()))
 
     def accuracy(self, domain: LabelledImages) -> float:
+        if (domain.labels < 0).any():
+            raise ValueError("This domain has no labels, so it has no accuracy.")
         return float((self.predict(domain.images) == domain.labels).float().mean())
 
     def word_pictures(self, images: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import json
 import sys
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -69,7 +70,7 @@ def start(
 def train(
     recipe: Annotated[str, Argument(help="Such as erm, randconv, pro_randconv, metacnn, metacnn_classroom or dsfg.")],
     data: Data = "bundled",
-    source: Annotated[list[str] | None, Option(help="A domain to train on. Repeat it for several.")] = None,
+    source: Annotated[list[str] | None, Option(help="A domain to train on. May be repeated. By default all.")] = None,
     target: Annotated[str | None, Option(help="A domain to leave out; the others are the sources.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder. By default a new one under runs/.")] = None,
     method: Annotated[str | None, Option(help="In place of the recipe's, such as coral, or your own.")] = None,
@@ -102,7 +103,8 @@ def evaluate(
     """Score a model on each domain's test split, or on all of a folder's domain that it never saw."""
     from dglab.experiments.evaluation import describe_scores
 
-    scores = dglab.evaluate(_local_first(model), data, device)
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):  # a remark must not spoil the JSON
+        scores = dglab.evaluate(_local_first(model), data, device)
     print(json.dumps(scores, indent=2) if as_json else describe_scores(scores))
 
 

@@ -93,7 +93,6 @@ def test_report_prefers_the_run_that_is_here(command):
     ("line", "message"),
     [
         ("train metacn --source mnist", "Did you mean 'metacnn'"),
-        ("train erm", "Name a source"),
         ("train dsfg --source mnist", "at least two source domains"),
         ("train dsfg --source mnist --source printed --target printed", "is also a source"),
         ("train erm --data digits --source mnist", "t10k-images-idx3-ubyte.gz is missing"),

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dglab._utils.names import join_first, natural_key, printable
 
-from .domain import Domain, Domains
+from .domain import NO_LABEL, Domain, Domains
 from .load import Data, absent_classes, read_domains
 from .user_files.arrays import fingerprints_of
 from .user_files.splits import SPLITS
@@ -55,6 +55,7 @@ class Audit:
     shared_groups: dict[str, list[str]] = field(default_factory=dict)  # group -> the domains and splits that it spans
     untrained_classes: dict[str, list[str]] = field(default_factory=dict)  # domain -> classes with no training image
     remarks: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)  # domains; in `counts`, their one class is "(no label)"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole audit, in types that JSON has."""
@@ -64,14 +65,15 @@ class Audit:
         """Return the counts, with a row for each class and a column for each domain."""
         import pandas as pd
 
-        return pd.DataFrame(self.counts).fillna(0).astype(int)
+        counts = pd.DataFrame(self.counts).fillna(0).astype(int)
+        return counts.loc[sorted(counts.index, key=lambda label: label == NO_LABEL)]
 
     def __repr__(self) -> str:
         import pandas as pd
 
         counts = self.to_frame()
         splits = pd.DataFrame(self.splits)
-        totals = splits.sum().to_frame("(all)").T
+        totals = counts.sum().to_frame("(all)").T
         table = pd.concat([counts, totals, splits.rename(index="({})".format)])
         table = table.T if len(self.counts) > len(table) else table  # the longer side runs down the page
         findings = {
@@ -90,7 +92,10 @@ class Audit:
             ],
             "Remarks": self.remarks,
         }
-        heading = f"{int(splits.sum().sum()):,} images; domains: {len(self.counts)}; classes: {len(counts)}"
+        n_classes = len(counts) - bool(self.unlabelled)
+        heading = f"{int(counts.sum().sum()):,} images; domains: {len(self.counts)}; classes: {n_classes}"
+        if self.unlabelled:
+            heading += f"\nWithout labels, and so never trained on or scored: {join_first(self.unlabelled)}"
         sections = [_section(title, lines) for title, lines in findings.items() if lines]
         clean = ["No missing classes, unreadable files or duplicates."]
         return printable("\n\n".join([heading, table.to_string(), *(sections or clean)]))
@@ -118,11 +123,8 @@ def audit(data: Data) -> Audit:
     absent = {name: absent_classes(domain) for name, domain in domains.items()}
     untrained = {name: _untrained_classes(domain) for name, domain in domains.items()}
     return Audit(
-        counts={
-            name: dict(zip(domain.classes, domain.labels.bincount(minlength=len(domain.classes)).tolist(), strict=True))
-            for name, domain in domains.items()
-        },
-        splits={name: {split: len(getattr(domain, split)) for split in SPLITS} for name, domain in domains.items()},
+        counts={name: _count_classes(domain) for name, domain in domains.items()},
+        splits={name: _count_splits(domain) for name, domain in domains.items()},
         missing_domains=domains.missing,
         missing_classes={name: classes for name, classes in absent.items() if classes},
         spellings=domains.spellings,
@@ -133,7 +135,19 @@ def audit(data: Data) -> Audit:
         shared_groups=_find_shared_groups(domains.values()),
         untrained_classes={name: classes for name, classes in untrained.items() if classes},
         remarks=remarks,
+        unlabelled=[name for name, domain in domains.items() if not domain.labelled],
     )
+
+
+def _count_classes(domain: Domain) -> dict[str, int]:
+    if not domain.labelled:
+        return {NO_LABEL: len(domain)}
+    counts = domain.labels.bincount(minlength=len(domain.classes))
+    return dict(zip(domain.classes, counts.tolist(), strict=True))
+
+
+def _count_splits(domain: Domain) -> dict[str, int]:
+    return {split: len(getattr(domain, split)) if domain.labelled else 0 for split in SPLITS}
 
 
 def _find_copies(domains: Iterable[Domain]) -> list[list[Copy]]:
@@ -174,6 +188,8 @@ def _untrained_classes(domain: Domain) -> list[str]:
 
 
 def _split_of(domain: Domain, image: int) -> str:
+    if not domain.labelled:
+        return "no split"
     if image < domain.n_train:
         return "train"
     return "validation" if image < domain.n_train + domain.n_validation else "test"
@@ -181,11 +197,12 @@ def _split_of(domain: Domain, image: int) -> str:
 
 def _copy(domain: Domain, image: int) -> Copy:
     file = domain.files[image] if domain.files else f"image {image}"
-    return Copy(domain.name, _split_of(domain, image), domain.classes[int(domain.labels[image])], file)
+    label = domain.classes[int(domain.labels[image])] if domain.labelled else NO_LABEL
+    return Copy(domain.name, _split_of(domain, image), label, file)
 
 
 def _describe(copies: list[Copy]) -> str:
-    labels = sorted({copy.label for copy in copies})
+    labels = sorted({copy.label for copy in copies} - {NO_LABEL})
     conflict = f"; labelled both {' and '.join(labels)}" if len(labels) > 1 else ""
     return join_first((f"{copy.file} ({copy.domain}, {copy.split})" for copy in copies), separator=" = ") + conflict
 

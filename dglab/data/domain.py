@@ -1,4 +1,4 @@
-"""A domain is a set of labelled images from one distribution, with fixed splits."""
+"""A domain is a set of images from one distribution, with their labels and fixed splits."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,21 +11,24 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dglab._utils.errors import DglabError, UnknownName, unknown_name
-from dglab._utils.names import name_key
+from dglab._utils.names import join_first, name_key
 
 DIGIT_CLASSES = tuple("0123456789")
+NO_LABEL = "(no label)"  # in tables and legends, in place of a class
+HOW_TO_LABEL = "`dglab predict` gives a model's answers, and chooses some images to label."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Domain:
-    """Labelled images from one distribution.
+    """Images from one distribution, with their labels.
 
     The first `n_train` images are for training, the next `n_validation` choose checkpoints, and the rest are for tests.
+    A new site may have no labels yet. Then every label is -1, and no image is for training or validation.
     """
 
     name: str
     images: Tensor  # uint8 (image, 3, height, width)
-    labels: Tensor  # int64 (image,), indices into `classes`
+    labels: Tensor  # int64 (image,), indices into `classes`; all -1 if there are no labels
     classes: tuple[str, ...]
     n_train: int = 0
     n_validation: int = 0
@@ -49,7 +52,10 @@ class Domain:
                 f"{self.name}: labels must be int64 of shape ({len(images)},), "
                 f"got {labels.dtype} of shape {tuple(labels.shape)}."
             )
-        if len(labels) and not 0 <= labels.min() <= labels.max() < len(self.classes):
+        if len(labels) and (labels == -1).all():
+            if self.n_train or self.n_validation:
+                raise DglabError(f"{self.name}: every label is -1, so no image can be for training or validation.")
+        elif len(labels) and not 0 <= labels.min() <= labels.max() < len(self.classes):
             raise DglabError(
                 f"{self.name}: labels must lie in 0 to {len(self.classes) - 1}, "
                 f"got {int(labels.min())} to {int(labels.max())}."
@@ -67,10 +73,32 @@ class Domain:
         return len(self.images)
 
     def __repr__(self) -> str:
+        size = f"{self.images.shape[2]}x{self.images.shape[3]} pixels"
+        if not self.labelled:
+            return f"Domain({self.name!r}: {len(self)} images without labels; {size})"
         return (
             f"Domain({self.name!r}: {self.n_train} train, {self.n_validation} validation, {len(self.test)} test; "
-            f"{len(self.classes)} classes, {self.images.shape[2]}x{self.images.shape[3]} pixels)"
+            f"{len(self.classes)} classes, {size})"
         )
+
+    @property
+    def labelled(self) -> bool:
+        """Say whether the images have labels. Either all of them do, or none does."""
+        return not (self.labels[:1] == -1).any()
+
+    def without_labels(self) -> "Domain":
+        """Return the same images as a new site would give them, with no labels and no splits."""
+        labels = torch.full_like(self.labels, -1)
+        return replace(self, labels=labels, n_train=0, n_validation=0, published_n_test=None, note="")
+
+    def label_names(self) -> list[str]:
+        """Return the name of each image's class, or "(no label)"."""
+        return [self.classes[label] if label >= 0 else NO_LABEL for label in self.labels.tolist()]
+
+    def check_labelled(self) -> None:
+        """Raise an error if there are no labels to train on or to score with."""
+        if not self.labelled:
+            raise DglabError(f"{self.name} has no labels, so it can't be trained on or scored. {HOW_TO_LABEL}")
 
     @property
     def train(self) -> "Domain":
@@ -126,14 +154,23 @@ class Domain:
         return self.test if len(self.test) else self.validation
 
     def labels_for(self, model: object) -> Tensor:
-        """Return the labels as indices into `model.classes`, matched by name. A class that the model lacks is -1."""
+        """Return the labels as indices into `model.classes`, matched by name.
+
+        An image gets -1 if the model lacks its class, or if it has no label.
+        """
         return self._labels_among(getattr(model, "classes", ()) or self.classes)
 
     def with_classes(self, classes: Sequence[str]) -> "Domain":
         """Return the same images under another class list, which must name every class that has images."""
-        return replace(self, labels=self._labels_among(classes), classes=tuple(classes))
+        labels = self._labels_among(classes)
+        if self.labelled and (labels < 0).any():
+            absent = self.classes[int(self.labels[labels.argmin()])]
+            raise DglabError(f"{self.name} has images of the class {absent}, which the new list of classes lacks.")
+        return replace(self, labels=labels, classes=tuple(classes))
 
     def _labels_among(self, classes: Sequence[str]) -> Tensor:
+        if not self.labelled:
+            return self.labels
         exact = {name: number for number, name in enumerate(classes)}
         loose = {name_key(name): number for name, number in exact.items()}
         numbers = [exact.get(name, loose.get(name_key(name), -1)) for name in self.classes]
@@ -176,6 +213,21 @@ class Domains(dict[str, Domain]):
         if name in self.missing:
             raise UnknownName(self.missing[name])
         raise unknown_name("domain", name, self)
+
+
+def labelled_among(domains: Mapping[str, Domain]) -> dict[str, Domain]:
+    return {name: domain for name, domain in domains.items() if domain.labelled}
+
+
+def leave_out_unlabelled(domains: Mapping[str, Domain]) -> dict[str, Domain]:
+    """Return the domains that have labels, and print a line on any others. Raise an error if none has labels."""
+    labelled = labelled_among(domains)
+    others = [name for name in domains if name not in labelled]
+    if others and not labelled:
+        domains[others[0]].check_labelled()
+    if others:
+        print(f"Left out, for want of labels: {join_first(others)}. {HOW_TO_LABEL}")
+    return labelled
 
 
 def to_float(images: Tensor) -> Tensor:

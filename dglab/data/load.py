@@ -49,7 +49,8 @@ def load_domains(
         test_only: leave out the images that no model is scored on, and don't download them.
         download: whether to fetch missing files. By default, only if `DGLAB_DATA` is not set.
 
-    A domain or a file that can't be read is left out, with a warning that says why.
+    A folder of loose images, a manifest's rows with blank labels, or a pair `(images, None)` is a domain without
+    labels. A domain or a file that can't be read is left out, with a warning that says why.
     """
     if size is None:
         benchmark = benchmark_named(data)
@@ -103,6 +104,9 @@ def domain_names(data: Data) -> tuple[str, ...]:
 
 
 def absent_classes(domain: Domain) -> list[str]:
+    """Return the classes that the domain is known to have no image of."""
+    if not domain.labelled:
+        return []
     present = set(domain.labels.unique().tolist())
     return [name for number, name in enumerate(domain.classes) if number not in present]
 

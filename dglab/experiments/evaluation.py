@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 from dglab._utils.errors import DglabError
 from dglab._utils.names import join_first
 from dglab.data import Data, DataWarning, Domain, to_float
+from dglab.data.domain import leave_out_unlabelled
 from dglab.data.user_files.arrays import fingerprints_of
 from dglab.dsfg import GroupedNet
 from dglab.methods import Classifier, as_classifier
@@ -47,6 +48,7 @@ def group_weights(model: GroupedNet, images: Tensor) -> Tensor:
 @torch.no_grad()
 def group_accuracies(model: GroupedNet, domain: Domain) -> list[float]:
     """Return the accuracy on `domain` with all the weight on one group, for each group in turn."""
+    domain.check_labelled()
     accuracies = []
     for weights in torch.eye(model.n_groups, device=next(model.parameters()).device):
         with model.using(weights[None, :, None].expand(1, -1, model.n_filters)):
@@ -63,6 +65,7 @@ def group_names(model: GroupedNet) -> list[str]:
 
 def accuracy(model: nn.Module, domain: Domain) -> float:
     """Return the share of all `domain`'s images that are classified correctly. Classes are matched by name."""
+    domain.check_labelled()
     unknown = _unknown_classes(model, domain)
     if unknown:
         raise DglabError(f"{domain.name} has classes that the model was not trained on: {', '.join(unknown)}.")
@@ -91,11 +94,11 @@ def evaluate(
         "unknown_classes": the classes that the model was not trained on. Their images count as errors.
         "trained_on": true if the domain is not a source by name, but holds images that the model was trained on.
 
-    A run, or its name, is loaded onto `device`; a network is scored where it is.
+    A domain without labels gets no score. A run, or its name, is loaded onto `device`; a network is scored where it is.
     """
     model = open_model(model, device)
     size = model.image_size[0] if model.image_size else 32
-    domains = as_domains(data, size, test_only=True)
+    domains = leave_out_unlabelled(as_domains(data, size, test_only=True))
     check_classes(model, list(domains.values()))
     total = sum(len(domain.scored_for(model)) for domain in domains.values())
     seen = groups_seen(domain for name, domain in domains.items() if name in model.sources)

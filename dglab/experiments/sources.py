@@ -13,7 +13,7 @@ from dglab._utils.names import join_first
 from dglab._utils.randomness import seeded
 from dglab.data import Data, DataWarning, Domain, domain_names, load_domains, to_float
 from dglab.data.benchmarks import benchmark_named
-from dglab.data.domain import content_hash
+from dglab.data.domain import content_hash, labelled_among, leave_out_unlabelled
 from dglab.data.load import absent_classes
 from dglab.data.user_files.arrays import fingerprints_of
 from dglab.methods import Batch
@@ -22,10 +22,8 @@ MAX_BYTES_ON_DEVICE = 2**29  # of one source. A larger source stays where it is,
 
 
 def choose_sources(data: Data, source: str | Sequence[str] | None, target: str | None, size: int = 32) -> list[Domain]:
-    """Return the named sources, or else every domain but `target` that has training images."""
+    """Return the named sources, or else every domain that has training images, apart from any `target`."""
     names = [source] if isinstance(source, str) else list(source or [])
-    if not names and target is None:
-        raise DglabError("Name a source to train on, or a target to leave out.")
     if target in names:
         raise DglabError(f"The target {target} is also a source. A target must stay unseen in training.")
     if len(set(names)) < len(names):
@@ -47,12 +45,16 @@ def choose_sources(data: Data, source: str | Sequence[str] | None, target: str |
         check_trainable(domain)
         if domain.classes != sources[0].classes or domain.images.shape[2:] != sources[0].images.shape[2:]:
             raise DglabError(f"Sources must share their classes and image size, got {sources[0]} and {domain}.")
-    scored = [domain for name, domain in domains.items() if domain.scored_whole or name == target]
+    untestable = [name for name, domain in domains.items() if domain in sources or not domain.labelled]
+    if not names and set(known) <= set(untestable):
+        print("Every labelled domain is a source, so none is left to test on.")
+    scored = [domain for name, domain in labelled_among(domains).items() if domain.scored_whole or name == target]
     _warn_of_leaks(sources, scored)
     return _without_unseen_classes(sources) if sources[0].scored_whole else sources
 
 
 def check_trainable(domain: Domain) -> None:
+    domain.check_labelled()
     if not (domain.n_train and domain.n_validation):
         raise DglabError(f"{domain.name} can't be a source without training and validation images. {domain.note}")
 
@@ -67,10 +69,11 @@ def as_domains(
 
 
 def _trainable_names(domains: Mapping[str, Domain], target: str | None) -> list[str]:
-    others = {name: domain for name, domain in domains.items() if name != target}
+    others = leave_out_unlabelled({name: domain for name, domain in domains.items() if name != target})
     names = [name for name, domain in others.items() if domain.n_train]
     if not names:
-        raise DglabError(f"No domain but the target {target} has training images.")
+        apart_from = "" if target is None else f" but the target {target}"
+        raise DglabError(f"No domain{apart_from} has training images.")
     left_out_by_note: dict[str, list[str]] = {}
     for name, domain in others.items():
         if not domain.n_train:

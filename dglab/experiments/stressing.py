@@ -48,7 +48,7 @@ def stress(
     Args:
         models: one model, or several by name. A model is a run, its folder, a shipped model's name or a network.
         data: by default, what the first model was trained on.
-        domain: the domain whose images are shifted. By default the models' first source, or else the first domain.
+        domain: the domain whose images are shifted. By default the models' first source, or else the first with labels.
         shifts: some of the names in `dglab.data.SHIFTS`; by default all.
         strengths: from 0 (no change) to 1.
         n: the most images to score. The default is 300, or 50 if they have more than 64 pixels a side.
@@ -142,6 +142,7 @@ def _held_out_sample(
     size = max(network.image_size[0] if network.image_size else 32 for network in networks)
     sources = [source for network in networks for source in network.sources]
     domain = data if isinstance(data, Domain) else _one_domain(data, name, sources, size)
+    domain.check_labelled()
 
     held_out = min((domain.scored_for(network) for network in networks), key=len)
     if not len(held_out):
@@ -158,11 +159,14 @@ def _one_domain(data: Data, name: str | None, sources: Sequence[str], size: int)
     known = domain_names(data)
     if not known:
         raise DglabError("No domain was given.")
-    if name is None:
-        name = next((source for source in sources if source in known), known[0])
-    if name not in known:
+    if name is not None and name not in known:
         raise unknown_name("domain", name, known)
-    return as_domains(data, size, only=[name], test_only=True)[name]
+    candidates = [name] if name else [*(source for source in sources if source in known), *known]
+    for candidate in candidates:
+        domain = as_domains(data, size, only=[candidate], test_only=True)[candidate]
+        if domain.labelled:
+            break
+    return domain
 
 
 def _accuracy(network: Classifier, sample: Domain) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from dglab._utils.names import join_first, printable
 from dglab.data import Audit, Domain, Domains, audit
 from dglab.data.auditing import Copy
+from dglab.data.domain import NO_LABEL
 from dglab.data.load import read_domains
 from dglab.plots import Figure
 from dglab.plots.images import as_pictures, draw_grid, draw_image
@@ -37,6 +38,7 @@ def domain_gallery(domains: Images) -> View:
     sampled = {name: domain.sample(sample_size(4000, domain)) for name, domain in as_mapping(domains).items()}
     pools = with_common_classes(sampled)
     classes = next(iter(pools.values())).classes
+    unlabelled = [name for name, pool in pools.items() if not pool.labelled]
 
     def draw(label: str, page: int, first: int = 0) -> Figure:
         samples, means = {}, []
@@ -45,14 +47,15 @@ def domain_gallery(domains: Images) -> View:
             samples[name] = images[(torch.arange(8) + 8 * page) % len(images)] if len(images) else images
             mean = images[: sample_size(200, pool)].float().mean(dim=0) / 255
             means.append(mean.nan_to_num(1.0))  # white, if the domain has no image of the class
-        return gallery_figure(samples, torch.stack(means), "All classes" if label == ALL else f"Class {label}")
+        title = "All classes" if label == ALL else f"Class {label}"
+        return gallery_figure(samples, torch.stack(means), title, unlabelled)
 
     more = {"first": slider("first domain", 0, 0, len(pools) - MAX_ROWS)} if len(pools) > MAX_ROWS else {}
     return View(draw, label=menu("class", [ALL, *classes]), page=slider("page", 0, 0, 15), **more)
 
 
 @themed
-def gallery_figure(samples: Mapping[str, Tensor], means: Tensor, title: str) -> Figure:
+def gallery_figure(samples: Mapping[str, Tensor], means: Tensor, title: str, unlabelled: Sequence[str] = ()) -> Figure:
     """Draw a row of samples for each domain, beside the domain's mean image and its spread of pixel values."""
     n = len(samples)
     cell = 0.68
@@ -71,7 +74,8 @@ def gallery_figure(samples: Mapping[str, Tensor], means: Tensor, title: str) -> 
     )
     for row, (name, picture) in enumerate(zip(samples, pictures, strict=True)):
         if not len(picture):
-            grid.text(-0.4, row, "no images of this class", va="center", color=MUTED, style="italic")
+            why = f"no labels: choose {ALL} to see its images" if name in unlabelled else "no images of this class"
+            grid.text(-0.4, row, why, va="center", color=MUTED, style="italic")
             continue
         pixels = picture.mean(dim=1).histc(20, 0, 1)
         figure.numbers += [
@@ -152,12 +156,16 @@ def audit_figure(
     figure.numbers = counts / counts.sum() if as_shares else counts
     values = figure.numbers.fillna(0).to_numpy()
     heading = "Share of each domain (%)" if as_shares else f"{counts.to_numpy().sum():,} images"
-    if (values == 0).any():
+    gaps = counts.to_numpy() == 0
+    if NO_LABEL in counts.index:  # a domain without labels may have images of any class
+        gaps[:, counts.loc[NO_LABEL].to_numpy() > 0] = False
+        gaps[counts.index == NO_LABEL] = False
+    if gaps.any():
         heading += "; × marks a gap"
     axes = figure.panel(1.35, 0.4, 3.5, 3.4, heading, xlabel="domain", ylabel="class")
     cells = np.rint(100 * values).astype(int) if as_shares else values
     draw_table(axes, values / (2 * values.max() or 1), cells, list(counts.index), list(counts.columns))
-    rows, columns = (values == 0).nonzero()
+    rows, columns = gaps.nonzero()
     axes.plot(columns, rows, "x", color=ACCENT, ms=min(11, 200 / max(values.shape)), mew=2.5)
 
     axes = figure.panel(5.3, 0.4, 4.6, 1.25, "Findings, by kind", ylim=(3.6, -0.6))

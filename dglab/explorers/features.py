@@ -7,12 +7,13 @@ import torch
 
 from dglab._utils.errors import DglabError
 from dglab._utils.names import natural_key
+from dglab.data.domain import NO_LABEL
 from dglab.experiments import predict_logits
 from dglab.experiments.runs import Model
 from dglab.models import features_of
 from dglab.plots import Figure
 from dglab.plots.names import short
-from dglab.plots.theme import ACCENT, MUTED, PALE, domain_colours, themed
+from dglab.plots.theme import ACCENT, INK, MUTED, PALE, domain_colours, themed
 
 from .inputs import Images, as_mapping, file_names, on_cpu, samples_of
 from .view import ALL, View, menu
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 
 N_POINTS = 480  # images of all domains together, by default
+MIN_POINTS = 4
 MAX_KEYS = 16  # in the legend
 
 # Paul Tol's muted palette, and black. Past ten names, the marker changes.
@@ -53,13 +55,14 @@ def embedding(model: Model, domains: Images = None, n: int | None = None) -> Vie
         n = max(2, N_POINTS // len(domains))
     samples = samples_of(domains, N_POINTS, network, n)
     features = torch.cat([features_of(network, sample.floats()) for sample in samples.values()])
-    if len(features) < 4:
-        raise DglabError(f"An embedding takes at least 4 images, got {len(features)}.")
+    if len(features) < MIN_POINTS:
+        raise DglabError(f"An embedding takes at least {MIN_POINTS} images, got {len(features)}.")
     rows = []
     for name, sample in samples.items():
-        answers = predict_logits(network, sample.images).argmax(1).tolist()
-        for file, label, answer in zip(file_names(sample), sample.labels.tolist(), answers, strict=True):
-            rows.append({"domain": name, "file": file, "class": sample.classes[label], "correct": answer == label})
+        answers = predict_logits(network, sample.images).argmax(1)
+        right = (answers == sample.labels).tolist() if sample.labelled else [None] * len(sample)
+        for file, label, correct in zip(file_names(sample), sample.label_names(), right, strict=True):
+            rows.append({"domain": name, "file": file, "class": label, "correct": correct})
     points = pd.DataFrame(rows)
     tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, init="random", random_state=0)
     points[["x", "y"]] = tsne.fit_transform(features.numpy())
@@ -76,17 +79,19 @@ def embedding(model: Model, domains: Images = None, n: int | None = None) -> Vie
 def embedding_figure(points: "pd.DataFrame", colour: str, picked: str | None, sources: Sequence[str]) -> Figure:
     """Draw `points`, coloured by "domain", "class" or "outcome".
 
-    `points` has the columns x, y, domain, class and correct. If a domain is `picked`, the other domains are pale.
+    `points` has the columns x, y, domain, class and correct, which is None for an image without a label. If a domain
+    is `picked`, the other domains are pale.
     """
     figure = Figure(f"The features of {len(points)} images on a plane, coloured by {colour}.", 5.0)
     figure.numbers = points
     title = f"What the last layer sees of {len(points)} images, by {colour}"
     axes = figure.panel(0.4, 0.4, 6.6, 4.2, title, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-    values = points["correct"].map({True: "right", False: "wrong"}) if colour == "outcome" else points[colour]
+    outcomes = points["correct"].map({True: "right", False: "wrong"}).astype(object).fillna(NO_LABEL)
+    values = outcomes if colour == "outcome" else points[colour]
     if colour == "domain":
         colours = domain_colours(values.unique())
     elif colour == "class":
-        names = sorted(values.unique(), key=natural_key)
+        names = sorted(set(values) - {NO_LABEL}, key=natural_key)
         colours = {name: CLASS_COLOURS[i % 10] for i, name in enumerate(names)}
     else:
         colours = {"right": MUTED, "wrong": ACCENT}
@@ -104,6 +109,10 @@ def embedding_figure(points: "pd.DataFrame", colour: str, picked: str | None, so
         keys += axes.plot(x[chosen], y[chosen], marker, color=shade, ms=5.5, mew=0, alpha=0.85)
         suffix = " (unseen)" if colour == "domain" and name not in sources else ""
         labels.append(short(name, 20, colours) + suffix)
+    if colour != "domain" and NO_LABEL in groups:
+        chosen = front & (groups == NO_LABEL)
+        keys[:0] = axes.plot(x[chosen], y[chosen], "o", color=INK, fillstyle="none", ms=5.5, mew=0.7)
+        labels.insert(0, NO_LABEL)
     title = colour if len(keys) <= MAX_KEYS else f"{colour} ({MAX_KEYS} of {len(keys)})"
     axes.legend(
         keys[:MAX_KEYS],

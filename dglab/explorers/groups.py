@@ -16,7 +16,7 @@ from dglab.plots.names import short, shorts
 from dglab.plots.panels import draw_accuracies, draw_by_domain
 from dglab.plots.theme import PALE, SECOND_TINT, themed
 
-from .inputs import Images, first_unseen, floats_at, grouped_on_cpu, samples_of
+from .inputs import Images, first_unseen, floats_at, grouped_on_cpu, labelled_samples, samples_of
 from .view import ALL, View, image_slider, menu, slider
 from .widget import explorer
 
@@ -78,7 +78,7 @@ def group_filters_figure(image: Tensor, filters: Tensor, maps: Tensor, groups: S
 def mix_groups(model: Model, domains: Images = None, n: int | None = None) -> View:
     """Choose one mix of the groups for a whole domain, in place of the generator. All zeros give an even mix."""
     network = grouped_on_cpu(model)
-    samples = samples_of(domains, 150, network, n)
+    samples = labelled_samples(domains, 150, network, n)
     names = group_names(network)
     generator_logits = {name: predict_logits(network, sample.images) for name, sample in samples.items()}
 
@@ -130,8 +130,7 @@ def weight_heatmap(runs: Model | Mapping[str, Sequence[Model]], domains: Images 
             groups = group_names(network)
             for name, sample in samples_of(domains, 500, network).items():
                 if name not in groups[1:] or not isinstance(runs, Mapping):
-                    labels = [sample.classes[label] for label in sample.labels.tolist()]
-                    table = pd.DataFrame(group_weights(network, sample.images).numpy(), labels, groups)
+                    table = pd.DataFrame(group_weights(network, sample.images).numpy(), sample.label_names(), groups)
                     weights.setdefault(title, {})[name] = table
     if not weights:
         raise DglabError("Every domain is a source of these runs, so there is no target to show.")

@@ -13,6 +13,7 @@ from dglab._utils.errors import DglabError
 from dglab._utils.names import join_first, name_key, printable
 from dglab.bomf import BoMF, bomf_layers
 from dglab.data import Data, Domain, to_float
+from dglab.data.domain import labelled_among, leave_out_unlabelled
 from dglab.dsfg import GroupedNet
 from dglab.experiments import open_model
 from dglab.experiments.runs import Model
@@ -93,9 +94,15 @@ def samples_of(data: Images, budget: int, network: Classifier = NO_NETWORK, n: i
     return fit_to_network({name: sample for name, sample in samples.items() if len(sample)}, network)
 
 
+def labelled_samples(data: Images, budget: int, network: Classifier, n: int | None = None) -> dict[str, Domain]:
+    """Return samples as `samples_of` does, for an explorer that needs the right answers."""
+    return samples_of(leave_out_unlabelled(as_mapping(data, network)), budget, network, n)
+
+
 def one_sample(data: Images, budget: int, network: Classifier, n: int | None = None) -> Domain:
-    """Return a sample of one domain: the network's first source in `data`, or else the first domain."""
+    """Return a sample of one domain: the network's first source in `data`, or else the first that has labels."""
     domains = as_mapping(data, network)
+    domains = labelled_among(domains) or domains
     name = next((name for name in network.sources if name in domains), next(iter(domains)))
     return samples_of({name: domains[name]}, budget, network, n)[name]
 

@@ -22,7 +22,7 @@ from dglab.plots.names import short, shorts
 from dglab.plots.panels import draw_likeliest, draw_table
 from dglab.plots.theme import ACCENT, INK, MUTED, WIDTH, themed
 
-from .inputs import Images, as_mapping, file_names, first_unseen, fit_to_network, floats_at, on_cpu, samples_of
+from .inputs import Images, as_mapping, file_names, first_unseen, fit_to_network, floats_at, labelled_samples, on_cpu
 from .view import ALL, View, menu, slider
 from .widget import explorer
 
@@ -77,7 +77,7 @@ def error_browser(model: Model, domains: Images = None, n: int | None = None) ->
     If neither class is chosen, the explorer shows all the errors.
     """
     network = on_cpu(model)
-    samples = samples_of(domains, N_IMAGES, network, n)
+    samples = labelled_samples(domains, N_IMAGES, network, n)
     answers = {name: answers_on(network, sample) for name, sample in samples.items()}
     classes = next(iter(samples.values())).classes
 
@@ -167,7 +167,7 @@ def side_by_side(first: Model, second: Model, domains: Images = None, n: int | N
     data = as_mapping(networks[0].trained_on if domains is None else domains, larger)
     both = Classifier()  # stands for the two networks, so that the sample has no training image of either
     both.sources = (*networks[0].sources, *networks[1].sources)
-    shown = samples_of(data, 400, both, n)
+    shown = labelled_samples(data, 400, both, n)
     samples = [fit_to_network(shown, network) for network in networks]
 
     answers = {name: [answers_on(networks[i], samples[i][name]) for i in (0, 1)] for name in shown}

@@ -37,6 +37,7 @@ def shift_sliders(model: Model, domain: Images = None, n: int | None = None) -> 
     """Distort `n` test images of one domain, and watch the model's accuracy."""
     network = on_cpu(model)
     sample = one_sample(domain, 100, network, n)
+    sample.check_labelled()
     with torch.no_grad():
         clean = float((network(sample.floats()).argmax(dim=1) == sample.labels).float().mean())
 

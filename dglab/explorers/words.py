@@ -76,6 +76,7 @@ def tile_shuffle(bag: "BagOfVisualWords", model: Model, domain: Images = None, n
     """Shuffle an image's tiles, and compare the effect on a bag of words with the effect on a CNN."""
     network = on_cpu(model)
     sample = one_sample(domain, 80, network, n)
+    sample.check_labelled()
 
     def accuracies(images: Tensor) -> list[float]:
         answers = bag.predict(images), predict_logits(network, images).argmax(dim=1)

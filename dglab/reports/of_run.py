@@ -9,16 +9,19 @@ from typing import Any
 import torch
 
 from dglab import explorers, plots
+from dglab._utils.names import join_first
 from dglab.bomf import bomf_layers
 from dglab.data import SHIFTS, Data, Domain, audit
+from dglab.data.domain import labelled_among
 from dglab.data.load import DOMAIN_NAMES
 from dglab.dsfg import GroupedNet
-from dglab.experiments import Run, evaluate
+from dglab.experiments import Run, evaluate, predict_logits
 from dglab.experiments.collapse import describe_collapse
 from dglab.experiments.evaluation import notes_on, worst_class
 from dglab.experiments.stressing import StressTest
 from dglab.explorers.concepts import TITLES, concepts_view
-from dglab.explorers.inputs import as_mapping
+from dglab.explorers.features import MIN_POINTS
+from dglab.explorers.inputs import as_mapping, samples_of
 from dglab.explorers.shift import curves_of
 from dglab.methods import Classifier
 from dglab.pretrained import Bag, OnFeatures, PretrainedSettings
@@ -27,6 +30,7 @@ from dglab.pretrained.settings import PRETRAINING
 from .page import facts, folded, key_to_names, picture, table, tag, verbatim
 
 MAX_DOMAINS = 6  # at most this many domains get pictures
+N_ANSWERED = 300  # images of a domain without labels, on which the model's answers are counted
 NO_DATA = "The data that this was trained on is not at hand, so no images are shown. Name it with --data."
 
 
@@ -61,8 +65,13 @@ def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str
     else:
         classes = [name for domain in domains.values() for name in domain.classes]
         yield from key_to_names([*domains, *settings.sources, *settings.classes, *classes])
-        yield from _score_parts(evaluate(model, domains, progress=False), settings.sources)
-        yield from _stress_parts(model, settings.recipe.name, domains)
+        labelled = labelled_among(domains)
+        if labelled:
+            yield from _score_parts(evaluate(model, labelled, progress=False), settings.sources)
+        if len(labelled) < len(domains):
+            yield from _unlabelled_parts(model, domains)
+        if labelled:
+            yield from _stress_parts(model, settings.recipe.name, labelled)
         yield from audit_parts(domains)
     yield tag("h2", "Training")
     yield picture(plots.learning_curve(run.history, settings.recipe.steps, settings.recipe.name))
@@ -142,6 +151,29 @@ def _score_parts(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ..
         yield folded(f"The source {name}", card) if name in sources else card
 
 
+def _unlabelled_parts(model: Classifier, domains: Mapping[str, Domain]) -> Iterator[str]:
+    """Show the images of the domains that have no labels, and how often the model gives each answer on them."""
+    import pandas as pd
+
+    unlabelled = [name for name, domain in domains.items() if not domain.labelled]
+    sources = [name for name in domains if name in model.sources and name not in unlabelled]
+    shown = {name: domains[name] for name in (*sources[:2], *unlabelled[:MAX_DOMAINS])}
+    shares = {}
+    for name, sample in samples_of(shown, N_ANSWERED, model, N_ANSWERED).items():
+        answers = predict_logits(model, sample.images).argmax(dim=1)
+        counts = answers.bincount(minlength=len(model.classes)).tolist()
+        shares[f"{name} ({len(sample):,} images)"] = [f"{count / len(sample):.0%}" for count in counts]
+    yield tag("h2", "Without labels")
+    yield tag("p", f"No accuracy can be measured on {join_first(unlabelled)}, for want of labels.")
+    yield picture(explorers.domain_gallery.view(shown).figure())
+    yield tag(
+        "p",
+        "This is how often the model gives each answer. If the shares differ from a source's, then either the classes "
+        "are more or less common there, or the model has failed. Only labels can tell: dglab predict chooses some.",
+    )
+    yield table(pd.DataFrame({"answer": model.classes} | shares))
+
+
 def _stress_parts(model: Classifier, name: str, domains: Mapping[str, Domain]) -> Iterator[str]:
     is_small = (model.image_size or (32,))[0] <= 64
     test = StressTest({name: model}, domains, n=100 if is_small else 20)
@@ -163,18 +195,17 @@ def _dead_unit_parts(dead: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
 
 
 def _explorer_parts(run: Run, model: torch.nn.Module, domains: Mapping[str, Domain]) -> Iterator[str]:
-    yield tag("h2", "Errors")
-    yield tag("p", f"On up to {MAX_DOMAINS} domains. A large one is sampled, so it can differ from the table.")
-    browser = explorers.error_browser.view(run, domains)
-    for name in sorted(domains, key=lambda name: name in run.settings.sources):
-        figure = picture(browser.figure(domain=name))
-        yield folded(f"The source {name}", figure) if name in run.settings.sources else figure
-    if any(isinstance(module, torch.nn.Linear) for module in model.modules()):  # the embedding is such a layer's input
+    labelled = labelled_among(domains)
+    if labelled:
+        yield from _error_parts(run, labelled)
+    has_embedding = any(isinstance(module, torch.nn.Linear) for module in model.modules())  # such a layer's input
+    if has_embedding and sum(len(domain.scored_for(model)) for domain in domains.values()) >= MIN_POINTS:
         yield tag("h2", "Features")
         embedding = explorers.embedding.view(run, domains)
         yield from (picture(embedding.figure(colour=colour)) for colour in ("domain", "class"))
     if isinstance(model, OnFeatures) and isinstance(model.pool, Bag):
-        yield from _concept_parts(run, domains)
+        if labelled:
+            yield from _concept_parts(run, labelled)
     elif bomf_layers(model):
         yield tag("h2", "Atoms")
         for explorer in (explorers.atlas, explorers.atom_usage, explorers.residual_maps):
@@ -183,6 +214,15 @@ def _explorer_parts(run: Run, model: torch.nn.Module, domains: Mapping[str, Doma
         yield tag("h2", "Filter groups")
         yield picture(explorers.weight_heatmap.view(run, domains).figure())
         yield picture(explorers.group_filters.view(run, domains).figure())
+
+
+def _error_parts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
+    yield tag("h2", "Errors")
+    yield tag("p", f"On up to {MAX_DOMAINS} domains. A large one is sampled, so it can differ from the table.")
+    browser = explorers.error_browser.view(run, domains)
+    for name in sorted(domains, key=lambda name: name in run.settings.sources):
+        figure = picture(browser.figure(domain=name))
+        yield folded(f"The source {name}", figure) if name in run.settings.sources else figure
 
 
 def _concept_parts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:

@@ -20,7 +20,8 @@ from dglab._utils.errors import DglabError, unknown_name
 from dglab._utils.names import join_first
 from dglab._utils.registry import Registry
 from dglab._utils.settings import Count, Seed, checked, plain, without_defaults
-from dglab.data import Domains, load_domains
+from dglab.data import Domain, load_domains
+from dglab.data.domain import labelled_among, leave_out_unlabelled
 from dglab.data.load import DOMAIN_NAMES
 from dglab.experiments import RECIPES, Recipe, get_recipe
 from dglab.experiments.named_recipes import setting_names
@@ -102,8 +103,11 @@ def grid(
         if not isinstance(data, str | Path):
             raise DglabError(f"A sweep's data must be a name or a path, got {type(data).__name__}.")
         at_size = cache(lambda size: load_domains(data, size=size))
-        domains = at_size(jobs[0].full_recipe().image_size)
-        data_hash = cache(lambda size: _data_hash(at_size(size)))
+        loaded = at_size(jobs[0].full_recipe().image_size)
+        for name in (*_unique_names(source), *_unique_names(targets)):
+            loaded[name].check_labelled()
+        domains = leave_out_unlabelled(loaded)
+        data_hash = cache(lambda size: _data_hash(labelled_among(at_size(size))))
         jobs = [replace(job, fingerprint=data_hash(job.full_recipe().image_size)) for job in jobs]
         known = tuple(domains)
         data = Path(data).expanduser().absolute()
@@ -213,7 +217,7 @@ def _unique_names(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
 
 
-def _data_hash(domains: Domains) -> str:
+def _data_hash(domains: Mapping[str, Domain]) -> str:
     test_splits = [replace(domain.test, n_train=len(domain.test)) for domain in domains.values()]
     pixels_hash = digest([*domains.values(), *test_splits])
     groups = [domain.groups for domain in domains.values()]  # they decide the intervals
@@ -222,11 +226,11 @@ def _data_hash(domains: Domains) -> str:
     return hashlib.sha256(to_json([pixels_hash, groups])).hexdigest()[:16]
 
 
-def _sources_for(domains: Domains, target: str) -> tuple[str, ...]:
+def _sources_for(domains: Mapping[str, Domain], target: str) -> tuple[str, ...]:
     return tuple(name for name, domain in domains.items() if name != target and domain.n_train)
 
 
-def _check_sources(domains: Domains, names: Sequence[str], jobs: Sequence[Job]) -> None:
+def _check_sources(domains: Mapping[str, Domain], names: Sequence[str], jobs: Sequence[Job]) -> None:
     """Raise once, before any training, the errors that every seed would otherwise meet."""
     if not names:
         raise DglabError(

@@ -19,7 +19,7 @@ from dglab._utils.files import waiting_for, write_atomically
 from dglab._utils.registry import NO_MODULE, import_modules
 from dglab.data import Domain, Domains, load_domains
 from dglab.data.benchmarks import has_separate_files
-from dglab.data.domain import content_hash
+from dglab.data.domain import content_hash, labelled_among
 from dglab.data.load import DOMAIN_NAMES
 from dglab.dsfg import GroupedNet
 from dglab.experiments import Recipe, evaluate, group_accuracies, group_weights, pick_device, train
@@ -204,7 +204,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
 def load_for(
     data: str, size: int, scored: tuple[str, ...], sources: tuple[str, ...], target: str | None, data_hash: str
 ) -> tuple[Domains, dict[str, str]]:
-    """Return the domains, and a data hash of each. `data_hash` only keeps changed data from hitting the cache."""
+    """Return the labelled domains, and a data hash of each. `data_hash` only keeps changed data out of the cache."""
     if has_separate_files(data):
         domains = Domains()
         for name in scored or DOMAIN_NAMES[data]:
@@ -214,7 +214,8 @@ def load_for(
             except DglabError as error:
                 domains.missing[name] = str(error)
     else:
-        domains = load_domains(data, size=size, only=scored or None)
+        loaded = load_domains(data, size=size, only=scored or None)
+        domains = Domains(labelled_among(loaded).values(), loaded.missing)
     return domains, {name: _domain_hash(domain) for name, domain in domains.items()}
 
 

@@ -38,12 +38,6 @@ def test_loose_images_beside_class_folders_are_named_and_never_a_class(files, lo
     assert domains.skipped.keys() == unlabelled.keys()
 
 
-def test_a_large_unlabelled_site_does_not_decide_the_layout(files):
-    with pytest.warns(DataWarning, match="has no label"):
-        domains = load(files.write("photos", files.tree() | {f"new/{i}.png": files.png(100 + i) for i in range(50)}))
-    assert (list(domains), len(domains.skipped)) == (["a", "b"], 50)
-
-
 @pytest.mark.parametrize("name", ["IM000{}", "1.2.840.{}"])
 def test_a_site_whose_images_have_no_suffix_is_read(files, name):
     bare = {

@@ -150,7 +150,6 @@ def test_validation_is_taken_from_training_images_and_other_domains_are_split_as
 @pytest.mark.parametrize(
     ("folders", "message"),
     [
-        (["."], "no level of folders for the class"),
         (["train", "test"], "no level of folders for the class"),
         (["a/train", "a/test", "b/train"], "no level of folders for the class"),
         (["a/2020/cat", "b/2021/dog"], "too many levels"),
@@ -229,7 +228,7 @@ def test_a_manifests_splits_labels_and_missing_files(files, tree):
         (b"file,domain,class\nx,a,b", "no column path or label; it has 'file', 'domain', 'class'"),
         (b"sep=;\npath;domain;label", "lists no images"),
         (b"path,domain,label,Label\nx,a,b,c", "two columns named label"),
-        (b"path,domain,label\n\nx,a", "Line 3 .* has no label"),
+        (b"path,domain,label\n\nx,,cat", "Line 3 .* has no domain"),
         (b"path,domain,label\nx,Paris, France,cat", "Line 2 .* more cells than the header"),
         (b'path,domain,label\nx,a,"cat\ny,a,dog', "Check its quotes"),
         (b"path,domain,label,split\nx,a,b,fold1", "the split 'fold1'"),

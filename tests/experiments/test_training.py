@@ -148,7 +148,6 @@ def test_a_non_finite_loss_is_named(recipe, train, device):
         ({"source": "minst"}, "Did you mean 'mnist'"),
         ({"target": "svhn"}, "Unknown domain 'svhn'"),
         ({"data": "bundeld"}, "Did you mean 'bundled'"),
-        ({"source": None}, "Name a source"),
         ({"source": ["mnist", "mnist"]}, "twice"),
         ({"source": ["mnist", "optical"], "target": "optical"}, "target optical is also a source"),
         ({"recipe": "dsfg"}, "at least two source domains, got 1"),

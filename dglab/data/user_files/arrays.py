@@ -17,7 +17,7 @@ from .decoding import fingerprint, resize
 from .reading import split_note
 from .splits import arrange
 
-InMemory = Mapping[str, Domain | tuple[Any, Any]]  # by name: a Domain, or its images and labels
+InMemory = Mapping[str, Domain | tuple[Any, Any]]  # by name: a Domain, or its images and their labels or None
 
 
 def from_memory(data: InMemory, names: Sequence[str], size: int) -> Domains:
@@ -26,9 +26,11 @@ def from_memory(data: InMemory, names: Sequence[str], size: int) -> Domains:
     for name in names:
         given = data[name]
         made.append(_resized(name, given, size) if isinstance(given, Domain) else _from_pair(name, given, size))
-    if len({domain.classes for domain in made}) <= 1:
-        return Domains(made)
-    spellings = merge_spellings(label for domain in made for label in domain.classes)
+    class_lists = {domain.classes for domain in made if domain.labelled}
+    if len(class_lists) <= 1:
+        classes = next(iter(class_lists), ())
+        return Domains(domain if domain.labelled else domain.with_classes(classes or domain.classes) for domain in made)
+    spellings = merge_spellings(label for classes in class_lists for label in classes)
     domains = Domains(domain.with_classes(tuple(spellings)) for domain in made)
     domains.spellings = {label: ways for label, ways in spellings.items() if len(ways) > 1}
     return domains
@@ -53,11 +55,11 @@ def _from_pair(name: str, pair: object, size: int) -> Domain:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise DglabError(f"{name}: expected a Domain or a pair (images, labels), got {type(pair).__name__}.")
     results = [(resize(picture, size), fingerprint(picture)) for picture in _pictures(name, pair[0])]
-    labels = _label_names(name, pair[1], len(results))
+    labels = [""] * len(results) if pair[1] is None else _label_names(name, pair[1], len(results))
     order, n_train, n_validation = arrange([number for _, number in results], labels, [""] * len(labels))
     classes = tuple(merge_spellings(labels))
     numbers = {name_key(label): number for number, label in enumerate(classes)}
-    return Domain(
+    domain = Domain(
         name,
         torch.from_numpy(np.stack([results[image][0] for image in order])).contiguous(),
         torch.tensor([numbers[name_key(labels[image])] for image in order]),
@@ -68,6 +70,7 @@ def _from_pair(name: str, pair: object, size: int) -> Domain:
         fingerprints=torch.tensor([results[image][1] for image in order]),
         scored_whole=True,
     )
+    return domain.without_labels().with_classes(()) if pair[1] is None else domain
 
 
 def _pictures(name: str, images: object) -> Iterator[Image.Image]:

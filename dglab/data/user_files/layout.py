@@ -8,7 +8,7 @@ from posixpath import basename, commonprefix, dirname, splitext
 
 from dglab._utils.errors import DglabError
 from dglab._utils.files import PARTIAL
-from dglab._utils.names import printable
+from dglab._utils.names import name_key, printable
 
 from .decoding import decode
 from .listing import Entry, Labelled
@@ -29,8 +29,8 @@ EXPECTED = """Expected <domain>/<class>/<image>, such as
     clinic_a/malignant/002.jpg
     clinic_b/benign/003.jpg
 with folders named train, val and test above or below the domains if you have your own splits. One domain alone may be
-<class>/<image>. For any other arrangement, write a CSV manifest with the columns path, domain and label.
-`dglab predict` takes images that have no labels."""
+<class>/<image>, and one without labels is a folder of loose images. For any other arrangement, write a CSV manifest
+with the columns path, domain and label."""
 UNLABELLED = "it is in no class's folder, so it has no label; `dglab predict` can give it one"
 STRAY = "it is not at <domain>/<class>/<image>, or as deep as most images are"
 
@@ -44,6 +44,10 @@ def label_files(files: list[str], origin: Path, read: Callable[[str], bytes] | N
         raise DglabError(f"{origin} holds no images. {EXPECTED}")
     counts = Counter(map(dirname, pictures))
     all_levels, splits = _take_out_splits(counts)
+    lone_domain = printable(origin.resolve().name if origin.is_dir() else origin.stem)
+    if counts.keys() == {""}:  # nothing but loose images
+        entries = [Entry(file, lone_domain, "") for file in files if "/" not in file and not is_note(file)]
+        return Labelled(entries, {}, _passed_over(files, set(pictures), {entry.file for entry in entries}, 0))
 
     votes: Counter[int] = Counter()
     for folder in all_levels.keys() - _beside_domains(counts):
@@ -60,20 +64,27 @@ def label_files(files: list[str], origin: Path, read: Callable[[str], bytes] | N
         fault = "too many levels of folders" if len(kept) > 2 else "no level of folders for the class"
         raise DglabError(f"{origin} has {fault}, as in {example}. {EXPECTED}")
 
+    places = {}  # each folder's domain and class
+    for folder, names in levels.items():
+        domain = names[kept[0]] if len(kept) == 2 else lone_domain
+        places[folder] = printable(domain), printable(names[kept[-1]])
+    places = _without_false_classes(places)
+    if len(kept) == 2:
+        places |= {folder: (printable(site), "") for folder, site in _new_sites(all_levels, columns, kept[0]).items()}
+
     entries = []
-    lone_domain = origin.resolve().name if origin.is_dir() else origin.stem
     for file in files:
-        names = levels.get(dirname(file), ())
-        if names and not is_note(file):
-            domain = names[kept[0]] if len(kept) == 2 else lone_domain
-            entries.append(Entry(file, printable(domain), printable(names[kept[-1]]), splits[dirname(file)]))
+        folder = dirname(file)
+        if folder in places and not is_note(file):
+            entries.append(Entry(file, *places[folder], splits[folder]))
     strays = {
         file: UNLABELLED if len(all_levels.get(dirname(file), ())) < depth else STRAY
         for file in pictures
-        if dirname(file) not in levels
+        if dirname(file) not in places
     }
     n_levels = min(folder.count("/") for folder in levels)
-    return Labelled(entries, strays, _passed_over(files, set(pictures), n_levels))
+    tried = {*pictures, *(entry.file for entry in entries)}
+    return Labelled(entries, strays, _passed_over(files, set(pictures), tried, n_levels))
 
 
 def is_note(file: str) -> bool:
@@ -115,6 +126,35 @@ def _beside_domains(counts: Counter[str]) -> set[str]:
     for folder in counts:
         flat[dirname(folder)].append(folder)
     return {folder for parent, folders in flat.items() if len(folders) < deeper[parent] for folder in folders}
+
+
+def _new_sites(all_levels: dict[str, Levels], columns: list[set[str]], domain_level: int) -> dict[str, str]:
+    """Return the folders of loose images that lie beside the labelled domains, each with its domain's name.
+
+    `columns` has the names that labelled folders have at each level. Loose images within a labelled domain are strays.
+    """
+    labelled_domains = set(map(name_key, columns[domain_level]))
+    sites = {}
+    for folder, names in all_levels.items():
+        if domain_level < len(names) < len(columns) and name_key(names[domain_level]) not in labelled_domains:
+            other_levels = (level for level in range(len(names)) if level != domain_level)
+            if all(names[level] in columns[level] for level in other_levels):
+                sites[folder] = names[domain_level]
+    return sites
+
+
+def _without_false_classes(places: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+    """Drop the class of a folder that only wraps a domain's loose images, such as `new/images` or `new/new`."""
+    classes = defaultdict(set)  # by domain
+    for domain, label in places.values():
+        classes[name_key(domain)].add(name_key(label))
+    real = {label for labels in classes.values() if len(labels) > 1 for label in labels}
+
+    def is_false(domain: str, label: str) -> bool:
+        key = name_key(label)
+        return key not in real and (key in NO_CLASS or key == name_key(domain) or is_split(label))
+
+    return {folder: (domain, "" if is_false(domain, label) else label) for folder, (domain, label) in places.items()}
 
 
 def _take_out_splits(counts: Counter[str]) -> tuple[dict[str, Levels], dict[str, str]]:
@@ -167,7 +207,7 @@ def _without_wrappers(paths: dict[str, Levels]) -> dict[str, Levels]:
     }
 
 
-def _passed_over(files: list[str], pictures: set[str], n_levels: int) -> list[str]:
+def _passed_over(files: list[str], pictures: set[str], tried: set[str], n_levels: int) -> list[str]:
     """Return a remark for each unread folder or file above the classes' folders, unless the file is a note.
 
     Such a folder or file may be a whole domain.
@@ -181,7 +221,7 @@ def _passed_over(files: list[str], pictures: set[str], n_levels: int) -> list[st
         empty = next((prefix for prefix in prefixes if prefix not in above), None)
         if empty:
             remarks.add(f"The folder {empty} holds no images, and is not read.")
-        elif len(folders) <= n_levels and not is_note(file) and file not in pictures:
+        elif len(folders) <= n_levels and not is_note(file) and file not in tried:
             remarks.add(f"{file} is not an image, and is not read.")
     return sorted(remarks)
 

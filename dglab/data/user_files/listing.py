@@ -18,7 +18,7 @@ SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Vol
 class Entry(NamedTuple):
     file: str
     domain: str
-    label: str
+    label: str  # "" if the image has none
     split: str = ""  # "train", "validation" or "test", if the user gave one
     group: str = ""  # a patient, a slide or a camera, if the user gave one
 

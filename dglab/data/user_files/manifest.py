@@ -45,7 +45,20 @@ def label_rows(path: Path) -> Labelled:
         for column in header
         if LIKE_A_GROUP.fullmatch(column) and "group" not in header
     ]
-    return Labelled([entry._replace(split=splits.get(entry.split, "")) for entry in entries], {}, remarks)
+    entries = [entry._replace(split=splits.get(entry.split, "")) for entry in entries]
+    return Labelled(_with_blank_labels_apart(entries), {}, remarks)
+
+
+def _with_blank_labels_apart(entries: list[Entry]) -> list[Entry]:
+    """If a site has both labelled and blank rows, move the blank ones to the domain `<site>_unlabelled`."""
+    labelled_domains = {name_key(entry.domain) for entry in entries if entry.label}
+    moved = []
+    for entry in entries:
+        domain = entry.domain
+        while not entry.label and name_key(domain) in labelled_domains:
+            domain += "_unlabelled"
+        moved.append(entry._replace(domain=domain))
+    return moved
 
 
 def read_rows(path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -100,8 +113,7 @@ def _as_row(header: list[str], cells: list[str], needed: Sequence[str], where: s
     row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
     if any(cells[len(header) :]):
         raise DglabError(f"{where} has more cells than the header. Put quotes around names with commas.")
-    empty = [column for column in needed if not row[column]]
+    empty = [column for column in needed if not row[column] and column != "label"]
     if empty:
-        advice = " `dglab predict` takes images that have no labels." if empty == ["label"] else ""
-        raise DglabError(f"{where} has no {' or '.join(empty)}.{advice}")
+        raise DglabError(f"{where} has no {' or '.join(empty)}.")
     return row | {"path": posixpath.normpath(row["path"].replace("\\", "/"))}

@@ -63,27 +63,22 @@ def entries_by_domain(listing: Labelled) -> dict[str, list[Entry]]:
 
 def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: int) -> Domains:
     """Decode the named domains. Their class list is that of all the listing's domains."""
-    spellings = merge_spellings(entry.label for entry in listing.entries)
+    labelled = [entry for entry in listing.entries if entry.label]
+    spellings = merge_spellings(entry.label for entry in labelled)
     numbers = {name_key(label): number for number, label in enumerate(spellings)}
     by_domain = entries_by_domain(listing)
     domains = Domains()
     domains.skipped = dict(listing.skipped)
     domains.remarks = listing.remarks
     group_names = {name_key(name): name for name in merge_spellings(entry.group for entry in listing.entries)}
-    # A group must have the same split in every domain.
-    if any(entry.split for entry in listing.entries):
-        held_out = [entry for entry in sorted(listing.entries) if entry.group and entry.split not in ("", "train")]
-        pinned = {name_key(entry.group): entry.split for entry in held_out}
-    else:
-        n_domains: Counter[str] = Counter()  # that each group is in
-        for entries in by_domain.values():
-            n_domains.update({name_key(entry.group) for entry in entries})
-        pinned = pin_groups(group for group, n in n_domains.items() if group and n > 1)
+    pinned = _splits_of_shared_groups(labelled)
     domains.spellings = {label: ways for label, ways in spellings.items() if len(ways) > 1}
     for name in names:
-        images, index = decode_domain(name, by_domain[name], files, size, pinned)
+        # An image without a label can't be for training or validation.
+        listed = [entry if entry.label else entry._replace(split="test") for entry in by_domain[name]]
+        images, index = decode_domain(name, listed, files, size, pinned)
         domains.skipped |= index.failures
-        entries = [by_domain[name][place] for place in index.entries]
+        entries = [listed[place] for place in index.entries]
         if not entries:
             causes = join_first((f"{file}: {why}" for file, why in index.failures.items()), 3, "; ")
             domains.missing[name] = f"none of its files can be read. {causes}."
@@ -91,17 +86,27 @@ def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: in
         domains[name] = Domain(
             name,
             images,
-            torch.tensor([numbers[name_key(entry.label)] for entry in entries]),
+            torch.tensor([numbers[name_key(entry.label)] if entry.label else -1 for entry in entries]),
             tuple(spellings),
             index.n_train,
             index.n_validation,
-            note=split_note(index.n_train, index.n_validation, len(entries)),
+            note=split_note(index.n_train, index.n_validation, len(entries)) if entries[0].label else "",
             files=tuple(entry.file for entry in entries),
             fingerprints=torch.tensor(index.fingerprints),
             scored_whole=True,
             groups=tuple(group_names[name_key(entry.group)] for entry in entries) if any(group_names) else None,
         )
     return domains
+
+
+def _splits_of_shared_groups(entries: list[Entry]) -> dict[str, str]:
+    """Return the splits that groups must have, so that a group has the same split in every domain."""
+    if any(entry.split for entry in entries):
+        held_out = [entry for entry in sorted(entries) if entry.group and entry.split not in ("", "train")]
+        return {name_key(entry.group): entry.split for entry in held_out}
+    places = {(name_key(entry.group), name_key(entry.domain)) for entry in entries if entry.group}
+    n_domains = Counter(group for group, _ in places)
+    return pin_groups(group for group, n in n_domains.items() if n > 1)
 
 
 def split_note(n_train: int, n_validation: int, n: int) -> str:
