@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,10 @@ def default_folder(settings: RunSettings) -> Path:
 
     That hash leaves out defaults, so two runs can share it. The second run then also gets a hash of all its settings.
     """
+    unpinned = _without_revision(settings)
+    earlier = Path("runs", f"{settings.recipe.name}-{unpinned.digest()[:8]}")
+    if (earlier / RECORD).exists() and load_run(earlier).settings == unpinned:
+        return earlier
     folder = Path("runs", f"{settings.recipe.name}-{settings.digest()[:8]}")
     if (folder / RECORD).exists() and load_run(folder).settings != settings:
         full_hash = hashlib.sha256(repr(settings).encode()).hexdigest()
@@ -58,11 +62,22 @@ def settings_as_begun(folder: Path, settings: RunSettings) -> RunSettings:
     if not (folder / RECORD).exists():
         return settings
     run = load_run(folder)
-    if run.settings != settings and is_former_form(run, settings):
+    unpinned = _without_revision(settings)
+    if run.settings == unpinned:
+        return unpinned
+    if run.settings != settings and is_former_form(run, unpinned):
         recipe = f"the recipe {settings.recipe.name} of dglab {run.environment['dglab']}"
         print(f"{folder} keeps {recipe}. For today's recipe, overwrite the run.")
         return run.settings
     return settings
+
+
+def _without_revision(settings: RunSettings) -> RunSettings:
+    """Return `settings` as earlier versions stored them. They recorded no revision for a ResNet's first weights."""
+    network = settings.recipe.network
+    if vars(network).get("kind") != "backbone":
+        return settings
+    return replace(settings, recipe=replace(settings.recipe, network=replace(network, revision=None)))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import json
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from dglab._utils.randomness import globally_seeded
 from dglab._utils.registry import NO_MODULE
 from dglab._utils.settings import without_defaults
 from dglab.methods import Classifier, Method, as_classifier
+from dglab.models.networks import OnBackbone
 
 from .recipes import REGISTRIES, Recipe
 from .storage import load_tensors, save_tensors, under_prefix
@@ -164,7 +165,7 @@ def load_run(run: str | Path) -> Run:
                 f"{FORMAT_VERSION}. Upgrade dglab."
             )
         check_registered(record["settings"].get("code", {}), f"The run {folder}")
-        return TypeAdapter(Run).validate_python(record | {"folder": folder.absolute()})
+        return _with_moved_backbone(TypeAdapter(Run).validate_python(record | {"folder": folder.absolute()}))
     except ValidationError as error:
         causes = []
         for entry in error.errors()[:3]:
@@ -173,6 +174,13 @@ def load_run(run: str | Path) -> Run:
         raise DglabError(f"The run {folder} is damaged: {RECORD} has a bad entry ({'; '.join(causes)}).") from error
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
         raise DglabError(f"The run {folder} is damaged: {RECORD} is not a run's record ({error}).") from error
+
+
+def _with_moved_backbone(run: Run) -> Run:
+    recipe = run.settings.recipe
+    if isinstance(recipe.network, OnBackbone):
+        run.settings = replace(run.settings, recipe=replace(recipe, network=recipe.network.found_from(run.folder)))
+    return run
 
 
 def check_registered(code: dict[str, dict[str, str]], user: str) -> None:

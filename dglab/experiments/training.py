@@ -19,7 +19,7 @@ from dglab._utils.randomness import globally_seeded, seeded
 from dglab._utils.settings import Seed, checked
 from dglab.data import Data, Domain, augment
 from dglab.data.load import DOMAIN_NAMES
-from dglab.models.networks import OnBackbone
+from dglab.models.networks import OnBackbone, Pinnable
 
 from .collapse import CollapseWarning, describe_collapse
 from .evaluation import accuracy, predict_logits
@@ -62,7 +62,7 @@ def train(
     recipe = get_recipe(recipe, **changes)
     device = pick_device(device)
     seed = checked("seed", seed, Seed)
-    if isinstance(recipe.network, OnBackbone):
+    if isinstance(recipe.network, Pinnable):
         recipe = replace(recipe, network=recipe.network.pinned())
     sources = choose_sources(data, source, target, recipe.image_size)
     recipe.method.check(recipe, len(sources))
@@ -140,6 +140,8 @@ def fit(run: Run, state: State, monitor: Mapping[str, Domain], watch: Callable[[
 def _try_one_image(model: torch.nn.Module, source: Domain, recipe: Recipe) -> None:
     try:
         shape = tuple(predict_logits(model, source.images[:1]).shape)
+    except DglabError:  # it names its own cause
+        raise
     except (ValueError, RuntimeError) as error:
         raise shape_error(error, recipe) from error
     wanted = (1, len(source.classes))

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, is_dataclass
+from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
 import torch
@@ -51,11 +52,19 @@ class NamedNetwork:
 
 
 @runtime_checkable
-class OnBackbone(Protocol):
-    """The settings of a network on a pretrained backbone. Training takes two more steps for such a network."""
+class Pinnable(Protocol):
+    """The settings of a network that starts from pretrained weights."""
 
     def pinned(self) -> Self:
-        """Return these settings with the backbone's full name and revision."""
+        """Return these settings with the revision of those weights."""
+
+
+@runtime_checkable
+class OnBackbone(Pinnable, Protocol):
+    """The settings of a network that needs its pretrained backbone whenever it is opened."""
+
+    def found_from(self, folder: Path) -> Self:
+        """Return these settings with the backbone's new path, if it has been moved with the run in `folder`."""
 
     def cache_features(self, model: nn.Module, domains: Sequence[Domain], progress: bool) -> None:
         """Compute the backbone's features of these images in advance, if the backbone is frozen."""

@@ -5,8 +5,9 @@ A network may have BoMF before each of its first two blocks, or F-Conv as its fi
 
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -21,7 +22,7 @@ from dglab.models import ConvNetSettings, DigitNetSettings, register_network
 from dglab.models.front_ends import Blur, Normalise
 from dglab.models.networks import NamedNetwork, prepare_images
 
-from .resolver import read_weights
+from .resolver import read_weights, weights_file
 
 Architecture = Literal["wide_resnet_16_4", "small_cnn", "alexnet", "resnet18", "resnet50"]
 
@@ -51,6 +52,7 @@ class BackboneSettings(Settings):
     kind: Literal["backbone"] = "backbone"
     centred: Switch = False  # whether the first BoMF gets normalised pixels. Stored runs that don't say mean False.
     blur: NonNegative = 0.0  # the deviation, in pixels, of a Gaussian blur before the first layer
+    revision: str | None = None  # of `weights`: a commit on the hub, or a hash of the file. A run records it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +60,14 @@ class BackboneSettings(Settings):
             raise DglabError(f"{self.architecture} is trained from scratch, and takes no weights.")
         if len(self.bomf) > 2:
             raise DglabError(f"A backbone has places for 2 BoMF layers, got {len(self.bomf)}.")
+
+    def pinned(self) -> "BackboneSettings":
+        """Return a copy with the revision of `weights`, so that a run records what it started from."""
+        if not self.weights:
+            return replace(self, revision=None)
+        with _reading(self.weights):
+            found = weights_file(self.weights, self.revision)
+        return replace(self, revision=found[1] if found else None)
 
     def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> nn.Module:
         """Build the network. `weights` are fetched only if `pretrained`, so that a finished run opens without them."""
@@ -70,7 +80,7 @@ class Backbone(Classifier):
 
     def __init__(self, settings: BackboneSettings, n_classes: int, pretrained: bool = False) -> None:
         super().__init__()
-        stem, body, width = _stem_and_body(settings.architecture, settings.weights if pretrained else None)
+        stem, body, width = _stem_and_body(settings if pretrained else replace(settings, weights=None))
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         if settings.blur:
             layers["blur"] = Blur(settings.blur)
@@ -96,8 +106,9 @@ class Backbone(Classifier):
         return self.classifier(self.embed(images))
 
 
-def _stem_and_body(architecture: Architecture, weights: str | None) -> tuple[nn.Module, nn.Module, int]:
+def _stem_and_body(settings: BackboneSettings) -> tuple[nn.Module, nn.Module, int]:
     """Return the first block, the rest up to the last layer, and that layer's number of inputs."""
+    architecture = settings.architecture
     if architecture == "wide_resnet_16_4":
         return *wide_resnet_16_4(), WIDTHS[-1]
     if architecture == "small_cnn":
@@ -114,9 +125,9 @@ def _stem_and_body(architecture: Architecture, weights: str | None) -> tuple[nn.
         n_stem = 4
     stem = nn.Sequential(*layers[:n_stem])
     body = nn.Sequential(*layers[n_stem:-1])
-    if weights:
+    if settings.weights:
         run_names = [*stem.state_dict(prefix="features.stem."), *body.state_dict(prefix="features.body.")]
-        load_pretrained(network, architecture, weights, run_names)
+        load_pretrained(network, architecture, settings.weights, run_names, settings.revision)
     return stem, body, layers[-1].in_features
 
 
@@ -161,21 +172,17 @@ def small_cnn() -> tuple[nn.Module, nn.Module]:
     return blocks[0], nn.Sequential(*blocks[1:], nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-def load_pretrained(network: nn.Module, architecture: str, weights: str, run_names: Iterable[str] = ()) -> None:
+def load_pretrained(
+    network: nn.Module, architecture: str, weights: str, run_names: Iterable[str] = (), revision: str | None = None
+) -> None:
     """Fill all of `network` but its last layer. `run_names` are what a dglab run calls its tensors, in order."""
-    try:
-        state = _with_torchvision_names(read_weights(architecture, weights))
+    with _reading(weights):
+        state = _with_torchvision_names(read_weights(architecture, weights, revision))
         if any(name.startswith("features.stem.") for name in state):  # the weights are a dglab run's
             new_names = dict(zip(run_names, network.state_dict(), strict=False))
             state = {name: tensor for name, tensor in state.items() if not name.startswith("classifier.")}
             state = {new_names.get(name, name): tensor for name, tensor in state.items()}
         state = {name: tensor for name, tensor in state.items() if not name.startswith(LAST_LAYERS)}
-    except Exception as error:  # the hub, torch and safetensors have no error in common
-        raise DglabError(
-            f"The pretrained weights {weights!r} could not be read ({type(error).__name__}: {error}). "
-            "Set `weights` to torchvision or its name for them (IMAGENET1K_V1), a Hugging Face or timm name "
-            "(microsoft/resnet-18, resnet18.a1_in1k), a run's folder, or a file with a state dict."
-        ) from error
     own = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith(LAST_LAYERS)}
     needed = [name for name in own if not name.endswith("num_batches_tracked")]
     mismatched = [name for name in needed if getattr(state.get(name), "shape", None) != own[name].shape]
@@ -186,6 +193,20 @@ def load_pretrained(network: nn.Module, architecture: str, weights: str, run_nam
             f"missing, extra or of another shape, such as {mismatched[0]}."
         )
     network.load_state_dict(state, strict=False)
+
+
+@contextmanager
+def _reading(weights: str) -> Iterator[None]:
+    """Turn any failure to read `weights` into advice."""
+    try:
+        yield
+    except Exception as error:  # the hub, torch and safetensors have no error in common
+        cause = error if isinstance(error, DglabError) else f"{type(error).__name__}: {str(error).rstrip('.')}."
+        raise DglabError(
+            f"The pretrained weights {weights!r} could not be read. {cause} "
+            "`weights` may be torchvision or its name for them (IMAGENET1K_V1), a Hugging Face or timm name "
+            "(microsoft/resnet-18, resnet18.a1_in1k), a run's folder, or a file with a state dict."
+        ) from error
 
 
 def _with_torchvision_names(state: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,15 +1,8 @@
-"""One interface for pretrained networks of any origin. It takes images, and gives a summary and a map of tokens.
-
-Code that comes with a model is never run.
-"""
+"""One interface for pretrained networks of any origin. It takes images, and gives a summary and a map of tokens."""
 
 import inspect
-import json
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,11 +13,13 @@ from dglab._utils.errors import DglabError
 from dglab.methods import Classifier, embedding_and_logits
 from dglab.models.networks import prepare_images
 
-from .resolver import CONFIG, Origin, fetching
+RGB = (0, 1, 2)
+# What transformers and timm call the learned tokens that come before the patches.
+PREFIX_TOKENS = ("cls_token", "class_embedding", "distillation_token", "register_tokens")
 
 
 class Features(NamedTuple):
-    summary: Tensor  # (image, feature): the class token, or the mean token of a network that has none
+    summary: Tensor  # (image, feature): the model's own pooled output, such as its class token
     tokens: Tensor  # (image, feature, row, column)
 
 
@@ -32,57 +27,125 @@ class Encoder(nn.Module):
     """A wrapper that resizes and normalises float images as `network` expects, and reads one layer's output.
 
     That is the last layer, unless `layer` names an earlier one. The whole picture is kept, although many models' own
-    pipelines would crop its border.
+    pipelines would crop its border. `channels` is the order in which the network takes red, green and blue.
     """
 
     mean: Tensor
     deviation: Tensor
+    gave_sequence = False  # whether the last call's tokens came as a sequence, which we laid out as a map
 
-    def __init__(self, network: Any, mean: Any, deviation: Any, own_side: int, any_side: bool) -> None:
+    def __init__(
+        self, network: Any, mean: Any, deviation: Any, own_side: int, any_side: bool, channels: Sequence[int] = RGB
+    ) -> None:
         super().__init__()
         self.network = network
         self.own_side = own_side
         self.any_side = any_side
+        self.channels = tuple(channels)
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor(deviation).view(-1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, layer: int | None = None, resolution: int | None = None) -> Features:
         images = prepare_images(images, 1)
-        if resolution not in (None, self.own_side) and not self.any_side:
-            raise DglabError(f"This backbone takes only {self.own_side} pixels, got the resolution {resolution}.")
-        default_side = max(self.own_side, *images.shape[2:]) if self.any_side else self.own_side
-        side = resolution or default_side
+        side = self.side_for(images, resolution)
         if images.shape[2:] != (side, side):
             images = F.interpolate(images, side, mode="bicubic", antialias=True).clamp(0, 1)
+        if self.channels != RGB:
+            images = torch.stack([images[:, channel] for channel in self.channels], dim=1)
         return self.read((images - self.mean) / self.deviation, layer)
+
+    def side_for(self, images: Tensor, resolution: int | None) -> int:
+        """Return the side, in pixels, at which the network sees these images."""
+        if self.any_side:
+            return resolution or max(self.own_side, *images.shape[2:])
+        if resolution not in (None, self.own_side):
+            raise DglabError(f"This backbone takes only {self.own_side} pixels, got the resolution {resolution}.")
+        return self.own_side
 
     def read(self, pixels: Tensor, layer: int | None) -> Features:
         raise NotImplementedError
 
+    def split_tokens(self, hidden: Tensor, n_prefix: int, n_patches: int | None = None) -> Features:
+        """Make `Features` from a feature map, or from a sequence (image, token, feature).
+
+        A sequence must hold `n_prefix` learned tokens, and then a square of patches, row by row. The summary is the
+        first learned token, or else the mean of the patches.
+        """
+        self.gave_sequence = hidden.ndim == 3
+        if hidden.ndim == 4:
+            return Features(hidden.mean(dim=(2, 3)), hidden)
+        patches = hidden[:, n_prefix:]
+        n_found = patches.shape[1]
+        side = math.isqrt(n_found)
+        if n_found == 0 or n_found != (n_patches or side**2):
+            wanted = f"its {n_patches} patches" if n_patches else "a square of patches"
+            raise DglabError(f"After its {n_prefix} prefix tokens it gives {n_found} tokens, which are not {wanted}.")
+        summary = hidden[:, 0] if n_prefix else patches.mean(dim=1)
+        return Features(summary, patches.mT.unflatten(2, (side, side)))
+
 
 class TransformersEncoder(Encoder):
+    uses_pooler = True  # whether the summary is the model's `pooler_output`, if it gives one
+
     def read(self, pixels: Tensor, layer: int | None) -> Features:
-        stretches = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
-        options = {"interpolate_pos_encoding": True} if stretches else {}
+        config = self.network.config
+        n_patches = None  # known only for a plain ViT. A model with stages, or `depths`, merges its patches.
+        if isinstance(getattr(config, "patch_size", None), int) and not hasattr(config, "depths"):
+            n_patches = (pixels.shape[2] // config.patch_size) ** 2
+
+        options = {}
+        if config.model_type == "vit_mae":  # it sorts the patches by this noise, and drops `mask_ratio` of them
+            config.mask_ratio = 0.0
+            options["noise"] = torch.arange(n_patches or 0, device=pixels.device).expand(pixels.shape[0], -1)
+        hidden, pooled = self.outputs(pixels, layer, **options)
+
+        features = self.split_tokens(hidden, count_prefix_tokens(self.network), n_patches)
+        if pooled is None or not self.uses_pooler:
+            return features
+        return Features(pooled.flatten(1), features.tokens)
+
+    def outputs(self, pixels: Tensor, layer: int | None, **options: Any) -> tuple[Tensor, Tensor | None]:
+        """Return one layer's output, and the pooled output. Only the last layer has a pooled output."""
+        if "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters:
+            options["interpolate_pos_encoding"] = True
         output = self.network(pixel_values=pixels, output_hidden_states=layer is not None, **options)
         if layer is None:
-            return as_features(output.last_hidden_state)
+            return output.last_hidden_state, output.get("pooler_output")
         n_layers = len(output.hidden_states) - 1
         hidden = output.hidden_states[_checked_layer(layer, n_layers)]
         if hidden.ndim == 3:
             hidden = F.layer_norm(hidden, hidden.shape[2:])
-        return as_features(hidden)
+        return hidden, None
 
 
 class TimmEncoder(Encoder):
     def read(self, pixels: Tensor, layer: int | None) -> Features:
-        if layer is not None:
-            indices = [_checked_layer(layer, len(self.network.feature_info)) - 1]
-            intermediates = self.network.forward_intermediates(pixels, indices, norm=True)[1]
-            return as_features(intermediates[0])
-        hidden = self.network.forward_features(pixels)
-        channels_last = hidden.ndim == 4 and hidden.shape[1] != self.network.num_features
-        return as_features(hidden.permute(0, 3, 1, 2) if channels_last else hidden)
+        network = self.network
+        n_prefix = getattr(network, "num_prefix_tokens", None) or count_prefix_tokens(network)
+        if layer is None:
+            hidden = network.forward_features(pixels)
+            if not isinstance(hidden, Tensor):
+                raise DglabError("It gives several sequences of tokens, and dglab reads one.")
+            summary = network.forward_head(hidden, pre_logits=True)
+            if hidden.ndim == 4 and self._has_channels_last(hidden):
+                hidden = hidden.permute(0, 3, 1, 2)
+            return Features(summary, self.split_tokens(hidden, n_prefix).tokens)
+
+        if n_prefix and "return_prefix_tokens" in inspect.signature(network.forward_intermediates).parameters:
+            tokens, prefix = self.intermediate(pixels, layer, return_prefix_tokens=True)
+            sequence = torch.cat([prefix, tokens.flatten(2).mT], dim=1)
+            return Features(network.forward_head(sequence, pre_logits=True), tokens)
+        return self.split_tokens(self.intermediate(pixels, layer), n_prefix=0)
+
+    def intermediate(self, pixels: Tensor, layer: int, **options: Any) -> Any:
+        """Return one layer's output as a map (image, feature, row, column)."""
+        indices = [_checked_layer(layer, len(self.network.feature_info)) - 1]
+        _, intermediates = self.network.forward_intermediates(pixels, indices, norm=True, **options)
+        return intermediates[0]
+
+    def _has_channels_last(self, hidden: Tensor) -> bool:
+        declared = getattr(self.network, "output_fmt", None) == "NHWC"
+        return declared or hidden.shape[1] != self.network.num_features
 
 
 class ClassifierEncoder(Encoder):
@@ -111,86 +174,12 @@ class ClassifierEncoder(Encoder):
                 hook.remove()
 
 
-def as_features(hidden: Tensor) -> Features:
-    """Make `Features` from a feature map, or from a sequence (image, token, feature).
-
-    A sequence holds any special tokens first, and then a square of patches.
-    """
-    if hidden.ndim == 4:
-        return Features(hidden.mean(dim=(2, 3)), hidden)
-    side = math.isqrt(hidden.shape[1])
-    tokens = hidden[:, -(side**2) :].mT.unflatten(2, (side, side))
-    has_class_token = hidden.shape[1] > side**2
-    summary = hidden[:, 0] if has_class_token else hidden.mean(dim=1)
-    return Features(summary, tokens)
+def count_prefix_tokens(network: nn.Module) -> int:
+    learned = [tensor for name, tensor in network.named_parameters() if name.endswith(PREFIX_TOKENS)]
+    return sum(tensor.shape[:-1].numel() for tensor in learned)
 
 
 def _checked_layer(layer: int, n_layers: int) -> int:
     if layer > n_layers:
         raise DglabError(f"layer must be from 1 to {n_layers} for this backbone, got {layer}.")
     return layer
-
-
-def open_encoder(origin: Origin) -> Encoder:
-    from huggingface_hub import hf_hub_download
-
-    name = origin.name
-    local = Path(name).is_absolute()
-    with fetching(origin.weights or name):
-        if origin.weights:
-            return _from_timm(name, pretrained_cfg_overlay={"file": origin.weights})
-        config = Path(name, CONFIG) if local else Path(hf_hub_download(name, CONFIG, revision=origin.revision))
-        if "pretrained_cfg" in json.loads(config.read_bytes()):
-            return _from_timm(f"local-dir:{name}" if local else f"hf-hub:{name}@{origin.revision}")
-        return _from_transformers(name, {} if local else {"revision": origin.revision})
-
-
-def _from_timm(name: str, **options: Any) -> Encoder:
-    import timm
-
-    network: Any = timm.create_model(name, pretrained=True, num_classes=0, **options)
-    stretches = "dynamic_img_size" in inspect.signature(type(network)).parameters
-    if stretches:
-        options |= {"dynamic_img_size": True, "dynamic_img_pad": True}
-        network = timm.create_model(name, pretrained=True, num_classes=0, **options)
-    config = network.pretrained_cfg
-    any_side = stretches or not config.get("fixed_input_size")
-    return TimmEncoder(network, config["mean"], config["std"], config["input_size"][-1], any_side).eval()
-
-
-def _from_transformers(name: str, options: dict[str, Any]) -> Encoder:
-    from transformers import AutoImageProcessor, AutoModel
-
-    with _quiet_transformers():
-        # Without `use_kernels=False`, transformers may fetch code from the hub and run it.
-        network, report = AutoModel.from_pretrained(
-            name, trust_remote_code=False, use_kernels=False, use_safetensors=True, output_loading_info=True, **options
-        )
-        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **options).to_dict()
-    missing = sorted(key for key in report["missing_keys"] if not re.search("pooler|num_batches_tracked", key))
-    if missing:
-        raise DglabError(f"The weights of {name} lack {len(missing)} of its tensors, such as {missing[0]}.")
-    network = getattr(network, "vision_model", network).float()  # the image half of a model of images and text
-    size = dict(processor["crop_size"] if processor.get("do_center_crop") else processor["size"])
-    side = size.get("height") or size["shortest_edge"]
-    normalises = processor.get("do_normalize")
-    mean = processor["image_mean"] if normalises else [0.0]
-    deviation = processor["image_std"] if normalises else [1.0]
-    return TransformersEncoder(network, mean, deviation, side, any_side=True).eval()
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Silence transformers, which would list the classifier's weights that we leave out on purpose."""
-    from transformers import logging
-
-    verbosity = logging.get_verbosity()
-    had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()

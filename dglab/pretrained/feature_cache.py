@@ -22,7 +22,8 @@ from dglab.data.user_files.cache import may_write, room_for
 from .encoders import Encoder, Features
 
 DEFAULT_GB = 25  # DINOv2-small takes 0.2 MB an image
-BATCH = 8  # images that the backbone sees at once
+BATCH = 8  # images that the backbone sees at once on a CPU, where more are no faster
+GPU_PIXELS = 64 * 224**2  # pixels that it sees at once on any other device
 # On such a processor the backbone runs in bfloat16, which takes 40% less time and moves a token by 3% of its length.
 FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
@@ -41,13 +42,16 @@ class Frozen(nn.Module):
         self.resolution = resolution
 
     def forward(self, images: Tensor) -> Features:
+        if torch.compiler.is_exporting():  # an exported model has no cache
+            return self._in_float32(images)
         if images.requires_grad:
-            return self.encoder().to(images.device)(images, self.layer, self.resolution)
+            self.encoder().to(images.device)
+            return self._in_float32(images)
         pixels = (255 * images).round().byte()
         if not torch.equal(to_float(pixels), images.float()):  # distorted images won't recur, so skip the cache
             found = self._compute(images)
         else:
-            paths = [self._path(image) for image in pixels.cpu()]
+            paths = [self._path(image, images.device) for image in pixels.cpu()]
             found = [_read(path) for path in paths]
             missing = [number for number, features in enumerate(found) if not features]
             if missing:
@@ -57,29 +61,52 @@ class Frozen(nn.Module):
                 # Training's own images are there already, unless they were cropped or flipped.
                 if may_write.get() and not self.training:
                     _write({paths[number]: found[number] for number in missing})
-        summary = torch.stack([features["summary"] for features in found])
-        tokens = torch.stack([features["tokens"] for features in found])
-        return Features(summary.to(images.device).float(), tokens.to(images.device).float())
+        summary = torch.stack([features["summary"] for features in found]).to(images.device).float()
+        tokens = torch.stack([features["tokens"] for features in found]).to(images.device).float()
+        if not (summary.sum() + tokens.sum()).isfinite():
+            raise DglabError(
+                "The backbone's features overflow: some are NaN, or above 65,504, which is the most that float16 "
+                "holds. Check that the images are in [0, 1]. Then try another `layer` or backbone, or frozen=False."
+            )
+        return Features(summary, tokens)
 
-    def lacks(self, images: Tensor) -> list[int]:
-        """Return the numbers of the uint8 images whose features are not cached yet."""
-        return [number for number, image in enumerate(images) if not self._path(image).exists()]
+    def lacks(self, images: Tensor, device: torch.device | None = None) -> list[int]:
+        """Return the numbers of the uint8 images whose features on `device` are not cached yet."""
+        device = device or images.device
+        return [number for number, image in enumerate(images) if not self._path(image, device).exists()]
+
+    def batch_size(self, images: Tensor, device: torch.device) -> int:
+        """Return how many images like these the backbone should see at once."""
+        if device.type == "cpu":
+            return BATCH
+        side = max(224, self.encoder().side_for(images, self.resolution))
+        return max(1, GPU_PIXELS // side**2)
+
+    def _in_float32(self, images: Tensor) -> Features:
+        """Compute the features without the cache. Their values are rounded as usual, and their gradients are not."""
+        features = self.encoder()(images, self.layer, self.resolution)
+        return Features(*(part + (part.half().float() - part).detach() for part in features))
 
     @torch.no_grad()
     def _compute(self, images: Tensor) -> list[dict[str, Tensor]]:
         encoder = self.encoder().to(images.device)
         found = []
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cpu and FAST_BFLOAT16):
-            for batch in images.float().split(BATCH):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=_uses_bfloat16(images.device)):
+            for batch in images.float().split(self.batch_size(images, images.device)):
                 features = encoder(batch, self.layer, self.resolution)
                 for summary, tokens in zip(features.summary.half().cpu(), features.tokens.half().cpu(), strict=True):
                     found.append({"summary": summary.contiguous(), "tokens": tokens.contiguous()})
         return found
 
-    def _path(self, pixels: Tensor) -> Path:
-        sha = hashlib.sha256(f"{self.identity} {tuple(pixels.shape)}".encode())
+    def _path(self, pixels: Tensor, device: torch.device) -> Path:
+        precision = " bfloat16" if _uses_bfloat16(device) else ""
+        sha = hashlib.sha256(f"{self.identity}{precision} {tuple(pixels.shape)}".encode())
         sha.update(pixels.contiguous().numpy().data)
         return features_folder() / f"{sha.hexdigest()[:32]}.safetensors"
+
+
+def _uses_bfloat16(device: torch.device) -> bool:
+    return device.type == "cpu" and FAST_BFLOAT16
 
 
 def features_folder() -> Path:
@@ -113,6 +140,7 @@ def _write(entries: dict[Path, dict[str, Tensor]]) -> None:
     for path, features in entries.items():
         content = safetensors.torch.save(features)
         with room_for(len(content)):
+            features_folder().mkdir(exist_ok=True)  # the user may delete the cache at any time
             if _room.get(key, 0) < len(content):
                 _room[key] = _make_room(len(content))
             if _room[key] >= len(content):
@@ -122,7 +150,6 @@ def _write(entries: dict[Path, dict[str, Tensor]]) -> None:
 
 def _make_room(needed: int) -> int:
     """Delete the files that were used longest ago, until a fiftieth of the limit is free. Return that much."""
-    features_folder().mkdir(exist_ok=True)
     room = min(size_limit(), max(needed, size_limit() // 50))
     files = []
     for entry in os.scandir(features_folder()):

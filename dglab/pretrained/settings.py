@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import nn
@@ -15,13 +16,13 @@ from dglab._utils.errors import DglabError
 from dglab._utils.settings import Count, Settings, Switch
 from dglab.bomf import Addressing, BoMF
 from dglab.data import Domain, to_float
-from dglab.experiments import load_model
+from dglab.experiments import load_run
 from dglab.models import register_network
 
 from .bags import BagOfAtoms, BagOfWords, OneToken, OnFeatures, Pooling, Tuned
-from .encoders import ClassifierEncoder, Encoder, open_encoder
-from .feature_cache import BATCH, Frozen, size_limit
-from .resolver import Origin, locate
+from .feature_cache import Frozen, size_limit
+from .resolver import Origin, locate, moved_with
+from .trial import open_backbone
 
 PRETRAINING = (
     "Scores on a pretrained backbone owe most to its pretraining, on far more images, perhaps like the targets. "
@@ -43,6 +44,7 @@ class PretrainedSettings(Settings):
     n_active: Count = 8
     addressing: Addressing = "omp"
     kind: Literal["pretrained"] = "pretrained"
+    corrected: Switch = False  # set by `pinned` if version 0.2 misread this backbone. See first_reading.py.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,15 +56,27 @@ class PretrainedSettings(Settings):
     def pinned(self) -> "PretrainedSettings":
         """Return a copy with the backbone's full name and revision, so that a run always means the same model."""
         origin = locate(self.backbone, self.revision, self.weights)
-        return replace(self, backbone=origin.name, revision=origin.revision, weights=origin.weights)
+        corrected = open_backbone(origin, self.layer, self.resolution).is_corrected
+        return replace(
+            self, backbone=origin.name, revision=origin.revision, weights=origin.weights, corrected=corrected
+        )
+
+    def found_from(self, folder: Path) -> "PretrainedSettings":
+        """Return a copy with the new path of a local backbone, if it has been moved with the run in `folder`."""
+        for path in moved_with(folder, self.weights or self.backbone):
+            moved = replace(self, weights=str(path)) if self.weights else replace(self, backbone=str(path))
+            with suppress(DglabError):  # another model has the same name
+                locate(moved.backbone, moved.revision, moved.weights)
+                return moved
+        return self
 
     def build(self, n_classes: int, n_domains: int = 1, pretrained: bool = False) -> OnFeatures:
         origin = locate(self.backbone, self.revision, self.weights)
-        encoder, summary_width, width = _encoder_and_widths(origin, self.layer, self.resolution)
+        as_first_read = self.revision is not None and not self.corrected
+        encoder, summary_width, width, corrected = open_backbone(origin, self.layer, self.resolution, as_first_read)
         backbone: nn.Module
         if self.frozen:
-            identity = origin.revision + (origin.name if origin.weights else "")
-            backbone = Frozen(encoder, identity, self.layer, self.resolution)
+            backbone = Frozen(encoder, _identity(origin, corrected), self.layer, self.resolution)
         else:
             backbone = Tuned(deepcopy(encoder).cpu(), self.layer, self.resolution)
 
@@ -78,38 +92,30 @@ class PretrainedSettings(Settings):
         compute_features(model, domains, progress)
 
 
-@lru_cache(maxsize=2)
-@torch.no_grad()
-def _encoder_and_widths(origin: Origin, layer: int | None, resolution: int | None) -> tuple[Encoder, int, int]:
-    """Return the encoder, and the widths of its summary and its tokens. Leave torch's generator as it was."""
-    with torch.random.fork_rng(devices=[]):
-        encoder = _encoder_of_run(origin.name) if origin.is_run else open_encoder(origin)
-        blank_image = torch.zeros(1, 3, 8, 8, device=encoder.mean.device)
-        summary, tokens = encoder(blank_image, layer, resolution)
-    return encoder, summary.shape[1], tokens.shape[1]
-
-
-def _encoder_of_run(name: str) -> Encoder:
-    model: Any = load_model(name)
-    if isinstance(model, OnFeatures):
-        return model.backbone.encoder()  # type: ignore[operator]
-    return ClassifierEncoder(model).eval()
+def _identity(origin: Origin, corrected: bool) -> str:
+    """Return the backbone's part of the cache's key."""
+    identity = origin.revision
+    if origin.weights:  # a file doesn't say which architecture it fills
+        identity += origin.name
+    if origin.is_run:  # nor do a run's weights say how its network uses them
+        identity += load_run(origin.name).settings.digest()
+    return f"{identity} corrected" if corrected else identity
 
 
 def compute_features(model: nn.Module, domains: Sequence[Domain], progress: bool = True) -> None:
     """Fill the cache with the features of these images, if `model` has a frozen backbone."""
     if not isinstance(model, OnFeatures) or not isinstance(model.backbone, Frozen):
         return
-    uncached = [model.backbone.lacks(domain.images) for domain in domains]
+    device = model.classifier.weight.device
+    uncached = [model.backbone.lacks(domain.images, device) for domain in domains]
     n_uncached = sum(map(len, uncached))
     n_images = sum(map(len, domains))
-    device = model.classifier.weight.device
     backbone = deepcopy(model.backbone).eval()
     with tqdm(desc="Features", total=n_uncached, unit="image", disable=not (progress and n_uncached)) as bar:
         for domain, numbers in zip(domains, uncached, strict=True):
             if not numbers:
                 continue
-            for chosen in torch.tensor(numbers).split(BATCH):
+            for chosen in torch.tensor(numbers).split(backbone.batch_size(domain.images, device)):
                 summary, tokens = backbone(to_float(domain.images[chosen].to(device)))
                 needed = 2 * (summary[0].numel() + tokens[0].numel()) * n_images  # a float16 takes 2 bytes
                 limit = size_limit()

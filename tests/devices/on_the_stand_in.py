@@ -10,6 +10,7 @@ from dglab import explorers
 from dglab.data import Domain, Domains
 from dglab.experiments import collapse
 from dglab.methods import METHODS
+from dglab.pretrained import PretrainedSettings, compute_features
 
 from . import stand_in
 
@@ -86,6 +87,15 @@ def test_a_network_on_a_backbone_trains_there(name, tiny, tiny_transformer):
     run = train_there(tiny, **ON_A_BACKBONE[name], backbone=tiny_transformer, image_size=32, target="printed")
     assert stand_in.counts[stand_in.NAME, "convolution"] > 0, "the backbone's first layer"
     assert dglab.evaluate(run, tiny, progress=False).keys() == tiny.keys()
+
+
+def test_a_frozen_backbone_takes_larger_batches_there_unless_the_images_are_large(bundled, tiny_transformer):
+    for resolution, n_images, n_batches in ((32, 64, 1), (448, 32, 2)):
+        model = PretrainedSettings(tiny_transformer, resolution=resolution).build(2).to(stand_in.NAME)
+        stand_in.counts.clear()
+        compute_features(model, [bundled["printed"].first(n_images)], progress=False)
+        assert stand_in.counts[stand_in.NAME, "convolution"] == n_batches
+        assert products_on("cpu") == 0
 
 
 def test_scores_and_predictions_are_computed_there_and_equal_the_cpus(tiny):

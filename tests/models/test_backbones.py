@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +43,26 @@ def test_a_run_starts_from_the_hubs_weights_and_opens_without_them(resnet, small
     run = dglab.train("erm_resnet18", small, source="mnist", **options)
     Path("model.safetensors").unlink()
     assert torch.equal(dglab.load_model(run.folder).features.stem[0].weight, resnet.conv1.weight)
+
+
+@pytest.mark.slow
+def test_other_first_weights_make_another_run_but_a_stored_run_without_a_revision_is_found(resnet, small, capsys):
+    def train():
+        options = {"steps": 1, "batch_size": 2, "image_size": 32, "progress": False}
+        return dglab.train("erm_resnet18", small, source="mnist", weights="weights.pth", **options)
+
+    torch.save(resnet.state_dict(), "weights.pth")
+    first = train()
+    torch.save(torchvision.models.resnet18().state_dict(), "weights.pth")
+    assert train().folder != first.folder
+
+    record = json.loads((first.folder / "run.json").read_text())
+    del record["settings"]["recipe"]["network"]["revision"]
+    (first.folder / "run.json").write_text(json.dumps(record))
+    stored = first.folder.rename(f"runs/erm_resnet18-{dglab.load_run(first.folder).settings.digest()[:8]}")
+    capsys.readouterr()
+    assert train().folder.name == stored.name
+    assert "Nothing was trained" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """Backbones of every origin, and the cache of their features."""
 
+import hashlib
 import json
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -13,8 +16,10 @@ from transformers import AutoImageProcessor, AutoModel
 
 import dglab
 from dglab import DglabError
-from dglab.pretrained import PretrainedSettings, compute_features, feature_cache
+from dglab.pretrained import BackboneSettings, PretrainedSettings, compute_features, feature_cache
 from dglab.pretrained.feature_cache import Frozen
+
+from .families import save_timm, save_transformers
 
 SHORT = {"target": "printed", "steps": 4, "image_size": 32, "progress": False}
 
@@ -97,6 +102,174 @@ def test_without_a_network_the_error_says_what_to_fetch(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(DglabError, match=r"fetch config.json.*huggingface.co/owner/model.*Put them in a folder"):
         encoder_of("owner/model")
+
+
+@pytest.fixture
+def local_hub(monkeypatch):
+    """A hub on this machine. It has the files in `local_hub.files`, and answers `local_hub.status` for all others."""
+
+    class Hub(BaseHTTPRequestHandler):
+        files, status, commit = {}, 404, "a" * 40
+
+        def do_HEAD(self):
+            content = self.files.get(self.path.rpartition("/")[2], b"")
+            self.send_response(200 if content else self.status)
+            if not content and self.status == 404:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("X-Repo-Commit", self.commit)
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hub").absolute()))
+        monkeypatch.setattr("time.sleep", lambda seconds: None)  # between the client's attempts
+        yield Hub
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "private or gated"), (404, "Check the name"), (429, "too many requests")]
+)
+@pytest.mark.parametrize("settings", [PretrainedSettings("owner/model"), BackboneSettings(weights="owner/model")])
+def test_the_hubs_refusal_is_not_blamed_on_the_network(settings, status, advice, local_hub):
+    local_hub.status = status
+    with pytest.raises(DglabError, match=f"the hub answered {status}.*{advice}") as raised:
+        settings.pinned()
+    assert "Without a network" not in str(raised.value)
+
+
+def test_a_model_without_safetensors_is_named_as_such(local_hub):
+    network, _ = save_transformers("vit")
+    Path("model/model.safetensors").unlink()
+    torch.save(network.state_dict(), "model/pytorch_model.bin")
+    local_hub.files = {path.name: path.read_bytes() for path in Path("model").iterdir()}
+    for name in ("model", "owner/model"):
+        with pytest.raises(DglabError, match=r"needs the weights as model\.safetensors"):
+            encoder_of(name)
+
+
+def test_a_resnet_run_records_the_revision_that_it_started_from(local_hub):
+    local_hub.files = {"model.safetensors": b"weights"}
+    assert BackboneSettings(weights="owner/model").pinned().revision == local_hub.commit
+
+
+@pytest.mark.parametrize("weights", ["run", "run/weights.safetensors", "robust", "facebook/dinov2-small"])
+def test_a_whole_model_given_as_weights_is_sent_to_backbone(weights):
+    shutil.copytree(dglab.load_run("erm").folder, "run")
+    with pytest.raises(DglabError, match=f'use backbone="{weights}"'):
+        PretrainedSettings(weights=weights).pinned()
+
+
+@pytest.mark.parametrize("file", ["pytorch_model.bin", "model.pth", "epoch3.pth.tar"])
+def test_two_folders_that_differ_only_in_their_weights_share_no_features(file, small):
+    images = small["mnist"].floats()[:2]
+    found = []
+    for folder in ("first", "second"):
+        network = save_timm("vit", folder, file)
+        settings = PretrainedSettings(folder, resolution=64).pinned()
+        summary = settings.build(2).eval().backbone(F.interpolate(images, 64)).summary
+        expected = network.forward_features((F.interpolate(images, 64) - 0.5) / 0.25)[:, 0]
+        torch.testing.assert_close(summary, expected, atol=0.1, rtol=0)
+        found.append(settings.revision)
+    assert found[0] != found[1]
+
+
+def store_as_version_0_2_did(folder, backbone):
+    """Its revision is a hash of the configurations and the safetensors, and it has no word of the reading."""
+    files = sorted([*Path(backbone).glob("*config.json"), *Path(backbone).glob("*.safetensors")])
+    revision = hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)).hexdigest()[:40]
+    record = json.loads(Path(folder, "run.json").read_text())
+    network = record["settings"]["recipe"]["network"]
+    network["revision"] = revision
+    del network["corrected"]
+    Path(folder, "run.json").write_text(json.dumps(record))
+
+
+def test_a_stored_run_on_a_backbone_that_was_read_rightly_is_the_same_run(tiny_transformer, small, capsys):
+    run = dglab.train("probe", small, backbone=tiny_transformer, **SHORT)
+    store_as_version_0_2_did(run.folder, tiny_transformer)
+    assert dglab.train("probe", small, backbone=tiny_transformer, **SHORT).folder == run.folder
+    assert "Nothing was trained" in capsys.readouterr().out
+
+
+def test_a_stored_run_whose_revision_misses_the_weights_opens_and_says_so(small):
+    save_timm("vit", file="pytorch_model.bin")
+    run, images = dglab.train("probe", small, backbone="model", **SHORT), torch.rand(2, 3, 32, 32)
+    store_as_version_0_2_did(run.folder, "model")
+    with pytest.warns(UserWarning, match=r"did not record which pytorch_model\.bin"):
+        assert torch.equal(dglab.load_model(run.folder)(images), run.model()(images))
+
+
+def test_a_stored_run_on_a_misread_backbone_keeps_its_reading_and_its_own_features_in_the_cache(small):
+    network, _ = save_transformers("siglip vision")
+    images = F.interpolate(small["mnist"].floats()[:2], 64)
+    output = network(pixel_values=2 * images - 1)
+    run = dglab.train("probe", small, backbone="model", **SHORT)
+    torch.testing.assert_close(run.model().backbone(images).summary, output.pooler_output, atol=0.05, rtol=0)
+
+    store_as_version_0_2_did(run.folder, "model")
+    with pytest.warns(UserWarning, match="misread the backbone .*keeps that reading"):
+        summary = dglab.load_model(run.folder).backbone(images).summary
+    torch.testing.assert_close(summary, output.last_hidden_state.mean(dim=1), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["folder", "file.pth", "run"])
+def test_a_run_opens_after_it_has_moved_with_its_backbone(kind, tiny_transformer, small):
+    shutil.copytree(tiny_transformer, "project/models/folder")
+    shutil.copytree(dglab.load_run("baseline").folder, "project/models/run")
+    torch.save(timm.create_model("test_resnet").state_dict(), "project/models/file.pth")
+    path = f"project/models/{kind}"
+    options = {"backbone": "test_resnet", "weights": path, "resolution": 32} if ".pth" in kind else {"backbone": path}
+    images = torch.rand(2, 3, 32, 32)
+    logits = dglab.train("probe", small, out="project/runs/mine", **options, **SHORT).model()(images)
+
+    Path("project").rename("moved")
+    shutil.copytree(dglab.load_run("erm").folder, f"moved/runs/{kind}")  # a nearer model of the same name
+    assert torch.equal(dglab.load_model("moved/runs/mine")(images), logits)
+
+    Path("moved/models").rename("elsewhere")
+    with pytest.raises(DglabError, match=f"put it in the run's folder or beside that folder, under the name {kind}"):
+        dglab.load_model("moved/runs/mine")
+    Path("elsewhere", kind).rename(f"moved/runs/mine/{kind}")
+    assert torch.equal(dglab.load_model("moved/runs/mine")(images), logits)
+
+
+def test_features_beyond_float16_are_an_error(small):
+    network, _ = save_transformers("vit")
+    network.layernorm.weight.data *= 1e5
+    network.save_pretrained("model")
+    with pytest.raises(DglabError, match=r"^The backbone's features overflow.*65,504"):
+        dglab.train("probe", small, backbone="model", **SHORT)
+
+
+def test_each_precision_has_its_own_features_in_the_cache(tiny_transformer, small, computed, monkeypatch):
+    backbone, images = PretrainedSettings(tiny_transformer).build(2).eval().backbone, small["mnist"].floats()[:2]
+    for has_bfloat16 in (True, False, True, False):
+        monkeypatch.setattr(feature_cache, "FAST_BFLOAT16", has_bfloat16)
+        tokens = backbone(images).tokens
+    assert computed == [2, 2]
+    torch.testing.assert_close(tokens, backbone.encoder()(images).tokens, atol=0, rtol=1e-3)
+
+
+def test_a_deleted_cache_is_made_again(tiny_transformer, small):
+    backbone, images = PretrainedSettings(tiny_transformer).build(2).eval().backbone, small["mnist"].floats()[:2]
+    first = backbone(images).tokens
+    shutil.rmtree(feature_cache.features_folder().parent)
+    assert torch.equal(backbone(images).tokens, first)
+    assert len(list(feature_cache.features_folder().iterdir())) == 2
 
 
 def test_features_are_computed_once_for_all_targets_seeds_and_recipes(tiny_transformer, small, computed):
