@@ -19,6 +19,7 @@ from .experiments import (
     register_recipe as register_recipe,
     train as train,
 )
+from .experiments.exporting import export as export
 from .experiments.predictions import predict as predict
 from .experiments.stressing import stress as stress
 from .methods import ERM as ERM, Method as Method, register_method as register_method

@@ -143,6 +143,17 @@ def predict(
 
 
 @app.command()
+def export(
+    model: Annotated[str, Argument(help="A run's folder, or a shipped model such as erm, metacnn or dsfg.")],
+    out: Annotated[Path, Option(help="The file to write.")] = Path("model.pt2"),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is at --out.")] = False,
+    imports: Imports = None,
+) -> None:
+    """Write a model, with its backbone and its class names, as a torch.export file that runs without dglab."""
+    print(f"Wrote {dglab.export(_local_first(model), out, overwrite=overwrite)}")
+
+
+@app.command()
 def sweep(
     study: Annotated[str | None, Argument(help="A named study, such as metacnn_table2. Or give --recipe.")] = None,
     scale: Annotated[str, Option(help="Of a study: reduced or paper.")] = "reduced",

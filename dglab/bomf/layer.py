@@ -59,6 +59,12 @@ class Steps:
     output: Tensor  # (image, channel, height, width)
     windows: Windows
 
+    @property
+    def codes(self) -> Tensor:
+        """Return the coefficients as (patch, atom), with zeros off the support."""
+        with_empty_atom = F.pad(torch.zeros_like(self.iterates[0]), (0, 1))
+        return with_empty_atom.scatter(1, self.support, self.coefficients)[:, :-1]
+
 
 class BoMF(nn.Module):
     """Bag of Meta Features: a layer that rebuilds each patch of a feature map from a few learned atoms.
@@ -112,8 +118,11 @@ class BoMF(nn.Module):
 
         With `as_codes`, return the codes (image, position, atom) instead. They pass no gradient to the atoms.
         """
-        if torch.compiler.is_exporting() and not as_codes:  # neither the kernel nor chunks of patches can be traced
-            return self.steps(features).output.to(features.dtype)
+        if torch.compiler.is_exporting():  # neither the kernel nor chunks of patches can be traced
+            steps = self.steps(features)
+            if as_codes:
+                return steps.codes.unflatten(0, (-1, len(steps.windows.origins)))
+            return steps.output.to(features.dtype)
         windows = self._windows(features)
         result = torch.empty_like(features)
         with full_precision(features.device):

@@ -131,7 +131,7 @@ class BagOfWords(Bag):
     @torch.no_grad()
     def code(self, centred: Tensor) -> Tensor:
         tokens = centred.flatten(2).mT.flatten(0, 1).to(self.words)  # (token, feature)
-        n_tokens = len(tokens)
+        n_tokens = tokens.shape[0]  # `len` would fix the number of images in an exported model
         n_words = len(self.words)
         if self.training and self.n_batches == 1:  # tokens repeat if there are fewer of them than words
             chosen = torch.randperm(max(n_tokens, n_words))[:n_words] % n_tokens
@@ -147,7 +147,7 @@ class BagOfWords(Bag):
 
         codes = tokens.new_zeros(n_tokens, n_words)
         codes.scatter_(1, nearest[:, None], 1.0)
-        return codes.unflatten(0, (len(centred), -1))
+        return codes.unflatten(0, (centred.shape[0], -1))
 
 
 def pooled(codes: Tensor) -> Tensor:
