@@ -34,8 +34,7 @@ print(json.dumps([time.perf_counter() - started, redraws]))
 def main() -> None:
     options = parse_options(__doc__, lessons())
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
-    if options.device.type == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["DGLAB_DEVICE"] = str(options.device)
     lesson_rows, explorer_rows = [], []
     for lesson in options.names:
         notebook = make_notebook(lesson, solved=False)

@@ -49,7 +49,8 @@ def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
 
 def histograms(words: Tensor, n_words: int) -> Tensor:
     """Count how often each word occurs among an image's keypoints, as shares: (image, keypoint) to (image, word)."""
-    return torch.zeros(len(words), n_words).scatter_add(1, words, torch.ones(words.shape)) / words.shape[1]
+    ones = torch.ones(words.shape, device=words.device)
+    return ones.new_zeros(len(words), n_words).scatter_add(1, words, ones) / words.shape[1]
 
 
 @dataclass(frozen=True, eq=False)

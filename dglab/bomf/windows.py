@@ -55,14 +55,18 @@ class Windows:
 
     def unfold(self, features: Tensor) -> Tensor:
         """Cut (image, channel, height, width) into (patch, dim)."""
-        return features.flatten(1)[:, self.origins[:, None] + self.offsets].flatten(0, 1)
+        return features.flatten(1)[:, self._positions(features.device)].flatten(0, 1)
 
     def fold(self, patches: Tensor) -> Tensor:
         """Put (patch, dim) back in place and average the overlaps, so that `fold(unfold(f)) == f`."""
         by_image = patches.reshape(-1, len(self.origins) * len(self.offsets))
         summed = patches.new_zeros(by_image.shape[0], math.prod(self.shape))
-        summed = summed.index_add(1, (self.origins[:, None] + self.offsets).flatten(), by_image)
-        return summed.unflatten(1, self.shape) / self.coverage
+        summed = summed.index_add(1, self._positions(patches.device).flatten(), by_image)
+        return summed.unflatten(1, self.shape) / self.coverage.to(patches.device)
+
+    def _positions(self, device: torch.device) -> Tensor:
+        """Return the flat positions (patch, dim) of one image's patches."""
+        return (self.origins[:, None] + self.offsets).to(device)
 
 
 def _axis_coverage(size: int, starts: Tensor, within: Tensor) -> Tensor:

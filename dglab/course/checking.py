@@ -17,10 +17,10 @@ from torch import Tensor
 
 from dglab._utils.errors import DglabError, unknown_name
 from dglab._utils.randomness import globally_seeded
-from dglab.experiments import pick_device
 
 from .exercises.base import EXERCISES, Exercise, Function, as_tensor
 from .judging import Verdict, Watched, judge, methods_of
+from .second_device import asks_for_devices
 
 MARKS = {"passed": "✓", "blank": "○", "wrong": "✗"}
 
@@ -29,7 +29,7 @@ def check(answer: Function) -> Verdict:
     """Check the answer to an exercise, which is found by the function's or the class's name, and print the verdict."""
     exercise = _exercise_of(answer)
     watched = Watched(exercise, answer)
-    verdict = judge(exercise, watched.answer)
+    verdict = judge(exercise, watched.answer, on_two_devices=_follows_devices(answer))
     cause = None if verdict else _outside_cause(answer)
     if cause:
         verdict = Verdict("wrong", cause)
@@ -42,14 +42,15 @@ def check(answer: Function) -> Verdict:
 def yours_or_ours(*answers: Function) -> SimpleNamespace:
     """Return each answer under its name if it passes its check, and otherwise the library's solution. Print which.
 
-    A function's results are given the solution's types, so a list or a NumPy array becomes a tensor.
+    A function's results are given the solution's types, so a list or a NumPy array becomes a tensor. Such a
+    tensor is on the device of the function's first tensor argument.
     """
     chosen = {}
     yours = []
     for answer in answers:
         exercise = _exercise_of(answer)
         name = answer.__name__
-        if judge(exercise, answer):
+        if judge(exercise, answer, on_two_devices=_follows_devices(answer)):
             chosen[name] = answer if isinstance(answer, type) else _with_types_of(exercise, answer)
             yours.append(name)
         else:
@@ -63,10 +64,8 @@ def yours_or_ours(*answers: Function) -> SimpleNamespace:
 
 
 def scaled(steps: int) -> int:
-    """Multiply `steps` by the environment variable DGLAB_SCALE. The default is 1, for two cores, or 3 on a GPU."""
-    text = os.environ.get("DGLAB_SCALE")
-    if not text:
-        text = "1" if pick_device().type == "cpu" else "3"
+    """Multiply `steps` by the environment variable DGLAB_SCALE. The default is 1, on every device."""
+    text = os.environ.get("DGLAB_SCALE") or "1"
     try:
         scale = float(text)
     except ValueError:
@@ -85,12 +84,22 @@ def _exercise_of(answer: Function) -> Exercise:
     return EXERCISES[name]
 
 
+def _follows_devices(answer: Any) -> bool:
+    """Say whether the notebook that defines `answer` asks it to work on any device."""
+    return all(asks_for_devices(function.__globals__) for function in _functions_of(answer))
+
+
+def _functions_of(answer: Any) -> list[Any]:
+    functions = methods_of(answer).values() if isinstance(answer, type) else [answer]
+    return [function for function in functions if hasattr(function, "__code__")]
+
+
 def _outside_cause(answer: Function) -> str | None:
     """Say why an answer fails, if the cause is an earlier answer, or a variable of the notebook that it reads."""
     for name, value in _globals_read(answer):
         is_helper = name in EXERCISES and name != answer.__name__ and getattr(value, "__name__", None) == name
         if is_helper:
-            verdict = judge(EXERCISES[name], value)
+            verdict = judge(EXERCISES[name], value, on_two_devices=_follows_devices(value))
             if not verdict:
                 state = "is not answered yet" if verdict.status == "blank" else "does not pass its own check yet"
                 return f"it uses `{name}`, which {state}. Start there, and then run this cell again."
@@ -101,6 +110,11 @@ def _outside_cause(answer: Function) -> str | None:
                 return f"it uses `{name}`, whose result is of type {type(theirs).__name__}. Make that return a tensor."
         if isinstance(value, Tensor):
             return f"it reads `{name}`, which is a tensor of the notebook, and not an argument. Is it a typo?"
+        if isinstance(value, torch.device):
+            return (
+                f"it reads the notebook's `{name}`. An answer must work wherever its arguments are, so don't move "
+                "them. For a new tensor, use the device of an argument `x`: `x.device`."
+            )
     return None
 
 
@@ -109,10 +123,8 @@ def _globals_read(answer: Any) -> Iterator[tuple[str, Any]]:
         yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
         yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in names(inner))
 
-    functions = methods_of(answer).values() if isinstance(answer, type) else [answer]
-    for function in functions:
-        if hasattr(function, "__code__"):
-            yield from ((name, function.__globals__.get(name)) for name in names(function.__code__))
+    for function in _functions_of(answer):
+        yield from ((name, function.__globals__.get(name)) for name in names(function.__code__))
 
 
 def _example(exercise: Exercise, function: Function) -> Any:
@@ -129,10 +141,16 @@ def _example(exercise: Exercise, function: Function) -> Any:
 
 
 def _with_types_of(exercise: Exercise, answer: Function) -> Function:
-    def like(value: Any, example: Any) -> Any:
-        if isinstance(example, tuple):
-            return tuple(map(like, value, example))
-        return as_tensor(value).to(example.dtype) if isinstance(example, Tensor) else value
-
     example = _example(exercise, exercise.solution)
-    return wraps(answer)(lambda *inputs, **options: like(answer(*inputs, **options), example))
+
+    def like(value: Any, model: Any, device: torch.device | None) -> Any:
+        if isinstance(model, tuple):
+            return tuple(like(part, model_part, device) for part, model_part in zip(value, model, strict=True))
+        return as_tensor(value).to(device, model.dtype) if isinstance(model, Tensor) else value
+
+    @wraps(answer)
+    def converted(*inputs: Any, **options: Any) -> Any:
+        device = next((value.device for value in inputs if isinstance(value, Tensor)), None)
+        return like(answer(*inputs, **options), example, device)
+
+    return converted

@@ -19,11 +19,12 @@ from torch import Tensor
 from dglab._utils.randomness import globally_seeded
 
 from .exercises.base import NO_RETURN, Exercise, Function, Misuse, as_tensor
+from .second_device import LIBRARIES, device_mistake
 
 N_CASES = 6
 WANTS_A_GPU = "it asks for a GPU, and answers are run on the CPU. Leave tensors on the device of the arguments."
 # Drawing and importing solve no exercise.
-FREE_TO_CALL = ("dglab.plots.", "dglab.course.diagrams.", "importlib.", "dglab._compat.")
+FREE_TO_CALL = ("dglab.plots.", "dglab.course.diagrams.", "dglab.course.second_device.", "importlib.", "dglab._compat.")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Verdict:
         """Display nothing, since `check` has already printed the verdict."""
 
 
-def judge(exercise: Exercise, answer: Function, first_seed: int = 0) -> Verdict:
+def judge(exercise: Exercise, answer: Function, first_seed: int = 0, on_two_devices: bool = True) -> Verdict:
+    """Compare `answer` with the solution on several cases. Then try it on a second device, if the exercise is ours."""
     for seed in range(first_seed, first_seed + N_CASES):
         expected = _outcome(exercise, exercise.solution, seed)
         try:
@@ -56,6 +58,10 @@ def judge(exercise: Exercise, answer: Function, first_seed: int = 0) -> Verdict:
                 if _close(actual, _outcome(exercise, mistake, seed)):
                     return Verdict("wrong", hint)
             return Verdict("wrong", _describe_mismatch(actual, expected, exercise.parts))
+    if on_two_devices and exercise.solution.__module__.startswith("dglab."):
+        message = device_mistake(exercise, answer)
+        if message:
+            return Verdict("wrong", message)
     return Verdict("passed", "correct.")
 
 
@@ -89,7 +95,7 @@ def _describe_crash(exercise: Exercise, error: Exception) -> str:
         return WANTS_A_GPU
     line = ""  # the last one of the learner's own code
     for frame, number in traceback.walk_tb(error.__traceback__):
-        if not re.match(r"(dglab|torch|numpy|scipy|contextlib)\b", frame.f_globals.get("__name__", "")):
+        if not LIBRARIES.match(frame.f_globals.get("__name__", "")):
             line = linecache.getline(frame.f_code.co_filename, number).strip()
     where = [f"The line was `{line}`."] if line else []
     hints = [hint for pattern, hint in exercise.crashes.items() if re.search(pattern, str(error))]

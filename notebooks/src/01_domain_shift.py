@@ -20,8 +20,9 @@
 # you skip them. Write answers in plain PyTorch: one that calls dglab earns no credit. `dglab progress`, in a terminal,
 # lists what you have passed.
 #
-# `dglab.train` uses a GPU if you have one, and all training then takes three times the steps. For ten times, run
-# `%env DGLAB_SCALE=10` in a cell first.
+# The next cell picks the `device` that trains: a GPU if you have one, and otherwise the CPU. The lessons take the same
+# steps on both. To train ten times as long, run `%env DGLAB_SCALE=10` in a cell first. Your scores may then differ
+# from those in the text.
 
 # %%
 import torch
@@ -32,9 +33,11 @@ import dglab
 from dglab import explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
 from dglab.data import Shift, dark_background
-from dglab.experiments import predict_logits
+from dglab.experiments import pick_device, predict_logits
 from dglab.methods import rand_conv
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
 explorers.domain_gallery(domains)
@@ -98,7 +101,7 @@ def accuracy(logits, labels):
     # END SOLUTION
 
 
-large = dglab.load_model("erm")
+large = dglab.load_model("erm", device)
 if dglab.check(accuracy):
     logits = predict_logits(large, mnist.test.images)
     print(f"The large network scores {accuracy(logits, mnist.test.labels):.1%} on MNIST.")
@@ -166,7 +169,7 @@ dglab.check(SmallNet)
 #
 # Take one step of `torch.optim.Adam` for each batch, on the cross-entropy of the model's logits. Pass each batch's
 # images through `augment` first; for now that function will change nothing. The model is trained in place. Return a
-# list with each step's loss, as a plain number.
+# list with each step's loss, as a plain number. The model and the batches are already on the same device.
 #
 # <details><summary>Hint</summary>
 #
@@ -195,9 +198,18 @@ def train_network(model, batches, learning_rate, augment):
 dglab.check(train_network)
 
 # %% [markdown]
-# Now we train it. `yours_or_ours` collects your pieces under the name `built`, and `scaled` applies `DGLAB_SCALE` to a
-# number of steps. An untrained network gives each of ten classes a tenth, so the loss should start near
-# $\log 10 = 2.3$. If a loss starts anywhere else, suspect a bug.
+# ### Training on a GPU
+#
+# Every tensor is on a **device**: the CPU or a GPU. A new tensor starts on the CPU, and torch refuses to combine
+# tensors from two devices. So training on a GPU takes two lines, which the next cell marks: move the network there
+# once, and move each batch there. On a machine without a GPU, both lines do nothing.
+#
+# Your answers never need to move their arguments. But if an answer makes a new tensor, make it on the device of an
+# argument `x`, as in `torch.zeros(3, device=x.device)`. `dglab.check` tests this, even on a machine without a GPU.
+#
+# Now we train your network. `yours_or_ours` collects your pieces under the name `built`, and `scaled` applies
+# `DGLAB_SCALE` to a number of steps. An untrained network gives each of ten classes a tenth, so the loss should start
+# near $\log 10 = 2.3$. If a loss starts anywhere else, suspect a bug.
 
 # %%
 built = yours_or_ours(SmallNet, train_network)
@@ -206,13 +218,14 @@ built = yours_or_ours(SmallNet, train_network)
 def random_batches(domain, n_steps):
     for _ in range(n_steps):
         chosen = torch.randint(len(domain), (32,))
-        yield domain.images[chosen] / 255, domain.labels[chosen]
+        images, labels = domain.images[chosen] / 255, domain.labels[chosen]
+        yield images.to(device), labels.to(device)  # move each batch
 
 
 def trained_with(augment):
-    """A new network, and its losses. The seed is fixed, so all start from the same weights."""
+    """Return a new, trained network and its losses. The seed is fixed, so all start from the same weights."""
     torch.manual_seed(0)
-    network = built.SmallNet(10)
+    network = built.SmallNet(10).to(device)  # move the network
     losses = built.train_network(network, random_batches(mnist.train, scaled(1500)), 2e-3, augment)
     return network, losses
 
@@ -250,7 +263,7 @@ plots.accuracy_bars(scores, "Trained on mnist alone")
 def confusion_matrix(labels, predictions, n_classes):
     """labels, predictions: (image,) class numbers. Returns (n_classes, n_classes)."""
     # BEGIN SOLUTION
-    counts = torch.zeros(n_classes, n_classes, dtype=torch.long)
+    counts = torch.zeros(n_classes, n_classes, dtype=torch.long, device=labels.device)
     for label, prediction in zip(labels, predictions, strict=True):
         counts[label, prediction] += 1
     return counts
@@ -464,7 +477,9 @@ painter = yours_or_ours(repaint)
 
 
 def random_colours(images):
-    return painter.repaint(images, torch.rand(len(images), 3), torch.rand(len(images), 3))
+    ink = torch.rand(len(images), 3, device=images.device)
+    paper = torch.rand(len(images), 3, device=images.device)
+    return painter.repaint(images, ink, paper)
 
 
 sample = mnist.test.first(12)
@@ -546,6 +561,7 @@ run = dglab.train(
     network=built.SmallNet,
     augmentation="randconv",
     steps=scaled(1000),
+    device=device,
     watch=explorers.LiveCurve(),
 )
 run

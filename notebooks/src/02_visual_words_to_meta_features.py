@@ -24,7 +24,10 @@ import dglab
 from dglab import bovw, explorers, plots
 from dglab.bomf import Windows
 from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import pick_device
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
 mnist = domains["mnist"]
@@ -241,8 +244,8 @@ dglab.check(encode_images)
 #
 # <details><summary>Hint</summary>
 #
-# `F.one_hot` makes $Y$, and `torch.eye` makes $I$. Don't invert the matrix: `torch.linalg` can solve a system
-# directly.
+# `F.one_hot` makes $Y$, and `torch.eye` makes $I$. Give `torch.eye` the `device` of the bags. Don't invert the matrix:
+# `torch.linalg` can solve a system directly.
 #
 # </details>
 
@@ -252,7 +255,7 @@ def fit_classifier(bags, labels, n_classes, ridge):
     """bags: (image, word); labels: (image,). Returns W, (word, class)."""
     # BEGIN SOLUTION
     wanted = F.one_hot(labels, n_classes).float()
-    left_side = bags.T @ bags + ridge * torch.eye(bags.shape[1])
+    left_side = bags.T @ bags + ridge * torch.eye(bags.shape[1], device=bags.device)
     return torch.linalg.solve(left_side, bags.T @ wanted)
     # END SOLUTION
 
@@ -300,7 +303,9 @@ explorers.vocabulary(bag, domains)
 # **Predict.** The CNN will win on `mnist`. SIFT ignores brightness and contrast: will BoVW win on the targets?
 
 # %%
-cnn = dglab.train("erm_classroom", domains, source="mnist", steps=scaled(1000), watch=explorers.LiveCurve())
+cnn = dglab.train(
+    "erm_classroom", domains, source="mnist", steps=scaled(1000), device=device, watch=explorers.LiveCurve()
+)
 
 # %%
 bag_scores = {}

@@ -21,7 +21,10 @@ import torch.nn.functional as F
 import dglab
 from dglab import bomf, explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import pick_device
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
 layer = dglab.load_model("metacnn").features.bomf1  # the first layer of a trained MetaCNN
@@ -250,7 +253,9 @@ dglab.check(safe_c)
 # nearer to 2, 20 or 100?
 
 # %%
-run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(400), watch=explorers.LiveCurve())
+run = dglab.train(
+    "metacnn_classroom", domains, source="mnist", steps=scaled(400), device=device, watch=explorers.LiveCurve()
+)
 
 # %%
 frames = run.snapshots("atoms1")  # the first layer's atoms, by step
@@ -263,7 +268,8 @@ plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", tit
 #
 # ### Exercise 5 (build): ISTA
 #
-# Start from zero, and return the codes after `n_iterations`.
+# Start from codes of zero, and return the codes after `n_iterations`. Make the zeros with `device=patches.device`, so
+# that your function also works on a GPU.
 #
 # <details><summary>Hint</summary>
 #
@@ -276,7 +282,7 @@ plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", tit
 def ista(patches, atoms, penalty, c, n_iterations):
     """patches: (patch, dim); atoms: (atom, dim). Returns the codes, (patch, atom)."""
     # BEGIN SOLUTION
-    codes = torch.zeros(len(patches), len(atoms))
+    codes = torch.zeros(len(patches), len(atoms), device=patches.device)
     for _ in range(n_iterations):
         codes = soft_threshold(codes - error_gradient(codes, patches, atoms) / c, penalty / c)
     return codes
@@ -390,7 +396,7 @@ plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch
 def choose_support(patches, atoms, n_active, c, n_iterations):
     """patches: (patch, dim); atoms: (atom, dim). Returns indices, (patch, n_active)."""
     # BEGIN SOLUTION
-    codes = torch.zeros(len(patches), len(atoms))
+    codes = torch.zeros(len(patches), len(atoms), device=patches.device)
     for _ in range(n_iterations):
         stepped = codes - error_gradient(codes, patches, atoms) / c
         largest = stepped.abs().topk(n_active + 1, dim=1)

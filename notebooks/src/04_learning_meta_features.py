@@ -26,10 +26,12 @@ from dglab import explorers, plots
 from dglab.bomf import Windows
 from dglab.course import diagrams, scaled, yours_or_ours
 from dglab.data import Shift
-from dglab.experiments import accuracy
+from dglab.experiments import accuracy, pick_device
 from dglab.papers import current_records
 from dglab.sweeps import tidy
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 domains = dglab.load_domains("bundled")
 mnist = domains["mnist"]
@@ -80,7 +82,7 @@ dglab.check(unit_atoms)
 
 # %% [markdown]
 # Here are the three steps, with the simplest addressing: each patch takes its one best atom, and $\beta$ is their
-# correlation.
+# correlation. This problem is so small that it stays on the CPU.
 #
 # **Predict.** We start from 100 random atoms. How many will end up looking like parts of digits?
 
@@ -91,7 +93,7 @@ patches = patches[patches.mean(dim=1) > 0.02]  # leave out the blank ones
 
 
 def learn_atoms(choose):
-    atoms = noise.clone().requires_grad_()
+    atoms = noise.clone().requires_grad_()  # on the CPU
     optimizer = torch.optim.Adam([atoms], lr=0.01)
     for _ in range(400):
         batch = patches[torch.randint(len(patches), (512,))]
@@ -193,7 +195,7 @@ def n_dead(atoms):
     return 100 - len((patches @ atoms.T).abs().argmax(dim=1).unique())
 
 
-results = {"No bias": greedy, "Usage bias": learn_atoms(biased_rule())}
+results = {"No bias": greedy, "Usage bias": learn_atoms(biased_rule())}  # on the CPU again
 plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in results.items()}, WINDOW)
 
 # %% [markdown]
@@ -299,7 +301,7 @@ dglab.check(loss_weights)
 # $$(M_p M_p^\top + 10^{-4} I)\, \beta^\top = M_p\, p^\top .$$
 #
 # Return the weights as *codes*: a row for each patch, with a column for every atom, and zeros off the support. The
-# gradient must be able to reach the patches.
+# gradient must be able to reach the patches. Your layer will train on `device`, so make $I$ on the atoms' device.
 #
 # <details><summary>Hint</summary>
 #
@@ -317,7 +319,7 @@ def sparse_codes(patches, atoms, usage, n_active):
     correlations = patches @ atoms.T
     support = biased_choice(correlations, usage, n_active)
     chosen = atoms[support]  # (patch, slot, dim)
-    gram = chosen @ chosen.mT + 1e-4 * torch.eye(n_active)
+    gram = chosen @ chosen.mT + 1e-4 * torch.eye(n_active, device=atoms.device)
     beta = torch.linalg.solve(gram, correlations.gather(1, support)[:, :, None])
     return torch.zeros_like(correlations).scatter(1, support, beta[:, :, 0])
     # END SOLUTION
@@ -422,21 +424,27 @@ class TinyMetaCNN(nn.Module):
         return self.run(images)[0]
 
 
+def random_batch(source):
+    """Return 32 training images and their labels, on the device."""
+    chosen = torch.randint(len(source.train), (32,))
+    return source.train.images[chosen].to(device) / 255, source.train.labels[chosen].to(device)
+
+
 def train_metacnn(source, reconstruction, n_steps):
     """Return a trained network, and the size of its first convolution's features at each step."""
     torch.manual_seed(0)
-    model, sizes = TinyMetaCNN(), []
+    model, sizes = TinyMetaCNN().to(device), []
     groups = [
         {"params": [model.bomf1.atoms, model.bomf2.atoms], "lr": 0.01},
         {"params": [*model.conv1.parameters(), *model.rest.parameters()], "lr": 0.002},
     ]
     optimizer = torch.optim.Adam(groups)
     for step in range(n_steps):
-        batch = torch.randint(len(source.train), (32,))
-        logits, layers = model.run(source.train.images[batch] / 255)
+        images, labels = random_batch(source)
+        logits, layers = model.run(images)
         alpha_1, alpha_2 = built.loss_weights(120 * step // n_steps, 120)  # as if in the paper's 120 epochs
         error = reconstruction(*layers[0]) + reconstruction(*layers[1])
-        loss = alpha_1 * error + alpha_2 * F.cross_entropy(logits, source.train.labels[batch])
+        loss = alpha_1 * error + alpha_2 * F.cross_entropy(logits, labels)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -503,11 +511,11 @@ class PlainCNN(TinyMetaCNN):
 
 def train_plain(source, blur=0.0):
     torch.manual_seed(0)
-    model = PlainCNN(blur)
+    model = PlainCNN(blur).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.002)
     for _ in range(STEPS):
-        batch = torch.randint(len(source.train), (32,))
-        loss = F.cross_entropy(model(source.train.images[batch] / 255), source.train.labels[batch])
+        images, labels = random_batch(source)
+        loss = F.cross_entropy(model(images), labels)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -543,7 +551,7 @@ explorers.shift_curves(models, mnist, shifts=six)
 rows = {}
 for name, shift in {"noise": Shift(noise=0.75), "colour": Shift(redness=1), "polarity": Shift(negative=1)}.items():
     shifted = shift(mnist.test.floats()[:12])
-    rebuilt, _, _ = yours.bomf1(2 * shifted - 1)
+    rebuilt, _, _ = yours.bomf1(2 * shifted.to(device) - 1)
     rows[name] = shifted
     rows[f"{name}, rebuilt"] = (rebuilt + 1) / 2
 plots.image_rows(rows, "The input of the first layer, and its output")
@@ -617,7 +625,9 @@ plots.accuracy_bars(scores, "Trained on the clean woven digits")
 # window that moves four channels at a time.
 
 # %%
-run = dglab.train("metacnn_classroom", domains, source="mnist", steps=scaled(150), watch=explorers.LiveCurve())
+run = dglab.train(
+    "metacnn_classroom", domains, source="mnist", steps=scaled(150), device=device, watch=explorers.LiveCurve()
+)
 
 # %% [markdown]
 # The **atlas** shows what it learned. An atom's sign is arbitrary, so dark on light means nothing there.

@@ -24,9 +24,11 @@ import dglab
 from dglab import explorers, papers, plots
 from dglab.course import diagrams, yours_or_ours
 from dglab.data import digits_in_conflict
-from dglab.experiments import group_accuracies, group_names, group_weights
+from dglab.experiments import group_accuracies, group_names, group_weights, pick_device
 from dglab.models import ConvNetSettings
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 bars = dglab.load_domains("bars")
 rows = {name: domain.images[domain.labels == 0][:12] for name, domain in bars.items()}
@@ -174,7 +176,8 @@ dglab.check(GroupedConv)
 #
 # ### Exercise 4 (build): the in-domain weights
 #
-# Sources are numbered from 0, so source $d$ owns group $d + 1$.
+# Sources are numbered from 0, so source $d$ owns group $d + 1$. Make the weights with `device=domains.device`, so that
+# your function also works on a GPU.
 #
 # <details><summary>Hint</summary>
 #
@@ -188,7 +191,7 @@ dglab.check(GroupedConv)
 def in_domain_weights(domains, n_groups, n_filters):
     """domains: (image,), each image's source. Returns (image, n_groups, n_filters)."""
     # BEGIN SOLUTION
-    weights = torch.zeros(len(domains), n_groups, n_filters)
+    weights = torch.zeros(len(domains), n_groups, n_filters, device=domains.device)
     weights[:, 0] = 0.5
     weights[torch.arange(len(domains)), domains + 1] = 0.5
     return weights
@@ -214,7 +217,7 @@ dglab.check(in_domain_weights)
 def in_domain_loss(model, images, labels, source, n_groups, n_filters):
     """source: a whole number. Returns a scalar."""
     # BEGIN SOLUTION
-    domains = torch.full((len(images),), source)
+    domains = torch.full((len(images),), source, device=images.device)
     weights = in_domain_weights(domains, n_groups, n_filters)
     return F.cross_entropy(model(images, weights), labels)
     # END SOLUTION
@@ -364,7 +367,8 @@ dglab.check(generator_loss)
 # ## The whole algorithm
 #
 # The network is tiny: your layer with four filters a group, then each map's largest value, then a linear layer. It and
-# the generator have an optimizer each, since they learn from different losses.
+# the generator have an optimizer each, since they learn from different losses. Both are so small that they stay on the
+# CPU, where they are quickest.
 
 # %%
 built = yours_or_ours(GroupedConv, WeightNet, in_domain_loss, generator_loss)
@@ -439,7 +443,7 @@ def generator_stage(images, labels, domains):
 # the shared group get?
 
 # %%
-for _ in range(300):
+for _ in range(300):  # on the CPU
     in_domain_stage()
     batch_images, batch_labels, batch_domains = mixed_batch()
     cross_domain_stage(batch_images, batch_labels)
@@ -516,7 +520,7 @@ plots.image_rows(rows, 'Every image here has the label "3"')
 # **Predict.** The control can route by tint, as it did on the bars. Will it match DSFG on the sources? And on `orange`?
 
 # %%
-SETTINGS = {"data": conflict, "target": "orange", "steps": 200}
+SETTINGS = {"data": conflict, "target": "orange", "steps": 200, "device": device}
 runs = {
     "16 shared filters": dglab.train("baseline_conflict", channels=(16, 16, 32), **SETTINGS),
     "4 groups of 4 filters": dglab.train("dsfg_conflict", stages="no_meta", **SETTINGS),
@@ -529,7 +533,7 @@ plots.accuracy_bars(scores, f"Decoys at {DECOYS}; orange is the target")
 # weight to one group at a time.
 
 # %%
-grouped = runs["4 groups of 4 filters"].model()
+grouped = runs["4 groups of 4 filters"].model(device)
 orange = conflict["orange"].test
 mean_weights = group_weights(grouped, orange.images).mean(dim=0)
 for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, orange), mean_weights, strict=True):

@@ -24,9 +24,12 @@ from torch.func import functional_call
 import dglab
 from dglab import dsfg, explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import pick_device
 from dglab.methods import Dsfg, pool
 from dglab.papers import load_results
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 explorers.look_ahead_surface()
 
@@ -219,7 +222,7 @@ dglab.check(alignment)
 # <details><summary>Hint</summary>
 #
 # Follow the diagram from left to right, a line for each box, and then ask autograd for the red arrow. `cross_entropy`
-# has a `reduction` argument that gives one loss for each image.
+# has a `reduction` argument that gives one loss for each image. Make the weights on the device of `inputs`.
 #
 # </details>
 
@@ -229,7 +232,7 @@ def example_gradients(theta, noisy, clean, step_size):
     """theta: (dim, class); noisy, clean: each a pair of inputs (image, dim) and labels. Returns (noisy image,)."""
     (inputs, labels), (clean_inputs, clean_labels) = noisy, clean
     # BEGIN SOLUTION
-    weights = torch.ones(len(inputs), requires_grad=True)
+    weights = torch.ones(len(inputs), device=inputs.device, requires_grad=True)
     losses = F.cross_entropy(inputs @ theta, labels, reduction="none")
     ahead = look_ahead((weights * losses).mean(), theta, step_size)
     judged = F.cross_entropy(clean_inputs @ ahead, clean_labels)
@@ -531,7 +534,7 @@ print(f"The meta loss gains {gain.mean():.0f} Â± {gain.sem():.0f} points (mean Â
 # generator.
 
 # %%
-SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200), "warmup": 0.1}
+SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200), "warmup": 0.1, "device": device}
 run = dglab.train("dsfg", method="my_dsfg", **SETTINGS, watch=explorers.LiveCurve())
 
 # %% [markdown]

@@ -25,9 +25,12 @@ from scipy import stats
 import dglab
 from dglab import explorers, papers, plots, sweeps
 from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import pick_device
 from dglab.papers import load_records
 from dglab.sweeps import read_records, tidy, verdict
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 papers.published_and_measured()
 
@@ -65,8 +68,8 @@ domains, steps = dglab.load_domains("bundled"), scaled(300)
 TARGETS = ["optical", "blended", "printed"]
 METHOD = {"recipe": "erm_classroom", "label_smoothing": 0.1, "augmentation": "randconv"}
 
-plain = dglab.train("erm_classroom", domains, source="mnist", steps=steps)
-yours = dglab.train(**METHOD, data=domains, source="mnist", steps=steps, watch=explorers.LiveCurve())
+plain = dglab.train("erm_classroom", domains, source="mnist", steps=steps, device=device)
+yours = dglab.train(**METHOD, data=domains, source="mnist", steps=steps, device=device, watch=explorers.LiveCurve())
 
 # %%
 plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "your method": dglab.evaluate(yours, domains)})
@@ -91,7 +94,7 @@ variants = {
     "matched control": {"recipe": "erm_classroom", "augmentation": "randconv"},
 }
 jobs = dglab.grid(variants, "bundled", source="mnist", seeds=[1, 2, 3], steps=steps, n_monitored=200)
-rows = dglab.sweep(jobs, "runs/replication", progress=False)
+rows = dglab.sweep(jobs, "runs/replication", device=device, progress=False)
 
 # %%
 live = rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False)[TARGETS]
@@ -116,7 +119,9 @@ plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three 
 
 # %%
 with warnings.catch_warnings(action="ignore"):  # dglab now warns of a collapse
-    broken = dglab.train("erm_classroom", domains, source="mnist", steps=steps, learning_rate=0.01, warmup=0)
+    broken = dglab.train(
+        "erm_classroom", domains, source="mnist", steps=steps, learning_rate=0.01, warmup=0, device=device
+    )
 for name, run in (("sound", plain), ("broken", broken)):
     print(f"{name}: {max(run.dead['channels'].values()):.0%} of the worst layer's channels are dead")
 plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.evaluate(broken, domains)})
@@ -496,7 +501,7 @@ def train_once(variant, sources, target, seed):
     augmentation = "randconv" if variant == "method" else "none"
     settings = {"source": sources, "seed": seed, "augmentation": augmentation, "steps": scaled(150), **TINY}
     watched = {"the target": domains[target].test.first(300)}
-    run = dglab.train("baseline", small, monitor=watched, device="cpu", progress=False, **settings)
+    run = dglab.train("baseline", small, monitor=watched, device=device, progress=False, **settings)
     history = {key: [row[key] for row in run.history] for key in run.history[0]}
     your_records.append({"label": f"{variant} for {target}", "seed": seed, "history": history, "target": None})
     return torch.tensor(history["validation_accuracy"]), torch.tensor(history["oracle/the target"])

@@ -34,9 +34,11 @@ import dglab
 from dglab import explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
 from dglab.data import Shift
-from dglab.experiments import accuracy, predict_logits
+from dglab.experiments import accuracy, pick_device, predict_logits
 from dglab.models import features_of
 
+device = pick_device()
+print("Networks train on:", device)
 warnings.filterwarnings("ignore", "Some files were left out|.* has no images of")  # the audit will say so in full
 folder, planted = Path(MY_IMAGES or "practice_images"), []
 
@@ -74,10 +76,12 @@ explorers.domain_gallery(domains)
 # Look before you train. Step through a few classes, and put into words what changes from row to row: colour, outline,
 # shading, background? What stays the same is all that a model can safely use.
 #
-# The practice folder holds emoji in five styles, 210 subjects in each. (They are from Twemoji, OpenMoji, Noto, Fluent
-# and EmojiOne; `data/drawings/README.md` has the credits.) That is very few images for a network that starts from
-# nothing, so expect the modest scores that a first try on real data gets. Lesson 10 returns to them with a pretrained
-# network. Here is our path:
+# The practice folder holds emoji in five styles, 210 subjects in each. (The artwork is from
+# [Twemoji](https://github.com/jdecked/twemoji), [OpenMoji](https://openmoji.org/),
+# [Noto](https://github.com/googlefonts/noto-emoji), [Fluent](https://github.com/microsoft/fluentui-emoji) and
+# [EmojiOne](https://www.emojione.com); `data/drawings/README.md` has the licences.) That is very few images for a
+# network that starts from nothing, so expect the modest scores that a first try on real data gets. Lesson 10 returns to
+# them with a pretrained network. Here is our path:
 
 # %%
 diagrams.folder_to_report()
@@ -177,9 +181,15 @@ BATCH = max(48 // len(sources), len(sources) + 1)  # images from each source
 COMMON = {"batch_size": BATCH, "image_size": SIZE, "warmup": 0.1}  # without a warm-up, many channels die at once
 
 run = dglab.train(
-    RECIPES["control"], folder, target=target, steps=scaled(2 * STEPS), **COMMON, watch=explorers.LiveCurve()
+    RECIPES["control"],
+    folder,
+    target=target,
+    steps=scaled(2 * STEPS),
+    **COMMON,
+    device=device,
+    watch=explorers.LiveCurve(),
 )
-model = run.model()
+model = run.model(device)
 on_sources = dglab.evaluate(run, {name: domains[name] for name in sources})
 plots.accuracy_bars({"control": on_sources}, f"The sources' test images, trained without {target}")
 
@@ -528,7 +538,7 @@ def neighbour_agreement(features, groups):
 
 if dglab.check(neighbour_agreement):
     samples = [domain.scored_for(model).sample(100) for domain in domains.values()]
-    features = torch.cat([features_of(model, sample.floats()) for sample in samples])
+    features = torch.cat([features_of(model, sample.floats().to(device)).cpu() for sample in samples])
     by_class = torch.cat([sample.labels for sample in samples])
     by_domain = torch.cat([torch.full((len(sample),), number) for number, sample in enumerate(samples)])
     for name, groups in (("class", by_class), ("domain", by_domain)):
@@ -554,7 +564,9 @@ explorers.shift_sliders(run, domains)
 # images.
 
 # %%
-metacnn = dglab.train("metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH, hidden=())
+metacnn = dglab.train(
+    "metacnn_classroom", folder, target=target, steps=scaled(120), batch_size=BATCH, hidden=(), device=device
+)
 explorers.atlas(metacnn)
 
 # %% [markdown]
@@ -588,7 +600,7 @@ if "RandConv" in variants:
     variants["RandConv"]["augmentation"] = f"{usual}+randconv"
 jobs = dglab.grid(variants, folder, targets=[target], seeds=SEEDS, steps=scaled(STEPS), **COMMON)
 sweep = Path("sweeps", f"{folder.stem}_{jobs[0].name[-8:]}")  # that hash differs for other images, or another target
-results = dglab.sweep(jobs, sweep)
+results = dglab.sweep(jobs, sweep, device=device)
 plots.target_spread(results)
 
 # %% [markdown]

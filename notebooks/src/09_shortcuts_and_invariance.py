@@ -23,8 +23,10 @@ from torch import nn
 import dglab
 from dglab import explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
-from dglab.experiments import predict_logits
+from dglab.experiments import pick_device, predict_logits
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 domains = dglab.load_domains("coloured_mnist", size=14)
 rows = {
@@ -114,6 +116,7 @@ SETTINGS = {
     "learning_rate": 0.003,
     "l2_penalty": 0.0,
     "n_validations": 1,  # keep the last checkpoint
+    "device": device,
 }
 erm = dglab.train(**SETTINGS, data=domains, target="flip_90")
 plots.accuracy_bars({"ERM": dglab.evaluate(erm, domains)}, "Trained on flip_10 and flip_20")
@@ -151,7 +154,7 @@ dglab.check(group_accuracies)
 source = domains["flip_20"].test
 is_red = source.images[:, 0].flatten(1).any(dim=1).bool()
 is_flipped = is_red != (source.labels == 1)
-is_right = predict_logits(erm.model(), source.images).argmax(dim=1) == source.labels
+is_right = predict_logits(erm.model(device), source.images).argmax(dim=1) == source.labels
 usual, flipped = yours_or_ours(group_accuracies).group_accuracies(is_right, is_flipped.long(), 2)
 print(f"In a source: {usual:.0%} right where the colour matches the label, and {flipped:.0%} where it doesn't.")
 
@@ -216,7 +219,7 @@ dglab.check(source_risks)
 #
 # In dglab a *method* is a class. Its annotated attributes are its settings; here $\eta$ is `self.dro_step`. `setup`
 # runs once, and should make even weights. `loss` runs at every step: update the weights, and then return the weighted
-# risk. The model learns with $q$ held fixed.
+# risk. The model learns with $q$ held fixed. After `setup`, dglab moves the tensors on `self` to the model's device.
 #
 # <details><summary>Hint</summary>
 #
@@ -275,8 +278,8 @@ dglab.check(MyGroupDro)
 #
 # <details><summary>Hint</summary>
 #
-# Make $w$ a tensor that requires a gradient, and let `torch.autograd.grad` find the slope. That slope can be
-# differentiated in turn only if you ask for its graph to be kept.
+# Make $w$ a tensor on the logits' device, with `requires_grad=True`. Let `torch.autograd.grad` find the slope. Training
+# must differentiate that slope again, so look up the argument `create_graph`.
 #
 # </details>
 
@@ -285,7 +288,7 @@ dglab.check(MyGroupDro)
 def irm_penalty(logits, labels):
     """logits: (image, class); labels: (image,). Returns a scalar."""
     # BEGIN SOLUTION
-    w = torch.ones((), requires_grad=True)
+    w = torch.ones((), device=logits.device, requires_grad=True)
     risk = F.cross_entropy(w * logits, labels)
     (slope,) = torch.autograd.grad(risk, w, create_graph=True)
     return slope.square()

@@ -31,8 +31,11 @@ from sklearn.linear_model import LogisticRegression
 import dglab
 from dglab import explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import pick_device
 from dglab.pretrained import Bag, OnFeatures, compute_features
 
+device = pick_device()
+print("Networks train on:", device)
 torch.manual_seed(0)
 SOURCES, TARGET = ("flat", "painted", "shaded"), "stencil"
 domains = dglab.load_domains("drawings", only=[*SOURCES, TARGET])
@@ -40,8 +43,11 @@ classes = domains[TARGET].classes
 plots.image_rows({name: domain.images[5::18] for name, domain in domains.items()}, "Three sources and a target")
 
 # %% [markdown]
-# These are emoji by four sets of artists (Twemoji, Noto, Fluent and EmojiOne; `data/drawings/README.md` has the
-# credits). There are eight classes: bird, building, clothing, fruit, mammal, plant, tool and vehicle. Each style draws
+# These are emoji by four sets of artists: [Twemoji](https://github.com/jdecked/twemoji),
+# [Noto](https://github.com/googlefonts/noto-emoji), [Fluent](https://github.com/microsoft/fluentui-emoji) and
+# [EmojiOne](https://www.emojione.com). `data/drawings/README.md` has their licences.
+#
+# There are eight classes: bird, building, clothing, fruit, mammal, plant, tool and vehicle. Each style draws
 # the same 210 *subjects*, and of those 119 are for training, 30 for validation and 61 for the test. We train on the
 # three coloured styles, and test on the black stencils.
 #
@@ -61,17 +67,24 @@ diagrams.bag_of_atoms(domains["painted"].images[5])
 # something nearer to "the tip of a tail". One more token, the *class token*, has no patch, and sums up the image.
 #
 # **DINOv2** ([Oquab et al., 2024](https://arxiv.org/abs/2304.07193)) is such a network. Its authors trained it on 142
-# million images with no labels, to give the same description for different crops of one image. We keep it **frozen**:
-# its weights never change.
+# million images with no labels, to give the same description for different crops of one image. Our model,
+# `dinov2-small`, was *distilled* from their largest one: it was trained to copy that model's descriptions. We keep it
+# **frozen**: its weights never change.
 
 # %%
-frozen = dglab.get_recipe("probe", backbone=BACKBONE).network.build(len(classes)).eval()
+frozen = dglab.get_recipe("probe", backbone=BACKBONE).network.build(len(classes)).eval().to(device)
 compute_features(frozen, list(domains.values()))
 
 
+def batches_of(images):
+    """Yield the images on the device, 32 at a time, with values in [0, 1]."""
+    for batch in images.split(32):
+        yield batch.to(device) / 255
+
+
 def tokens_of(domain):
-    """(image, position, feature), in half precision to save memory."""
-    return torch.cat([frozen.backbone(part / 255).tokens.flatten(2).mT.half() for part in domain.images.split(32)])
+    """Return the tokens, (image, position, feature), in half precision to save memory."""
+    return torch.cat([frozen.backbone(batch).tokens.flatten(2).mT.half() for batch in batches_of(domain.images)])
 
 
 tokens = {name: tokens_of(domain) for name, domain in domains.items()}
@@ -111,7 +124,7 @@ query = tokens["painted"][duck].view(side, side, -1)[side // 8, side // 8].float
 
 rows = {}
 for name, domain in domains.items():
-    similarity = finder.token_similarity(tokens[name].float(), query)
+    similarity = finder.token_similarity(tokens[name].float(), query).cpu()
     best = similarity.amax(dim=1).topk(9).indices
     lit = (similarity[best] - 0.8 * similarity[best].amax(dim=1, keepdim=True)).relu()
     rows[name] = plots.spotlit(domain.images[best], lit.view(-1, side, side))
@@ -133,8 +146,8 @@ plots.image_rows(rows, "The tokens most like one at the painted duck's beak")
 #
 # ### Exercise 2 (build): pursuit
 #
-# Start with codes of zero, and with each token as its own *residual*. Then do this `n_active` times, for all tokens at
-# once:
+# Start with codes of zero, on the tokens' device, and with each token as its own *residual*. Then do this `n_active`
+# times, for all tokens at once:
 #
 # 1. Find the atom whose dot product with the residual is largest, sign included.
 # 2. The amount is that dot product, or zero if it is negative.
@@ -152,7 +165,7 @@ plots.image_rows(rows, "The tokens most like one at the painted duck's beak")
 def pursue(tokens, atoms, n_active):
     """tokens: (token, feature); atoms: (atom, feature), of unit length. Returns the codes, (token, atom)."""
     # BEGIN SOLUTION
-    codes = torch.zeros(len(tokens), len(atoms))
+    codes = torch.zeros(len(tokens), len(atoms), device=tokens.device)
     residual = tokens
     for _ in range(n_active):
         correlation, best = (residual @ atoms.T).max(dim=1)
@@ -317,9 +330,9 @@ def fitted(pool, data):
     """The frozen backbone, then `pool`, then a linear classifier fitted on the sources' training images."""
     parts = [data[name].train for name in SOURCES]
     images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
-    vectors = torch.cat([pool.eval()(frozen.backbone(batch / 255)) for batch in images.split(32)])
-    regression = LogisticRegression(C=0.1, max_iter=500).fit(vectors, labels)
-    model = OnFeatures(frozen.backbone, pool, vectors.shape[1], len(classes)).eval()
+    vectors = torch.cat([pool.eval()(frozen.backbone(batch)) for batch in batches_of(images)])
+    regression = LogisticRegression(C=0.1, max_iter=500).fit(vectors.cpu(), labels)
+    model = OnFeatures(frozen.backbone, pool, vectors.shape[1], len(classes)).eval().to(device)
     model.classifier.weight.copy_(torch.tensor(regression.coef_))
     model.classifier.bias.copy_(torch.tensor(regression.intercept_))
     model.classes, model.sources, model.image_size = classes, SOURCES, tuple(images.shape[2:])
@@ -327,7 +340,7 @@ def fitted(pool, data):
 
 
 yours = fitted(built.MyBag(centre, atoms, N_ACTIVE), domains)
-cnn = dglab.train("erm_classroom", "drawings", source=SOURCES, steps=scaled(150), batch_size=16)
+cnn = dglab.train("erm_classroom", "drawings", source=SOURCES, steps=scaled(150), batch_size=16, device=device)
 scores = {
     "a small CNN": dglab.evaluate(cnn, dglab.load_domains("drawings", size=32, only=list(domains))),
     "a probe": dglab.evaluate(fitted(frozen.pool, domains), domains),
@@ -381,10 +394,10 @@ dglab.check(atom_votes)
 
 # %%
 with torch.no_grad():
-    bag = yours.embed(domains[TARGET].images[[domains[TARGET].groups.index("duck")]] / 255)[0]
+    bag = yours.embed(domains[TARGET].images[[domains[TARGET].groups.index("duck")]].to(device) / 255)[0]
     logits, (weight, bias) = yours.classifier(bag), yours.classifier.parameters()
     first, second = logits.topk(2).indices.tolist()
-    votes = yours_or_ours(atom_votes).atom_votes(bag, weight, first, second)
+    votes = yours_or_ours(atom_votes).atom_votes(bag.cpu(), weight.cpu(), first, second)
     print(f"The stencil duck: {classes[first]} leads {classes[second]} by {logits[first] - logits[second]:.3f}.")
     print(f"The votes and the biases add up to {votes.sum() + bias[first] - bias[second]:.3f}.")
     print("The three largest come from the atoms", votes.topk(3).indices.tolist())
@@ -468,7 +481,8 @@ dglab.check(shortcut_gap)
 # %%
 detective = yours_or_ours(shortcut_gap)
 with torch.no_grad():
-    bags = torch.cat([fooled.embed(part / 255) for name in SOURCES for part in marked[name].train.images.split(32)])
+    images = torch.cat([marked[name].train.images for name in SOURCES])
+    bags = torch.cat([fooled.embed(batch) for batch in batches_of(images)]).cpu()
 labels = torch.cat([marked[name].train.labels for name in SOURCES])
 origins = torch.cat([torch.full((marked[name].n_train,), number) for number, name in enumerate(SOURCES)])
 

@@ -62,7 +62,7 @@ def best_atom_fit(patches, atoms):
 
 
 def fold_patches(patches, height, width, size, stride):
-    total, count = torch.zeros(patches.shape[1] // size**2, height, width), torch.zeros(height, width)
+    total, count = patches.new_zeros(patches.shape[1] // size**2, height, width), patches.new_zeros(height, width)
     corners = itertools.product(range(0, height - size + 1, stride), range(0, width - size + 1, stride))
     for patch, (y, x) in zip(patches, corners, strict=True):
         total[:, y : y + size, x : x + size] += patch.view(-1, size, size)
@@ -84,9 +84,9 @@ def safe_c(atoms):
 
 
 def ista(patches, atoms, penalty, c, n_iterations):
-    codes = torch.zeros(len(patches), len(atoms))
+    codes = torch.zeros(len(patches), len(atoms)).to(patches)
     for _ in range(n_iterations):
-        z = codes @ (torch.eye(len(atoms)) - atoms @ atoms.T / c) + patches @ atoms.T / c
+        z = codes @ (torch.eye(len(atoms)).type_as(atoms) - atoms @ atoms.T / c) + patches @ atoms.T / c
         codes = z - z.clamp(-penalty / c, penalty / c)
     return codes
 
@@ -126,7 +126,8 @@ def mix_filters(filters, weights):
 
 
 def in_domain_weights(domains, n_groups, n_filters):
-    groups = torch.eye(n_groups)[domains + 1].maximum(torch.eye(n_groups)[0])
+    eye = torch.eye(n_groups).to(domains.device)
+    groups = eye[domains + 1].maximum(eye[0])
     return groups[:, :, None].repeat(1, 1, n_filters) / 2
 
 
@@ -264,8 +265,8 @@ def encode_images(descriptors, vocabulary):
 
 
 def fit_classifier(bags, labels, n_classes, ridge):
-    Y = torch.eye(n_classes)[labels]
-    return torch.inverse(bags.T @ bags + ridge * torch.eye(bags.shape[1])) @ bags.T @ Y
+    B, Y = bags.cpu(), torch.eye(n_classes)[labels.cpu()]
+    return torch.inverse(B.T @ B + ridge * torch.eye(B.shape[1])) @ B.T @ Y
 
 
 def bag_accuracy(descriptors, labels, vocabulary, weights):
@@ -277,7 +278,7 @@ def lasso_objective(codes, patches, atoms, penalty):
 
 
 def choose_support(patches, atoms, n_active, c, n_iterations):
-    g = torch.zeros(len(patches), len(atoms))
+    g = torch.zeros_like(patches @ atoms.T)
     for _ in range(n_iterations):
         z = g - error_gradient(g, patches, atoms) / c
         t = z.abs().topk(n_active + 1, dim=1).values[:, -1:]
@@ -300,7 +301,7 @@ def sparse_codes(patches, atoms, usage, n_active):
     s = biased_choice(c, usage, n_active)
     M = atoms[s]
     return torch.zeros_like(c).scatter(
-        1, s, torch.linalg.solve(M @ M.mT + 0.0001 * torch.eye(n_active), c.gather(1, s))
+        1, s, torch.linalg.solve(M @ M.mT + 0.0001 * M.new_ones(n_active).diag(), c.gather(1, s))
     )
 
 
@@ -338,7 +339,7 @@ class GroupedConv(nn.Module):
 
 def in_domain_loss(model, images, labels, source, n_groups, n_filters):
     return nn.CrossEntropyLoss()(
-        model(images, in_domain_weights(torch.tensor([source] * len(images)), n_groups, n_filters)), labels
+        model(images, in_domain_weights(labels.new_tensor([source] * len(images)), n_groups, n_filters)), labels
     )
 
 
@@ -361,7 +362,7 @@ def generator_loss(logits, labels, weights, domains, alpha, beta):
 def example_gradients(theta, noisy, clean, step_size):
     (inputs, labels), (clean_inputs, clean_labels) = (noisy, clean)
     w = torch.ones(len(inputs), requires_grad=True)
-    loss = (w * F.cross_entropy(inputs @ theta, labels, reduction="none")).mean()
+    loss = (w.to(inputs.device) * F.cross_entropy(inputs @ theta, labels, reduction="none")).mean()
     t = look_ahead(loss, theta, step_size)
     F.cross_entropy(clean_inputs @ t, clean_labels).backward()
     return w.grad
@@ -508,7 +509,7 @@ def token_similarity(tokens, query):
 
 
 def pursue(tokens, atoms, n_active):
-    codes = torch.zeros(len(tokens), len(atoms))
+    codes = tokens.new_zeros(len(tokens), len(atoms))
     r = tokens.clone()
     for _ in range(n_active):
         v, i = (r @ atoms.T).max(1)

@@ -73,7 +73,7 @@ def test_check_warns_that_calling_the_library_earns_no_credit(capsys):
         return dglab.bomf.soft_threshold(codes, threshold)
 
     def ista(patches, atoms, penalty, c, n_iterations):
-        codes = torch.zeros(len(patches), len(atoms))
+        codes = patches.new_zeros(len(patches), len(atoms))
         for _ in range(n_iterations):
             codes = dglab.bomf.soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, penalty / c)
         return codes
@@ -94,7 +94,7 @@ def defined(source, **variables):
 
 ISTA = """
 def ista(patches, atoms, penalty, c, n_iterations):
-    codes = torch.zeros(len(patches), len(atoms))
+    codes = patches.new_zeros(len(patches), len(atoms))
     for _ in range(n_iterations):
         codes = torch.nn.functional.softshrink(codes - error_gradient(codes, patches, atoms) / c, penalty / c)
     return codes
@@ -147,9 +147,9 @@ def test_a_class_that_inherits_the_librarys_answer_is_noticed_and_not_registered
 
 def test_the_scale_setting(monkeypatch):
     monkeypatch.delenv("DGLAB_SCALE", raising=False)
-    for has_gpu, steps in ((False, 100), (True, 300)):
+    for has_gpu in (False, True):
         monkeypatch.setattr(torch.cuda, "is_available", lambda has_gpu=has_gpu: has_gpu)
-        assert scaled(100) == steps
+        assert scaled(100) == 100
     monkeypatch.setenv("DGLAB_SCALE", "2.5")
     assert scaled(100) == 250
     for bad in ("0", "big", "inf"):

@@ -52,7 +52,7 @@ SLIPS = {
     "mix_filters": [("sum(0)", "mean(0)", "averages over"), ("own[", "own.mean(1, True)[", "its own weights")],
     "in_domain_weights": [
         ("domains + 1", "domains", "off by one"),
-        (".maximum(torch.eye(n_groups)[0])", "", "shared group"),
+        (".maximum(eye[0])", "", "shared group"),
     ],
     "prior_loss": [("domains + 1", "domains", "off by one"), ("[2]))", "[2]), reduction='sum')", "paper's sum")],
     "entropy_loss": [("-torch", "torch", "entropy itself"), (".mean()", ".mean() / weights.shape[1]", "sum over")],

@@ -130,6 +130,13 @@ def test_a_notebook_of_version_0_1_is_graded_out_of_its_own_exercises(tmp_path):
     assert list(rows["score"]) == list(rows["out_of"]) == [5] * 8
 
 
+def test_a_notebook_of_the_second_release_keeps_its_points_though_its_tensors_stay_on_the_cpu(tmp_path):
+    released = RELEASED_NOTEBOOKS.parent / "second/notebooks"
+    assert "torch.eye(n_active)" in (released / "04_learning_meta_features.ipynb").read_text("utf-8")
+    rows = grade(released)
+    assert list(rows["score"]) == list(rows["out_of"]) == [8, 9, 9, 8, 9, 9, 9, 9, 6, 6]
+
+
 def test_a_comment_adds_no_lesson(tmp_path):
     solved = make_notebook("03_ista_addressing", solved=True)
     solved.cells.append(nbformat.v4.new_code_cell("# like dglab.check(accuracy)\n'dglab.check(best_of)'"))

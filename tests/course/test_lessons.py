@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -12,38 +13,12 @@ from dglab.course.build import WIDGET_VIEW, execute, lessons, make_notebook, pub
 from dglab.course.exercises.base import EXERCISES
 from dglab.explorers.widget import RUN_AGAIN
 
-# Before a lesson's cells: refuse the network, shorten the digits' splits, and note each explorer that is made.
-PROLOGUE = """
-import runpy, socket
-from dglab.experiments import collapse
-from dglab.explorers import Explorer
-
-collapse.N_IMAGES = 100
-
-def offline(*arguments, **options):
-    raise OSError("a lesson tried to use the network")
-
-socket.getaddrinfo = offline
-runpy.run_path({short_digits!r})["shorten"]()
-Explorer.made, original_init = [], Explorer.__init__
-Explorer.__init__ = lambda self, *a, **k: (Explorer.made.append(self), original_init(self, *a, **k))[1]
-"""
-# After them: move every control, as a user would. Errors in callbacks don't raise, so we look for them.
-EPILOGUE = """
-assert len(dglab.explorers.Explorer.made) >= 2
-for explorer in dglab.explorers.Explorer.made:
-    clipped = [c.description for c in explorer.controls.values() if len(getattr(c, "description", "")) > 15]
-    assert not clipped, (explorer.alt, "these labels don't fit", clipped)
-    pictures = {name: {bytes(explorer.picture.value)} for name in explorer.controls}
-    for name, value in explorer.sweep():
-        assert explorer.error is None, (explorer.alt, name, value, explorer.error)
-        pictures[name].add(bytes(explorer.picture.value))
-    idle = [name for name, seen in pictures.items() if len(seen) < 2]
-    idle = [name for name in idle if len(getattr(explorer.controls[name], "options", ())) != 1]
-    assert not idle, (explorer.alt, "these controls change nothing", idle)
-"""
-# Between the blank lesson and the solved one, which shares its kernel and folder, and finds the runs trained.
-FORGET = "dglab.explorers.Explorer.made.clear()\n%reset -f"
+IN_THE_KERNEL = Path(__file__).with_name("in_the_kernel.py")
+WATCH = "__import__('sys').modules['in_the_kernel']"
+# Lesson 10 trains without an optimizer.
+ALSO_THERE = {
+    "10": "tokens[TARGET], atoms, *yours.buffers(), *fooled.parameters(), *frozen.backbone.encoder().buffers()"
+}
 # The toy problems ignore DGLAB_SCALE. No check reads their results, so here they take the same path in fewer steps.
 SHORTER = {
     "04": {"for _ in range(400):": "for _ in range(20):"},
@@ -72,7 +47,8 @@ def outputs(cells):
 @pytest.mark.parametrize(
     "lesson", [name if name.startswith("02") else pytest.param(name, marks=pytest.mark.slow) for name in lessons()]
 )
-def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson, monkeypatch, device, request):
+def test_the_lesson_runs_offline_solved_on_a_device_and_blank_on_the_cpu(lesson, monkeypatch, device, request):
+    """The device is the stand-in for a GPU, or the one that pytest's --device names."""
     changes = SHORTER.get(lesson[:2], {})
     if lesson.startswith("10"):
         changes = {'"facebook/dinov2-small"': repr(request.getfixturevalue("tiny_transformer"))}
@@ -80,6 +56,7 @@ def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson
     monkeypatch.setenv("DGLAB_SCALE", "0.02")
     if device.type == "cpu":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("DGLAB_DEVICE", "standin" if device.type == "cpu" else str(device))
 
     def cells(*sources):
         for old, new in changes.items():
@@ -87,10 +64,12 @@ def test_the_lesson_runs_offline_blank_and_solved_and_every_control_works(lesson
         return [new_code_cell(source) for source in sources]
 
     again = [source for source in code_of(lesson, True) if "dglab.check(" in source]  # as a student does after Run All
-    blank, solved = cells(*code_of(lesson, False)), cells(*code_of(lesson, True), EPILOGUE, *again)
+    trained_there = f"{WATCH}.check_training(device, [{ALSO_THERE.get(lesson[:2], '')}])"
+    solved = cells(*code_of(lesson, True), trained_there, f"{WATCH}.move_every_control()", *again)
+    blank = cells(*code_of(lesson, False))  # it shares the solved lesson's folder, and finds the library's runs trained
     notebook = make_notebook(lesson, solved=False)
-    prologue = PROLOGUE.format(short_digits=str(Path(__file__).with_name("short_digits.py")))
-    notebook.cells = [*cells(f"exec({prologue!r}, {{}})"), *blank, *cells(FORGET), *solved]
+    start = f"__import__('sys').path.append({str(IN_THE_KERNEL.parent)!r}); __import__('in_the_kernel').start()"
+    notebook.cells = [*cells(start), *solved, *cells(f"{WATCH}.leave_the_device()\n%reset -f"), *blank]
     execute(notebook)
     check_outputs(lesson, outputs(blank), solved=False)
     check_outputs(lesson, outputs(solved), solved=True)
@@ -106,6 +85,7 @@ def check_outputs(lesson, shown, solved):
     assert re.findall(r"([✓○✗]) (\w+):", printed) == marks * (1 + solved)
     assert ("Using your" in printed, "The library stands in" in printed) == (solved, not solved)
     assert "But it calls" not in printed
+    assert f"Networks train on: {os.environ['DGLAB_DEVICE'] if solved else 'cpu'}" in printed
     assert "Warning" not in printed
     assert sum({WIDGET_VIEW, "image/png"} <= output.get("data", {}).keys() for output in shown) >= 2
 

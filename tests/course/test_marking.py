@@ -10,7 +10,7 @@ from dglab.course.grading.gradebook import grade
 SOFT = "def soft_threshold(codes, threshold):\n    return codes - codes.clamp(-threshold, threshold)\n"
 SAFE_C = "def safe_c(atoms):\n    return torch.linalg.svdvals(atoms)[0] ** 2\n"
 ISTA = """def ista(patches, atoms, penalty, c, n_iterations):
-    codes = torch.zeros(len(patches), len(atoms))
+    codes = patches.new_zeros(len(patches), len(atoms))
     for _ in range(n_iterations):
         codes = soft_threshold(codes + (patches - codes @ atoms) @ atoms.T / c, penalty / c)
     return codes
@@ -114,6 +114,7 @@ def rows(tmp_path_factory):
         "builds_on_a_mistake.ipynb": [soft("return codes"), ISTA],
         "builds_on_the_library.ipynb": ["from dglab.bomf import soft_threshold", ISTA],
         "both_wrong.ipynb": [soft("return codes"), ISTA.replace("penalty / c)", "penalty)")],
+        "stays_behind.ipynb": [SOFT, ISTA.replace("patches.new_zeros", "torch.zeros")],
         "namesake.ipynb": ["def accuracy(model): pass", SOFT, "dglab.check(soft_threshold)"],
     }
     slow = {name: files.pop(name) for name in ("endless.ipynb", "needs_an_endless_loop.ipynb", "slow_import.ipynb")}
@@ -148,6 +149,12 @@ def test_a_mistake_is_paid_for_once(rows):
     assert points == ["11", "01", "01", "00"]
     assert "given a correct soft_threshold" in rows["builds_on_a_mistake.ipynb"]["page"]
     assert "it shrinks with the step" in rows["both_wrong.ipynb"]["page"]
+
+
+def test_an_answer_that_would_fail_on_a_gpu_earns_nothing(rows):
+    row = rows["stays_behind.ipynb"]
+    assert (row["soft_threshold"], row["ista"]) == ("1", "0")
+    assert "<code>codes</code> stays on the CPU" in row["page"]
 
 
 def test_a_helper_named_like_another_lessons_exercise_adds_no_lesson(rows):

@@ -4,6 +4,7 @@ torch can't forget a device, so call `install` only in a process of its own.
 """
 
 from collections import Counter
+from contextlib import ExitStack
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -29,6 +30,9 @@ class OnStandIn(torch.Tensor):
 
     def tolist(self):
         return self.cpu().tolist()
+
+    def __format__(self, specification):
+        return format(self.cpu(), specification)
 
     def __deepcopy__(self, memo):
         copy = self.detach().clone()
@@ -106,6 +110,9 @@ class Backend(_DummyBackendModule):
 
 
 def install():
+    """Add the device. Closing the result lets CPU code run at its usual speed again."""
     _setup_privateuseone_for_python_backend(NAME, Backend())
-    EveryOperation().__enter__()
-    FromPython().__enter__()
+    modes = ExitStack()
+    modes.enter_context(EveryOperation())
+    modes.enter_context(FromPython())
+    return modes

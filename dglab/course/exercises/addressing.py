@@ -129,7 +129,7 @@ def _choice_case() -> tuple[Tensor, Tensor, int, float, int]:
 def _choose(
     patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int, n_spare: int = 1, divisor: float = 1
 ) -> Tensor:
-    codes = torch.zeros(len(patches), len(atoms))
+    codes = patches.new_zeros(len(patches), len(atoms))
     for _ in range(n_iterations):
         stepped = codes - error_gradient(codes, patches, atoms) / c
         codes = bomf.soft_threshold(stepped, stepped.abs().topk(n_active + n_spare).values[:, -1:] / divisor)

@@ -95,6 +95,7 @@ class Exercise:
     may_use: tuple[Function, ...] = ()  # dglab's functions and classes that an answer may call and still earn credit
     lesson: str = ""  # the lesson that an instructor's exercise is graded with; by default, its module's exercises
     parts: tuple[str, ...] = ()  # what to call each of the values that are compared
+    allows_numpy: bool = True  # false if a lesson gives the answer tensors on a GPU, which NumPy can't read
 
 
 def _check_name(name: str, _: Exercise) -> None:

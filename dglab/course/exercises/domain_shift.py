@@ -201,6 +201,7 @@ def train_network(model: nn.Module, batches: Any, learning_rate: float, augment:
         ),
     },
     crashes={"must match the size": "A colour is (image, 3). Give it two more axes, to broadcast over the pixels."},
+    allows_numpy=False,
 )
 def repaint(images: Tensor, ink: Tensor, paper: Tensor) -> Tensor:
     return paper[:, :, None, None].lerp(ink[:, :, None, None], images)

@@ -21,6 +21,7 @@ from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise, integer, wi
         "this uses one length for the whole matrix. Each atom needs its own.": lambda m: m / m.norm(),
     },
     crashes={"must match the size": "Keep the lengths as a column, with `keepdim=True`."},
+    allows_numpy=False,
 )
 def unit_atoms(atoms: Tensor) -> Tensor:
     return F.normalize(atoms, dim=1)
@@ -134,6 +135,7 @@ def _boost(usage: Tensor) -> Tensor:
         "these are the scores. Return their indices.": lambda c, u, k: (c.abs() * _boost(u)).topk(k).values,
     },
     crashes={"ambiguous": "Python's `max` takes single numbers. For a tensor, look at `clamp`."},
+    allows_numpy=False,
 )
 def biased_choice(correlations: Tensor, usage: Tensor, n_active: int) -> Tensor:
     return (correlations.abs() * _boost(usage)).topk(n_active).indices
@@ -183,6 +185,7 @@ def _towards(usage: Tensor, uses: Tensor, rate: float = 0.05) -> Tensor:
         ),
     },
     crashes={"could not infer output dtype": "Call `.float()` on the counts before `.mean()`."},
+    allows_numpy=False,
 )
 def updated_usage(usage: Tensor, codes: Tensor) -> Tensor:
     return _towards(usage, (codes != 0).sum(dim=0))

@@ -154,7 +154,7 @@ def _pulls_case() -> tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor],
     may_use=(dsfg.look_ahead,),
 )
 def example_gradients(theta: Tensor, noisy: Batch, clean: Batch, step_size: float) -> Tensor:
-    weights = torch.ones(len(noisy[0]), requires_grad=True)
+    weights = torch.ones(len(noisy[0]), device=theta.device, requires_grad=True)
     loss = (weights * F.cross_entropy(noisy[0] @ theta, noisy[1], reduction="none")).mean()
     return torch.autograd.grad(F.cross_entropy(clean[0] @ look_ahead(loss, theta, step_size), clean[1]), weights)[0]
 

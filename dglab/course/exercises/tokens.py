@@ -23,6 +23,7 @@ from .base import TRANSPOSED, Function, exercise, integer, uniform
         ),
         "the query's length is still in it.": lambda tokens, query: F.normalize(tokens, dim=2) @ query,
     },
+    allows_numpy=False,
 )
 def token_similarity(tokens: Tensor, query: Tensor) -> Tensor:
     return F.cosine_similarity(tokens, query, dim=2)
@@ -55,6 +56,7 @@ def _atoms() -> Tensor:
         ),
     },
     crashes=TRANSPOSED,
+    allows_numpy=False,
 )
 def pursue(tokens: Tensor, atoms: Tensor, n_active: int) -> Tensor:
     return _pursue(tokens, atoms, n_active)
@@ -83,6 +85,7 @@ def _learn(atoms: Tensor, batches: Iterable[Tensor], n_active: int, rate: float,
         ),
     },
     crashes=TRANSPOSED | {"must match the size": "Each atom has one divisor. Keep them as a column, (atom, 1)."},
+    allows_numpy=False,
 )
 def learn_dictionary(atoms: Tensor, batches: Iterable[Tensor], n_active: int, rate: float) -> Tensor:
     return _learn(atoms, batches, n_active, rate)
@@ -117,6 +120,7 @@ def _bag_with(**methods: Function) -> Function:
     observe=_observe_bag,
     may_use=(Bag.__init__, Bag.codes),
     parts=("`code`", "`forward`"),
+    allows_numpy=False,
 )
 class MyBag(Bag):
     atoms: Tensor

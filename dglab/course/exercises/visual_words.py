@@ -172,7 +172,7 @@ def encode_images(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
     crashes={"same dtype|scalar type": "`one_hot` returns whole numbers, and a matrix product needs floats."},
 )
 def fit_classifier(bags: Tensor, labels: Tensor, n_classes: int, ridge: float) -> Tensor:
-    gram = bags.T @ bags + ridge * torch.eye(bags.shape[1])
+    gram = bags.T @ bags + ridge * torch.eye(bags.shape[1], device=bags.device)
     return torch.linalg.solve(gram, bags.T @ F.one_hot(labels, n_classes).float())
 
 

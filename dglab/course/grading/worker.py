@@ -19,6 +19,7 @@ import dglab
 from dglab._utils.errors import DglabError
 from dglab.course.exercises.base import EXERCISES
 from dglab.course.judging import Watched, judge
+from dglab.course.second_device import asks_for_devices
 
 from .statements import Statement, find_answer, needed_by, parse_notebook
 from .submissions import Submission
@@ -37,6 +38,7 @@ class Worker:
         except Exception as error:  # a damaged or locked member of a zip, or a file that has gone
             return {"problem": f"The file can't be read: {_describe(error)}"}
         defined = set(self.notebook.broken).union(*(statement.sets for statement in self.notebook.statements))
+        self.on_two_devices = asks_for_devices(defined)
         return {
             "defined": [name for name in EXERCISES if name in defined],
             "checked": [name for name in EXERCISES if name in self.notebook.checked],
@@ -62,7 +64,7 @@ class Worker:
             return "wrong", "\n".join(["no function or class of this name could be defined.", *errors])[:MAX_CHARACTERS]
         watched = Watched(EXERCISES[name], answer, solutions.values())
         try:
-            verdict = judge(EXERCISES[name], watched.answer, first_seed)
+            verdict = judge(EXERCISES[name], watched.answer, first_seed, self.on_two_devices)
         except BaseException as error:  # such as sys.exit()
             return "stopped", f"your code ended with {_describe(error)}"
         if watched.borrowed:
