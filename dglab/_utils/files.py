@@ -2,9 +2,12 @@
 
 import os
 import re
+import socket
+import time
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,7 +33,8 @@ def cache_root() -> Path:
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write all of `content`, or leave `path` unchanged. Content that is too large for memory may come in pieces."""
-    temporary = path.with_name(uuid.uuid4().hex + PARTIAL)
+    _remove_abandoned(path.parent)
+    temporary = path.with_name(f"{uuid.uuid4().hex}-{_machine()}-{os.getpid()}{PARTIAL}")
     try:
         with temporary.open("wb") as file:
             file.writelines([content] if isinstance(content, bytes) else content)
@@ -39,6 +43,32 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the half-written files that killed processes left in `folder`.
+
+    A file's name says which process wrote it. We can't see the processes of another machine that shares the folder, so
+    their files are removed only after a day without a change.
+    """
+    for path in folder.glob(f"*{PARTIAL}"):
+        ours = re.fullmatch(r"[0-9a-f]{32}(-(?P<machine>[0-9a-f]{8})-(?P<process>[0-9]{1,9}))?", path.stem)
+        if ours:
+            import psutil
+
+            with suppress(OSError):  # the file is gone already, or is another user's
+                if ours["machine"] == _machine():
+                    is_abandoned = not psutil.pid_exists(int(ours["process"]))
+                else:
+                    is_abandoned = time.time() - path.stat().st_mtime > 24 * 3600
+                if is_abandoned:
+                    path.unlink()
+
+
+def _machine() -> str:
+    """Return a code for this machine. A container has its own code, because it numbers its own processes."""
+    container = Path("/proc/self/ns/pid").resolve().name
+    return f"{zlib.crc32(ascii([socket.gethostname(), container]).encode()):08x}"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The audit of a data set: its counts, missing classes, unreadable files, copies and shared groups."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -11,7 +12,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from dglab._utils.names import join_first, natural_key, printable
+from dglab._utils.names import join_first, name_key, natural_key, printable
 
 from .domain import NO_LABEL, Domain, Domains
 from .load import Data, absent_classes, read_domains
@@ -118,6 +119,10 @@ def audit(data: Data) -> Audit:
     own = [domain for domain in domains.values() if domain.scored_whole]  # digits and CIFAR come with their splits
     too_many = sum(map(len, own)) > MAX_IMAGES
     remarks = list(domains.remarks)
+    for names in _alike_names(group for domain in domains.values() for group in domain.groups or ()):
+        remarks.append(f"The groups {names} count as different. If they are one, spell it one way, or it can leak.")
+    for names in _alike_names(label for domain in domains.values() for label in domain.classes):
+        remarks.append(f"The classes {names} count as different. If they are one, spell it one way.")
     if too_many:
         remarks.append(f"Resized copies are sought among {MAX_IMAGES:,} images at most.")
     absent = {name: absent_classes(domain) for name, domain in domains.items()}
@@ -180,6 +185,15 @@ def _find_shared_groups(domains: Iterable[Domain]) -> dict[str, list[str]]:
     return {
         group: sorted(places[group]) for group in sorted(places, key=natural_key) if group and len(places[group]) > 1
     }
+
+
+def _alike_names(names: Iterable[str]) -> list[str]:
+    """Return each set of names that differ only in leading zeros, as a spreadsheet drops them, or in separators."""
+    alike = defaultdict(list)
+    for name in sorted(set(names) - {""}):
+        without_zeros = re.sub(r"(?<![0-9.])0+(?=[0-9])", "", name_key(name))
+        alike[re.sub(r"(?<=[^\W\d])[ _-]+(?=\w)", "", without_zeros)].append(name)
+    return [" and ".join(map(repr, found)) for found in alike.values() if len(found) > 1]
 
 
 def _untrained_classes(domain: Domain) -> list[str]:

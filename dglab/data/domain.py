@@ -39,6 +39,7 @@ class Domain:
     scored_whole: bool = field(default=False, kw_only=True)  # as a target: see `scored_for`
     groups: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's group (a patient), or ""
     shares_groups: bool = field(default=False, kw_only=True)  # with other domains, on purpose: not a leak
+    former_splits: tuple[str, ...] | None = field(default=None, kw_only=True)  # each image's in dglab 0.2, if changed
 
     def __post_init__(self) -> None:
         images, labels = self.images, self.labels
@@ -89,7 +90,7 @@ class Domain:
     def without_labels(self) -> "Domain":
         """Return the same images as a new site would give them, with no labels and no splits."""
         labels = torch.full_like(self.labels, -1)
-        return replace(self, labels=labels, n_train=0, n_validation=0, published_n_test=None, note="")
+        return replace(self, labels=labels, n_train=0, n_validation=0, published_n_test=None, former_splits=None)
 
     def label_names(self) -> list[str]:
         """Return the name of each image's class, or "(no label)"."""
@@ -151,7 +152,29 @@ class Domain:
             return self.test
         if name_key(self.name) not in map(name_key, getattr(model, "sources", ())):
             return self
-        return self.test if len(self.test) else self.validation
+        domain = self.as_split_for(model)
+        return domain.test if len(domain.test) else domain.validation
+
+    def as_split_for(self, model: object) -> "Domain":
+        """Return the domain with the splits that it had when `model` was trained.
+
+        Those differ only if the splits have been corrected since: see `user_files.splits.splits_of_groups`.
+        """
+        splits = self.former_splits
+        if not splits or not getattr(model, "has_former_splits", False):
+            return self
+        order = [i for split in ("train", "validation", "test") for i in range(len(self)) if splits[i] == split]
+        return replace(
+            self,
+            images=self.images[order],
+            labels=self.labels[order],
+            n_train=splits.count("train"),
+            n_validation=splits.count("validation"),
+            files=self.files and tuple(self.files[image] for image in order),
+            fingerprints=None if self.fingerprints is None else self.fingerprints[order],
+            groups=self.groups and tuple(self.groups[image] for image in order),
+            former_splits=None,
+        )
 
     def labels_for(self, model: object) -> Tensor:
         """Return the labels as indices into `model.classes`, matched by name.
@@ -189,6 +212,7 @@ class Domain:
             files=None if self.files is None else self.files[start:stop],
             fingerprints=None if self.fingerprints is None else self.fingerprints[start:stop],
             groups=None if self.groups is None else self.groups[start:stop],
+            former_splits=None if self.former_splits is None else self.former_splits[start:stop],
         )
 
 

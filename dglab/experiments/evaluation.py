@@ -101,7 +101,7 @@ def evaluate(
     domains = leave_out_unlabelled(as_domains(data, size, test_only=True))
     check_classes(model, list(domains.values()))
     total = sum(len(domain.scored_for(model)) for domain in domains.values())
-    seen = groups_seen(domain for name, domain in domains.items() if name in model.sources)
+    seen = groups_seen(domain.as_split_for(model) for name, domain in domains.items() if name in model.sources)
     with tqdm(desc="Scoring", total=total, unit="image", leave=False, disable=not progress) as bar:
         return {name: _score(model, domain, seen, bar) for name, domain in domains.items()}
 

@@ -126,6 +126,7 @@ class Run:
         is_shipped = self.folder.parent == SHIPPED
         model.trained_on = self.data or ("bundled" if is_shipped else None)
         model.seen = self.seen
+        model.has_former_splits = "splits" not in self.environment
         return model.to(device).eval()
 
     def snapshots(self, name: str) -> dict[int, Tensor]:
@@ -263,6 +264,7 @@ def describe_environment(device: torch.device) -> dict[str, str]:
         **packages,
         "device": hardware,
         "threads": str(torch.get_num_threads()),
+        "splits": "2",  # the version of the rule that splits a user's data
     }
 
 

@@ -130,6 +130,14 @@ def _without_unseen_classes(sources: list[Domain]) -> list[Domain]:
     classes = [name for name in sources[0].classes if name not in unseen]
     if len(classes) < 2:
         raise DglabError(f"Training takes at least two classes, and the sources have only {classes[0]}.")
+    unchecked = set.intersection(*(set(absent_classes(domain.validation)) for domain in sources)) - absent_in_training
+    if unchecked:
+        warnings.warn(
+            f"No validation image is of the class {join_first(sorted(unchecked))}, so the validation accuracy and the "
+            "choice of weights ignore it. Add images, or groups, of that class.",
+            DataWarning,
+            stacklevel=4,
+        )
     return [domain.with_classes(classes) for domain in sources]
 
 

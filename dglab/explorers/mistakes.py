@@ -167,6 +167,7 @@ def side_by_side(first: Model, second: Model, domains: Images = None, n: int | N
     data = as_mapping(networks[0].trained_on if domains is None else domains, larger)
     both = Classifier()  # stands for the two networks, so that the sample has no training image of either
     both.sources = (*networks[0].sources, *networks[1].sources)
+    both.has_former_splits = any(network.has_former_splits for network in networks)
     shown = labelled_samples(data, 400, both, n)
     samples = [fit_to_network(shown, network) for network in networks]
 

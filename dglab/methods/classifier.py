@@ -22,6 +22,7 @@ class Classifier(nn.Module):
     image_size: tuple[int, int] | None = None  # the size of the training images
     trained_on: str | None = None  # the name or the path of the training data
     seen: tuple[int, ...] = ()  # the fingerprints of a few of its training images
+    has_former_splits: bool = False  # whether it predates a correction of the splits: see `Domain.as_split_for`
 
     def embed(self, images: Tensor) -> Tensor:
         """Return the input of the last linear layer: (image, feature)."""

@@ -55,9 +55,10 @@ def sweep_parts(folder: Path, data: Data | None) -> Iterator[str]:
     partial = rows.dropna(subset="published_n").drop_duplicates("domain")
     if len(partial):
         yield tag("p", f"These are not the whole published test sets: {', '.join(partial['domain'])}.")
-    columns = ["label", "sources", "seed", "steps", "best_step", "domain", "role", "accuracy", "n"]
+    columns = ["label", "domain", "accuracy", "n", "role", "seed", "sources", "steps", "best_step"]
     scores = rows[columns].assign(accuracy=rows["accuracy"].map("{:.1%}".format))
-    scores["95% interval"] = [f"{low:.1%} to {high:.1%}" for low, high in zip(rows["low"], rows["high"], strict=True)]
+    intervals = [f"{low:.1%} to {high:.1%}" for low, high in zip(rows["low"], rows["high"], strict=True)]
+    scores.insert(3, "95% interval", intervals)
     yield folded("Every score", table(scores))
 
     first_model = load_model(folder / RUNS / records[0]["name"])

@@ -19,17 +19,21 @@ h2 { margin-top: 2em; border-bottom: 1px solid #cfcfcf }
 img { display: block; max-width: 100%; margin: 1em 0 }
 div { overflow-x: auto }
 pre { background: #f5f5f5; padding: 1em; font-size: 13px; min-width: fit-content }
-table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
 th, td { padding: 0.25em 1.2em 0.25em 0; text-align: left; border-bottom: 1px solid #e5e5e5 }
+.wide th, .wide td { white-space: nowrap }
+.wide .long { white-space: normal; min-width: 8em }
+.wider::before { content: "Scroll sideways →"; position: sticky; left: 0; color: #666; font-size: 14px }
 summary { cursor: pointer; margin: 0.5em 0 }
 .facts th { white-space: nowrap; vertical-align: top }
-.facts td { overflow-wrap: anywhere }
 @media (max-width: 800px) {
   img { max-width: none; width: 900px }
   .wide::before { content: "Scroll sideways →"; position: sticky; left: 0; color: #666; font-size: 14px }
-  .wide > table { white-space: nowrap }
+  th, td { padding-right: 0.8em }
 }
 """
+MAX_UNWRAPPED = 16  # letters in a cell, as in "100.0% to 100.0%"
+PAGE_WIDTH = 120  # letters
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # the browser fetches and runs nothing
 
 
@@ -54,11 +58,24 @@ def picture(figure: Figure) -> str:
 
 
 def table(frame: "pd.DataFrame") -> str:
-    return _scrollable(frame.to_html(index=False, border=0, na_rep="", escape=True))
+    """Write a table in which long names wrap, so that they don't push the numbers out of view."""
+    header = [str(name) for name in frame.columns]
+    rows = frame.astype(object).where(frame.notna(), "").map(str).to_numpy().tolist()
+    lines = [_row("th", header), *(_row("td", row) for row in rows)]
+    widths = [min(max(map(len, column)), MAX_UNWRAPPED) + 2 for column in zip(header, *rows, strict=True)]
+    return _scrollable(f"<table>{''.join(lines)}</table>", sum(widths))
+
+
+def _row(kind: str, texts: Iterable[str]) -> str:
+    cells = []
+    for text in texts:
+        look = ' class="long"' if len(text) > MAX_UNWRAPPED else ""
+        cells.append(f"<{kind}{look}>{escape(text)}</{kind}>")
+    return f"<tr>{''.join(cells)}</tr>\n"
 
 
 def verbatim(text: str) -> str:
-    return _scrollable(tag("pre", text))
+    return _scrollable(tag("pre", text), max(map(len, text.split("\n"))))
 
 
 def key_to_names(names: Iterable[str]) -> list[str]:
@@ -76,6 +93,6 @@ def folded(summary: str, *parts: str) -> str:
     return f"<details>{tag('summary', summary)}{''.join(parts)}</details>"
 
 
-def _scrollable(content: str) -> str:
-    """Wrap content so that, on a phone, the content keeps its size and scrolls sideways."""
-    return f'<div class="wide">{content}</div>'
+def _scrollable(content: str, n_letters: int = 0) -> str:
+    """Wrap content so that it keeps its size and scrolls sideways, on a phone or if it is many letters wide."""
+    return f'<div class="{"wide wider" if n_letters > PAGE_WIDTH else "wide"}">{content}</div>'

@@ -11,6 +11,7 @@ from dglab._utils.errors import DglabError, unknown_name
 from dglab._utils.files import as_csv
 from dglab._utils.names import join_first
 
+from .latex import as_latex
 from .tables import Record, read_records, tidy
 from .verdicts import Gain, paired_gain
 
@@ -21,12 +22,6 @@ if TYPE_CHECKING:
 FORMATS = ("text", "csv", "latex")
 CONTROL_WORDS = ("control", "baseline", "erm", "plain")  # a label that starts with one is the default control
 FEW_IMAGES = 100  # with fewer images, one image is worth more than a point
-_LATEX_ESCAPES = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"α": r"$\alpha$", "β": r"$\beta$", "δ": r"$\delta$", "\n": " ", "-": "{-}"}
-)
 
 
 class UnmatchedWarning(UserWarning):
@@ -158,7 +153,7 @@ def format_comparison(table: "pd.DataFrame", format: str = "text") -> str:
         return as_csv(table.replace([math.inf, -math.inf], math.nan).round(3)).rstrip()
     lines = [r"\begin{tabular}{llrcr}", r"\hline", r"Recipe & Control & Gain & 95\% interval & Seeds \\", r"\hline"]
     for row in table.to_dict("records"):
-        names = " & ".join(f"{{{row[column].translate(_LATEX_ESCAPES)}}}" for column in ("label", "control"))
+        names = " & ".join(f"{{{as_latex(row[column])}}}" for column in ("label", "control"))
         gain = f"${row['gain']:+z.1f}$" if row["seeds"] else "--"
         interval = f"$[{row['low']:+z.1f}, {row['high']:+z.1f}]$" if math.isfinite(row["low"]) else "--"
         lines.append(rf"{names} & {gain} & {interval} & {row['seeds']} \\")

@@ -31,14 +31,18 @@ class Gain(NamedTuple):
 
 
 def t_interval(differences: Sequence[float]) -> Gain:
-    """Compute `mean ± t * s / sqrt(n)`. Each difference is the method's score minus the control's, for one seed."""
+    """Compute `mean ± t * s / sqrt(n)`. Each difference is the method's score minus the control's, for one seed.
+
+    With two or three seeds, the formula can pass 100 points. No gain can, so the interval stops there.
+    """
     from scipy.stats import t
 
     n = len(differences)
     mean = fmean(differences)
-    varies = max(differences) - min(differences) > 1e-9  # on a few images, seeds can tie by chance
-    half_width = float(t.ppf(0.975, n - 1)) * stdev(differences) / math.sqrt(n) if varies else math.inf
-    return Gain(mean, mean - half_width, mean + half_width, n)
+    if max(differences) - min(differences) <= 1e-9:  # on a few images, seeds can tie by chance
+        return Gain(mean, -math.inf, math.inf, n)
+    half_width = float(t.ppf(0.975, n - 1)) * stdev(differences) / math.sqrt(n)
+    return Gain(mean, max(mean - half_width, -100.0), min(mean + half_width, 100.0), n)
 
 
 def verdict(gain: Gain, published: float, shortfall: float = 0.0) -> str:

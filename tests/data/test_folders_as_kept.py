@@ -155,6 +155,60 @@ def test_a_group_stays_in_one_split_of_every_domain_and_is_named_if_shared(files
     assert (score["n_groups"], score["groups_seen"]) == (20, sum(splits[f"p{i}"] != "test" for i in range(10)))
 
 
+def two_scanners(files, ill):
+    """A manifest of 20 patients, each with an image from scanner a and one from scanner b."""
+    rows = [f"{scanner},{'ill' if i in ill else 'well'},p{i}" for scanner in "ab" for i in range(20)]
+    return manifest(files, "path,domain,label,group", rows)
+
+
+HELD_OUT_IN_RELEASE = {"validation": {"p3", "p18"}, "test": {"p0", "p2", "p6", "p16"}}  # by dglab 0.2, for any classes
+
+
+@pytest.mark.parametrize("first", range(17))
+def test_a_rare_class_of_shared_patients_is_in_every_split(files, first):
+    a, b = load(two_scanners(files, ill=range(first, first + 4))).values()
+    for split in SPLITS:
+        assert set(getattr(a, split).labels.tolist()) == {0, 1}
+        assert set(getattr(a, split).groups) == set(getattr(b, split).groups)
+
+
+def test_splits_that_had_every_class_stay_as_released(files):
+    for domain in load(two_scanners(files, ill=(0, 3, 8, 9))).values():
+        assert {split: set(getattr(domain, split).groups) for split in HELD_OUT_IN_RELEASE} == HELD_OUT_IN_RELEASE
+
+
+def test_a_released_run_is_scored_on_the_patients_that_it_held_out(files):
+    data = two_scanners(files, ill=range(8, 12))
+    run = dglab.train("erm_classroom", data, steps=1, image_size=16, progress=False)
+    a = load(data)["a"]
+    assert set(a.scored_for(run.model()).groups) == set(a.test.groups) != HELD_OUT_IN_RELEASE["test"]
+    del run.environment["splits"]  # as dglab 0.2 stored it
+    run.save()
+    scored = a.scored_for(dglab.load_model(run.folder))
+    assert set(scored.groups) == HELD_OUT_IN_RELEASE["test"]
+    for group, image in zip(scored.groups, scored.images, strict=True):
+        assert np.array_equal(image.permute(1, 2, 0), files.pixels(int(group[1:])))
+    score = dglab.evaluate(run.folder, data, progress=False)["a"]
+    assert (list(score["per_class"]), "groups_seen" in score) == (["well"], False)
+
+
+def test_a_class_that_validation_cannot_have_gets_a_warning(files):
+    with pytest.warns(DataWarning, match="No validation image is of the class ill"):
+        dglab.train("erm_classroom", two_scanners(files, ill=[8]), steps=1, image_size=16, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "alike"),
+    [
+        *[(*pair, True) for pair in [("007", "7"), ("P-07", "p7"), ("0", "00"), ("site a_1", "site_a 01")]],
+        *[(*pair, False) for pair in [("70", "7"), ("107", "17"), ("1-11", "11-1"), ("1.05", "1.5"), ("-1", "1")]],
+    ],
+)
+def test_the_audit_mentions_groups_and_classes_that_may_be_one(files, one, other, alike):
+    found = dglab.audit(manifest(files, "path,domain,label,group", [f"a,{one},{one}", f"a,{other},{other}"]))
+    assert [repr(one) in remark and repr(other) in remark for remark in found.remarks] == [True, True] * alike
+
+
 def test_a_group_that_the_users_own_splits_divide_is_named(files):
     rows = ["a,0,p1,train", "a,0,p1,test", "a,0,p2,val", "a,0,p2,", "a,0,p3,train"]
     found = dglab.audit(manifest(files, "path,domain,label,group,split", rows))

@@ -11,6 +11,7 @@ import dglab
 from dglab import DglabError
 from dglab.sweeps import format_comparison
 from dglab.sweeps.comparing import UnmatchedWarning, differences, gains_over
+from dglab.sweeps.latex import as_latex
 
 
 def record(label, seed=0, target="a", accuracy=0.5, n=500, recipe="baseline", **changes):
@@ -33,7 +34,7 @@ def records(**by_label):
 
 
 def test_a_gain_is_scipys_paired_interval_over_the_seeds_that_have_every_target():
-    method, control = np.random.default_rng(0).random((2, 4, 2))
+    method, control = np.random.default_rng(0).uniform(0.4, 0.6, (2, 4, 2))
     (row,) = gains_over(records(mine=method, baseline=control)[:-1]).to_dict("records")
     low, high = ttest_rel(100 * method[:3].mean(axis=1), 100 * control[:3].mean(axis=1)).confidence_interval()
     assert (row["label"], row["control"], row["seeds"]) == ("mine", "baseline", 3)
@@ -90,6 +91,19 @@ def test_names_stay_text_in_csv_and_latex():
         r"\textasciitilde{}\textless{}b\textgreater{}{-}{-}} & {control} & $+0.0$ & -- & 1 \\"
     )
     assert escaped in format_comparison(table, "latex").splitlines()
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [
+        ("λ ≥ 10³", r"$\lambda$ $\geq$ 10$^{3}$"),
+        ("Δω\tx₁", r"$\Delta$$\omega$ x$_{1}$"),
+        ("Zu\u0308rich, Plzeň, Łódź", r"Z\"{u}rich, Plze\v{n}, \L{}\'{o}d\'{z}"),
+        ("猫\udce9\0", "[U+732B][U+DCE9][U+0000]"),
+    ],
+)
+def test_latex_gets_commands_for_letters_that_it_cannot_read(label, expected):
+    assert as_latex(label) == expected
 
 
 def test_a_sweep_prints_its_comparison_and_its_report_shows_it(capsys):

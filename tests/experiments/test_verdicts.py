@@ -10,7 +10,12 @@ from dglab.sweeps.verdicts import t_interval
 def test_the_interval_is_scipys(tenths):
     differences = [value / 10 for value in tenths]
     gain = t_interval(differences)
-    assert (gain.low, gain.high) == pytest.approx(tuple(ttest_1samp(differences, 0).confidence_interval()), abs=1e-9)
+    low, high = ttest_1samp(differences, 0).confidence_interval()
+    assert (gain.low, gain.high) == pytest.approx((max(low, -100), min(high, 100)), abs=1e-9)
+
+
+def test_an_interval_holds_only_gains_that_are_possible():
+    assert str(t_interval([-7.5, 17.5])) == "+5.0 (-100.0 to +100.0)"  # the formula gives -153.8 to +163.8
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from torchvision.transforms.functional import to_pil_image
 
 import dglab
 from dglab import DglabError
+from dglab.reports.of_run import _score_parts
+from dglab.reports.page import page as build_page
 
 DOMAIN, CLASS, LABEL = '<i>site</i> "2" $^{$', "<b>R&D</b>", "<u>mine</u>"
 
@@ -109,3 +111,19 @@ def test_on_a_phone_figures_keep_their_size_and_what_scrolls_says_so(swept):
         assert page.locator("img").first.bounding_box()["width"] >= 900
         cues = "[...document.querySelectorAll('div')].map(div => getComputedStyle(div, '::before').content)"
         assert set(page.evaluate(cues)) == {'"Scroll sideways →"'}
+
+
+@pytest.mark.slow
+def test_a_long_name_wraps_and_leaves_the_scores_in_view(small):
+    browser = pytest.importorskip("tools.browser")
+    if not browser.CHROMIUM:
+        pytest.skip("needs chromium on the PATH")
+    scores = dglab.evaluate("erm_classroom", {"x" * 92: small["mnist"]}, progress=False)
+    Path("page.html").write_bytes(build_page("", _score_parts(scores, ())))
+    with browser.chromium() as page:
+        page.goto(Path("page.html").absolute().as_uri())
+        for width, column in ((1366, "split"), (390, "accuracy")):
+            page.set_viewport_size({"width": width, "height": 800})
+            cell = page.locator("th", has_text=column).bounding_box()
+            frame = page.locator("div").first.bounding_box()
+            assert cell["x"] + cell["width"] <= frame["x"] + frame["width"] + 1 <= width

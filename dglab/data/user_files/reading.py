@@ -1,6 +1,6 @@
 """Domains from image files: a folder, a zip or a manifest is listed, and each domain of it is decoded."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import filterfalse
@@ -16,7 +16,7 @@ from .decoding import decode_domain
 from .layout import is_note, label_files
 from .listing import Entry, Files, Labelled, list_folder, list_zip, on_disk
 from .manifest import label_rows, read_rows
-from .splits import pin_groups
+from .splits import splits_of_groups, splits_under
 
 MANIFESTS = (".csv", ".tsv", ".txt")
 
@@ -71,7 +71,8 @@ def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: in
     domains.skipped = dict(listing.skipped)
     domains.remarks = listing.remarks
     group_names = {name_key(name): name for name in merge_spellings(entry.group for entry in listing.entries)}
-    pinned = _splits_of_shared_groups(labelled)
+    pinned, formerly_pinned = splits_of_groups(labelled)
+    has_changed = pinned != formerly_pinned
     domains.spellings = {label: ways for label, ways in spellings.items() if len(ways) > 1}
     for name in names:
         # An image without a label can't be for training or validation.
@@ -95,18 +96,9 @@ def read_listing(files: Files, listing: Labelled, names: Sequence[str], size: in
             fingerprints=torch.tensor(index.fingerprints),
             scored_whole=True,
             groups=tuple(group_names[name_key(entry.group)] for entry in entries) if any(group_names) else None,
+            former_splits=splits_under(formerly_pinned, entries, index.fingerprints) if has_changed else None,
         )
     return domains
-
-
-def _splits_of_shared_groups(entries: list[Entry]) -> dict[str, str]:
-    """Return the splits that groups must have, so that a group has the same split in every domain."""
-    if any(entry.split for entry in entries):
-        held_out = [entry for entry in sorted(entries) if entry.group and entry.split not in ("", "train")]
-        return {name_key(entry.group): entry.split for entry in held_out}
-    places = {(name_key(entry.group), name_key(entry.domain)) for entry in entries if entry.group}
-    n_domains = Counter(group for group, _ in places)
-    return pin_groups(group for group, n in n_domains.items() if n > 1)
 
 
 def split_note(n_train: int, n_validation: int, n: int) -> str:

@@ -6,10 +6,12 @@ files' names or order, or with the size that they are loaded at.
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from dglab._utils.names import name_key
+
+from .listing import Entry
 
 SPLITS = ("train", "validation", "test")
 SPLIT_WORDS = {
@@ -76,11 +78,49 @@ def arrange(
     return order, splits.count("train"), splits.count("validation")
 
 
-def pin_groups(groups: Iterable[str]) -> dict[str, str]:
-    """Choose a split for each group that several domains share, so that the split is the same in all the domains."""
-    numbers = {group: _group_number(group) for group in sorted(groups)}
-    chosen = _choose_held_out({(number, "") for number in numbers.values()}, with_test=True)
+def pin_groups(groups: Iterable[str], classes: Iterable[tuple[str, str]] = ()) -> dict[str, str]:
+    """Choose a split for each of `groups`. With `classes`, pairs of a group and a class, choose class by class."""
+    numbers = {group: _group_number(group) for group in groups}
+    units = _one_class_per_group({(numbers[group], label) for group, label in classes})
+    chosen = _choose_held_out(units or {(number, "") for number in numbers.values()}, with_test=True)
     return {group: chosen.get(number, "train") for group, number in numbers.items()}
+
+
+def splits_of_groups(entries: Sequence[Entry]) -> tuple[dict[str, str], dict[str, str]]:
+    """Choose splits for groups, so that a group has the same split in every domain. Return the former choice too.
+
+    dglab 0.2 drew the groups that several domains share without regard to their classes. That draw stays, so that
+    stored runs keep their data, unless drawing class by class puts the classes in more of the splits.
+    """
+    if any(entry.split for entry in entries):
+        held_out = [entry for entry in sorted(entries) if entry.group and entry.split not in ("", "train")]
+        given = {name_key(entry.group): entry.split for entry in held_out}
+        return given, given
+    rows = {(name_key(entry.domain), name_key(entry.label), name_key(entry.group)) for entry in entries if entry.group}
+    n_domains = Counter(group for _, group in {(domain, group) for domain, _, group in rows})
+    shared = {group for group, n in n_domains.items() if n > 1}
+
+    # A domain's class needs no shared group if it has enough groups, or images without a group, of its own.
+    n_own = Counter((domain, label) for domain, label, group in rows if group not in shared)
+    n_own.update((name_key(entry.domain), name_key(entry.label)) for entry in entries if shared and not entry.group)
+    needy = [(domain, label, group) for domain, label, group in rows if n_own[domain, label] < len(SPLITS)]
+
+    def n_filled(pinned: dict[str, str]) -> int:
+        return len({(domain, label, pinned[group]) for domain, label, group in needy if group in shared})
+
+    former = pin_groups(shared)
+    by_class = pin_groups(shared, ((group, label) for _, label, group in rows if group in shared))
+    return (by_class if n_filled(by_class) > n_filled(former) else former), former
+
+
+def splits_under(pinned: Mapping[str, str], entries: Sequence[Entry], fingerprints: Sequence[int]) -> tuple[str, ...]:
+    """Return the split that each image would have, if the groups were `pinned` in this way."""
+    labels = [entry.label for entry in entries]
+    given = [entry.split for entry in entries]
+    groups = [name_key(entry.group) for entry in entries]
+    order, n_train, n_validation = arrange(fingerprints, labels, given, groups, pinned)
+    splits = dict.fromkeys(order[:n_train], "train") | dict.fromkeys(order[n_train:][:n_validation], "validation")
+    return tuple(splits.get(image, "test") for image in range(len(entries)))
 
 
 def _units(fingerprints: Sequence[int], groups: Sequence[str]) -> list[int]:
