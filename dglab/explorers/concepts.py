@@ -21,7 +21,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from dglab._utils.errors import DglabError
-from dglab.experiments import Run
+from dglab.experiments import Run, pick_device
 from dglab.experiments.runs import Model, as_run
 from dglab.plots import Figure, spotlit
 from dglab.plots.images import by_cell, draw_grid, outline
@@ -153,7 +153,7 @@ def concept_atlas(run: Model, data: Images = None, n: int = 300) -> ConceptAtlas
 
 def concepts_of(model: Model, data: Images = None, n: int = 300, progress: bool = True) -> Concepts:
     """Find the concepts on `n` scored images of each domain, and on `n` training images of each source."""
-    network = as_bag(on_cpu(model))
+    network = as_bag(on_cpu(model)).to(pick_device())  # the backbone is worth a GPU
     domains = as_mapping(data, network, with_training=True)
     scored = samples_of(domains, n, network, n)
     trained = {name: domains[name].train.sample(n) for name in scored if name in network.sources}

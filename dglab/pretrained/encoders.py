@@ -46,13 +46,17 @@ class Encoder(nn.Module):
         self.register_buffer("deviation", torch.tensor(deviation).view(-1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, layer: int | None = None, resolution: int | None = None) -> Features:
+        return self.read(self.pixels(images, resolution), layer)
+
+    def pixels(self, images: Tensor, resolution: int | None) -> Tensor:
+        """Return the network's input."""
         images = prepare_images(images, 1)
         side = self.side_for(images, resolution)
         if images.shape[2:] != (side, side):
             images = F.interpolate(images, side, mode="bicubic", antialias=True).clamp(0, 1)
         if self.channels != RGB:
             images = torch.stack([images[:, channel] for channel in self.channels], dim=1)
-        return self.read((images - self.mean) / self.deviation, layer)
+        return (images - self.mean) / self.deviation
 
     def side_for(self, images: Tensor, resolution: int | None) -> int:
         """Return the side, in pixels, at which the network sees these images."""

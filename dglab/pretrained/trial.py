@@ -1,6 +1,7 @@
 """Open a backbone, and try it on a test picture. A backbone that fails is refused, with its name and the reason."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -69,8 +70,10 @@ def _try_both_readings(
             features = checked_features(encoder, pictures, layer, resolution)
         except Exception as error:  # a model that doesn't fit may fail in any way
             return error, guessed
-    if guessed and _agree(features, guessed_features):
-        return _tried(encoder, features), None
+    if guessed:
+        same_input = _agree([encoder.pixels(pictures, resolution)], [guesser.pixels(pictures, resolution)])
+        if same_input and _agree(features, guessed_features):
+            return _tried(encoder, features), None
     return _tried(encoder, features, is_corrected=True), guessed
 
 
@@ -102,8 +105,8 @@ def _test_pictures() -> Tensor:
     return pictures
 
 
-def _agree(first: Features, second: Features) -> bool:
-    """Say whether two sets of features are equal, but for rounding."""
+def _agree(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:
+    """Say whether two lists of tensors are equal, but for rounding."""
     return all(a.shape == b.shape and (a - b).norm() <= 1e-3 * a.norm() for a, b in zip(first, second, strict=True))
 
 

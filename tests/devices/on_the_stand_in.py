@@ -98,6 +98,13 @@ def test_a_frozen_backbone_takes_larger_batches_there_unless_the_images_are_larg
         assert products_on("cpu") == 0
 
 
+def test_the_concept_atlas_runs_its_backbone_there(tiny, tiny_transformer):
+    run = train_there(tiny, **ON_A_BACKBONE["atoms"], backbone=tiny_transformer, image_size=32, target="printed")
+    stand_in.counts.clear()
+    assert explorers.concept_atlas(run, tiny).picture.value
+    assert stand_in.counts[stand_in.NAME, "convolution"] > 0 == stand_in.counts["cpu", "convolution"]
+
+
 def test_scores_and_predictions_are_computed_there_and_equal_the_cpus(tiny):
     for number, image in enumerate(tiny["printed"].images[:3]):
         Image.fromarray(image.permute(1, 2, 0).numpy()).save(f"{number}.png")

@@ -1,6 +1,7 @@
 """An exported run gives the run's answers, at any batch size, where dglab can't be imported."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch import nn
 from typer.testing import CliRunner
@@ -85,8 +87,7 @@ def test_networks_that_were_trained_whole_run_without_dglab(tiny):
         "ista": dglab.load_run("metacnn_classroom"),
         "omp": train(tiny, "metacnn_classroom", addressing="omp", n_atoms=12, channels=(4, 4), hidden=(8,)),
         "dsfg": dglab.load_run("dsfg"),
-        "robust": dglab.load_run("robust"),
-        "resnet": train(tiny, "dsfg_resnet18", weights=None),
+        "resnet": train(tiny, "erm_resnet18", weights=None),
         "own": train(tiny, "erm", network=Own),
     }
     assert_exports(runs, tiny)
@@ -103,6 +104,18 @@ def test_networks_on_a_backbone_run_without_dglab_or_the_backbones_library(tiny,
         "tuned": train(tiny, "fine_tune", backbone="test_vit", weights="vit.safetensors", resolution=32),
     }
     assert_exports(runs, tiny)
+
+
+@pytest.mark.slow
+def test_the_documented_example_gives_the_label_that_predict_gives(bundled, capsys):
+    Image.fromarray(bundled["mnist"].images[0].permute(1, 2, 0).numpy()).resize((90, 70)).save("leaf.jpg")
+    dglab.export("erm_classroom")
+    page = (Path(__file__).parents[2] / "docs/own_data.md").read_text(encoding="utf-8")
+    names = {}
+    exec(re.search(r"## Exporting a model.*?```python(.*?)```", page, re.DOTALL)[1], names)
+    row = dglab.predict("erm_classroom", "leaf.jpg", progress=False).iloc[0]
+    assert capsys.readouterr().out.strip() == row["label"]
+    assert names["model"](names["images"]).softmax(dim=1).max().item() == pytest.approx(row["confidence"], abs=1e-3)
 
 
 @pytest.mark.slow

@@ -171,17 +171,6 @@ def test_the_loop_uses_each_part_of_a_recipe(changes, train):
     assert train(**changes).weights_sha256 != train().weights_sha256
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["metacnn_classroom", "dsfg"])
-def test_a_run_exports_with_a_free_batch_size(name, small):
-    model, images = dglab.load_model(name), small["printed"].first(5).floats()
-    exported = torch.export.export(
-        model, (images[:2].clone(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
-    ).module()
-    for batch in (images, images[:1]):
-        torch.testing.assert_close(exported(batch), model(batch), atol=0.02, rtol=0)
-
-
 def test_bomf_trains_in_bfloat16():
     layer = dglab.BoMF(n_atoms=20).bfloat16()
     layer(torch.randn(2, 4, 6, 6).bfloat16()).sum().backward()

@@ -73,6 +73,11 @@ def shaken(network):
     for parameter in network.parameters():
         if parameter.ndim == 1:
             parameter += 0.1 * torch.randn_like(parameter)
+    batch_norms = [layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    for layer in batch_norms:
+        layer.momentum = 1.0
+    if batch_norms:  # without measured statistics, a deep network's output forgets its input
+        network.train()(torch.rand(8, 3, SIDE, SIDE))
     return network.eval()
 
 

@@ -23,7 +23,7 @@ def features_of(images, **settings):
 
 
 def assert_close(ours, theirs):
-    assert theirs.std() > 1e-3, "these features could not tell one reading from another"
+    assert (theirs[0] - theirs[1]).abs().max() > 1e-3, "these features hardly depend on the image"
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
 
@@ -63,6 +63,15 @@ def test_a_model_of_transformers_gives_its_own_pipelines_features(family, n_pref
         assert_close(tokens, hidden)
     else:
         assert_close(as_sequence(tokens), hidden[:, n_prefix:])
+
+
+@pytest.mark.parametrize(
+    ("family", "was_misread"),
+    [("dinov2", False), ("vit", False), ("resnet", False), ("mobilevit", True), ("unscaled", True), ("mae", True)],
+)
+def test_only_a_backbone_that_was_misread_gives_a_run_new_settings(family, was_misread):
+    save_transformers(family)
+    assert PretrainedSettings("model").pinned().corrected == was_misread
 
 
 def test_mae_gives_all_its_patches_in_order():
