@@ -10,6 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import nbformat
+import numpy as np
 import torch
 from PIL import Image
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -35,9 +36,16 @@ def defined_names():
 
 
 def photos():
-    """Write a small folder of images, the same each time."""
-    for name, domain in dglab.load_domains(only=["mnist", "printed"]).items():
-        for number, (image, label) in enumerate(zip(domain.images[:200], domain.labels[:200].tolist(), strict=True)):
+    """Write a small folder of images, the same each time.
+
+    The `printed` digits come from a file, because processors differ in how they round a few of the pixels.
+    """
+    mnist = dglab.load_domains(only=["mnist"])["mnist"]
+    with np.load(Path(__file__).with_name("printed.npz")) as stored:
+        printed = stored["numbers"].tolist(), torch.tensor(stored["images"]), stored["labels"].tolist()
+    digits = {"mnist": (range(200), mnist.images[:200], mnist.labels[:200].tolist()), "printed": printed}
+    for name, columns in digits.items():
+        for number, image, label in zip(*columns, strict=True):
             if label < 2:
                 Path(f"photos/{name}/{label}").mkdir(parents=True, exist_ok=True)
                 Image.fromarray(image.permute(1, 2, 0).numpy()).save(f"photos/{name}/{label}/{number}.png")
