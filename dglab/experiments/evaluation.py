@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from dglab._utils.errors import DglabError
 from dglab._utils.names import join_first
+from dglab._utils.progress import tqdm
 from dglab.data import Data, DataWarning, Domain, to_float
 from dglab.data.domain import leave_out_unlabelled
 from dglab.data.user_files.arrays import fingerprints_of

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from tqdm.auto import tqdm
 
 from dglab._utils.errors import DglabError
 from dglab._utils.files import write_csv
 from dglab._utils.names import join_first, printable
+from dglab._utils.progress import tqdm
 from dglab.data import DataWarning, load_domains
 from dglab.data.user_files.decoding import N_IN_FLIGHT, attempt_all
 from dglab.data.user_files.reading import list_unlabelled

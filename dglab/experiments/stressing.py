@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import torch
 from pydantic import Field
-from tqdm.auto import tqdm
 
 from dglab._utils.errors import DglabError, unknown_name
+from dglab._utils.progress import tqdm
 from dglab._utils.settings import Count, checked
 from dglab.data import SHIFTS, Data, Domain, domain_names
 from dglab.data.domain import to_bytes

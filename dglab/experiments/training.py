@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from tqdm.auto import tqdm
 
 import dglab
 from dglab._utils.errors import DglabError
+from dglab._utils.progress import tqdm
 from dglab._utils.randomness import globally_seeded, seeded
 from dglab._utils.settings import Seed, checked
 from dglab.data import Data, Domain, augment

@@ -22,7 +22,8 @@ from dglab.plots.names import short, shorts
 from dglab.plots.panels import draw_by_domain
 from dglab.plots.theme import ACCENT, INK, MUTED, SECOND, domain_colours, themed
 
-from .inputs import Images, bomf_layers_of, domains_near, first_bomf, first_unseen, on_cpu, one_sample, samples_of
+from .inputs import Images, bomf_layers_of, domains_near, first_bomf, first_unseen, one_sample, samples_of
+from .own_layers import with_atoms_on_cpu
 from .view import View, menu, slider, stops
 from .widget import explorer
 
@@ -37,7 +38,7 @@ def atlas(run: Model, domain: Images = None) -> View:
     A later layer's patches always come from the trained network, whatever the step. If you pass a network without its
     run, only the last step is shown.
     """
-    model = on_cpu(run)
+    model = with_atoms_on_cpu(run)
     record = as_run(run)
     layers = bomf_layers_of(model)
     images = one_sample(domain, 180, model).floats()
@@ -68,7 +69,7 @@ def atlas(run: Model, domain: Images = None) -> View:
         nearest = patches[index][matches.topk(min(8, len(matches))).indices]
         if layer == 1 and window[0] == 3:
             nearest = as_pixels(nearest.view(-1, *window), model).flatten(1)
-        title = f"Layer {layer}'s {len(atoms)} atoms at step {step}"
+        title = f"Layer {layer}'s {len(atoms)} atoms" + (f" at step {step}" if record else "")
         return atlas_figure(atoms, window, uses(index, step), atom, nearest, title)
 
     def limit_atoms(made: Mapping[str, Any]) -> None:
@@ -115,7 +116,7 @@ def atlas_figure(atoms: Tensor, window: Sequence[int], uses: Tensor, atom: int, 
 @explorer
 def composition(model: Model, domains: Images = None) -> View:
     """Show what the first BoMF layer keeps of each domain's images, and what the layer removes."""
-    network = on_cpu(model)
+    network = with_atoms_on_cpu(model)
     layer = first_bomf(network)
     samples = samples_of(domains, 28, network)
     images = {name: input_of(layer, network, sample.floats()) for name, sample in samples.items()}
@@ -159,7 +160,7 @@ def composition_figure(images: Tensor, composed: Tensor, domain: str, residuals:
 @explorer
 def atom_usage(model: Model, domains: Images = None) -> View:
     """Show how often each domain's patches choose each atom, and how far that differs from a reference domain."""
-    network = on_cpu(model)
+    network = with_atoms_on_cpu(model)
     layers = bomf_layers_of(network)
     samples = samples_of(domains, 64, network)
     uses = []  # for each layer, the counts by domain
@@ -220,7 +221,7 @@ def atom_usage_figure(uses: Mapping[str, Tensor], reference: str, atoms: Tensor,
 @explorer
 def residual_maps(model: Model, domains: Images = None) -> View:
     """Show where a BoMF layer's atoms fail to rebuild an image, and the share of energy that each image loses."""
-    network = on_cpu(model)
+    network = with_atoms_on_cpu(model)
     layers = bomf_layers_of(network)
     samples = samples_of(domains, 48, network)
     maps: dict[tuple[int, str], Tensor] = {}

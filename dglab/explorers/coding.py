@@ -20,7 +20,8 @@ from dglab.plots import Figure, as_tiles
 from dglab.plots.images import by_pixel, caption, draw_grid, draw_image, outline, upright
 from dglab.plots.theme import ACCENT, INK, MUTED, PALE, SECOND, themed
 
-from .inputs import Images, first_bomf, floats_at, on_cpu, samples_of
+from .inputs import Images, first_bomf, floats_at, samples_of
+from .own_layers import with_atoms_on_cpu
 from .view import View, corner, image_slider, menu, slider, window_controls
 from .widget import explorer
 
@@ -34,7 +35,7 @@ def ista_stepper(model: Model, patch: Tensor, ista: Callable[..., Tensor] | None
     Give the patch as that layer receives it: centred, if the model centres its pixels. You may pass your own
     `ista(patches, atoms, penalty, c, n_iterations)` to use in place of the library's.
     """
-    network = on_cpu(model)
+    network = with_atoms_on_cpu(model)
     layer = first_bomf(network)
     if patch.numel() != layer.atoms.shape[1]:
         raise DglabError(f"The patch must fill the model's window {layer.settings.window}, got {tuple(patch.shape)}.")
@@ -91,7 +92,7 @@ def ista_progress_figure(
 
     `toy` holds the problem with two atoms: the atoms, the patch, the path so far and the solution.
     """
-    figure = Figure("ISTA's path on a problem with two atoms, and its code and objective on a real patch.", 4.2)
+    figure = Figure("ISTA's path on a problem with two atoms, and its code and objective on a real patch.", 4.45)
     _draw_l1_geometry(figure.panel(0.6, 0.4, 3.2, 3.2, "Two atoms"), *toy)
 
     figure.numbers = {"iteration": range(len(objectives)), "objective": objectives.numpy()}
@@ -131,13 +132,13 @@ def _draw_l1_geometry(axes: Axes, atoms: Tensor, patch: Tensor, path: Tensor, so
     axes.plot(*solution, "*", color=SECOND, ms=15, label="L1 solution")
     axes.plot(*path.clamp(-50, 50).T, ".-", color=ACCENT, lw=1.2, label="ISTA")
     axes.set(xlim=(-0.6, 1.4), ylim=(-0.6, 1.4), xticks=[0, 1], yticks=[0, 1], xlabel="code 1", ylabel="code 2")
-    axes.legend(loc="upper right", handletextpad=0.3, borderaxespad=0, frameon=True, edgecolor="none")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, handletextpad=0.3, columnspacing=0.8)
 
 
 @explorer
 def atom_by_atom(model: Model, domains: Images = None) -> View:
     """Rebuild one patch, adding its atoms one at a time and refitting by least squares."""
-    network = on_cpu(model)
+    network = with_atoms_on_cpu(model)
     layer = first_bomf(network)
     samples = samples_of(domains, 50, network)
     window = layer.settings.window

@@ -87,11 +87,15 @@ def cue_weights_figure(
     corner: dict[str, Any] = {"transform": axes.transAxes, "size": 10}
     axes.text(0.02, 0.94, "the colour decides", color=ACCENT, **corner)
     axes.text(0.98, 0.02, "the shape decides", color=SECOND, ha="right", **corner)
-    for number, risk in enumerate(risks, start=1):
+    best = [divmod(int(risk.argmin()), len(colour)) for risk in risks]  # each source's row and column
+    for number, (risk, (row, column)) in enumerate(zip(risks, best, strict=True), start=1):
         axes.contour(shape, colour, risk.T, [float(risk.min()) + 0.005], colors=MUTED, linewidths=1, linestyles=":")
-        row, column = divmod(int(risk.argmin()), len(colour))
-        x, y = float(shape[row]) + 0.45, float(colour[column]) + 0.1 * (3 - 2 * number)
-        axes.text(x, y, f"best for source {number}", size=9)
+        is_upper = (best[0][1] >= best[1][1]) == (number == 1)
+        y = float(colour[column]) + (0.1 if is_upper else -0.1)
+        if shape[row] < 2:
+            axes.text(float(shape[row]) + 0.55, y, f"best for source {number}", size=9, va="center")
+        else:  # there is no room at the right
+            axes.text(float(shape[row]) - 0.8, y, f"best for source {number}", size=9, va="center", ha="right")
     bars = figure.panel(5.9, 0.4, 3.9, 3.3, "Accuracy", ylabel="%", ylim=(0, 128), yticks=range(0, 101, 25))
     bars.axhline(50, color=PALE, lw=1, ls="--", zorder=0)
     for n, (name, weights) in enumerate(chosen.items()):

@@ -6,6 +6,7 @@ The widget has some controls, and one picture that is redrawn when a control mov
 import gc
 import html
 import uuid
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 
-RUN_AGAIN = "An explorer needs a running kernel. Run the cells above, and then this one, to bring it back."
+RUN_AGAIN = "This is the explorer's last picture. To use its controls, run the cells above, and then this one."
 HIDDEN = {"display": "none"}
 
 
@@ -54,6 +55,7 @@ class Explorer:
         self._aids = PictureAids(self.picture, self.click)
         self._held = False  # true while several controls are being set, so that they share one redraw
         self._zones: list[tuple[Any, Any, Finder]] = []
+        self._is_displayed = False
         self._redraw()
 
         plain = [control for control in controls.values() if control is not beside]
@@ -141,6 +143,8 @@ class Explorer:
         self.error = None
         self.message.value = ""
         self._aids.alt = self.alt
+        if self._is_displayed:
+            self._show_still(update=True)
 
     def _on_change(self, _: object) -> None:
         if self._held:
@@ -154,13 +158,27 @@ class Explorer:
 
     def _ipython_display_(self) -> None:
         """Show the widget in Jupyter. GitHub and exports can't show widgets, so they get the picture."""
-        from IPython.display import display
-
         if self.draw is _closed:
             _closed()
-        display({"text/html": f'<p class="{self._aids.target}">{RUN_AGAIN}</p>'}, raw=True)  # a live widget hides it
+        self._show_still(update=False)
+        self._is_displayed = True
         view = {"model_id": self.widget.model_id, "version_major": 2, "version_minor": 0}
         show_png(bytes(self.picture.value), self.alt, {"application/vnd.jupyter.widget-view+json": view})
+
+    def _show_still(self, update: bool) -> None:
+        """Show the picture as plain HTML, which a saved notebook keeps. A live widget hides it.
+
+        Once the kernel is gone, JupyterLab draws an error in place of the widget. The style hides that error.
+        """
+        from IPython.display import display
+
+        name = self._aids.target
+        source = f"data:image/png;base64,{b64encode(self.picture.value).decode()}"
+        picture = f'<img src="{source}" alt="{html.escape(self.alt)}" width="1000">'
+        widget_output = f".jp-OutputArea-child:has(p.{name}) + .jp-OutputArea-child"
+        style = f"<style>{widget_output}:not(:has(img.{name})) {{ display: none }}</style>"
+        still = f'<p class="{name}">{RUN_AGAIN}<br>{picture}</p>{style}'
+        display({"text/html": still}, raw=True, display_id=name, update=update)
 
 
 class ExplorerMaker(Protocol[Arguments]):

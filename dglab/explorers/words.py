@@ -160,7 +160,7 @@ def similar_patches_figure(
     figure = Figure(
         "A window on an image, and the patches nearest to it in each domain.", 0.5 + 0.95 * max(3, len(nearest))
     )
-    axes = figure.panel(0.1, 0.4, 2.6, 2.6, f"Click to move the {size}×{size} window")
+    axes = figure.panel(0.1, 0.4, 2.6, 2.6, "Click to move the window")
     draw_image(axes, image)
     outline(axes, *corner, size, size)
     figure.clickable(axes, by_pixel)
@@ -168,7 +168,9 @@ def similar_patches_figure(
     figure.numbers = [
         {"domain": name, "distance": distance} for name, (_, found) in nearest.items() for distance in found.tolist()
     ]
-    draw_image(figure.panel(2.95, 0.4, 1.0, 1.0, "Its patch"), image[:, row : row + size, column : column + size])
+    draw_image(
+        figure.panel(2.95, 0.4, 1.0, 1.0, f"{size}×{size} patch"), image[:, row : row + size, column : column + size]
+    )
     for i, (name, (patches, distances)) in enumerate(nearest.items()):
         axes = figure.panel(
             5.1, 0.4 + 0.95 * i, 4.8, 0.68, "" if i else "Nearest patches, and their distance per pixel"

@@ -78,6 +78,8 @@ class DigitNet(Classifier):
         for block, (n_in, n_out) in enumerate(pairwise((3, *settings.channels)), start=1):
             if block <= len(settings.bomf):
                 layers[f"bomf{block}"] = BoMF(**vars(settings.bomf[block - 1]))
+                if block == 1:  # so that an explorer which gets only this layer can still centre the pixels
+                    vars(layers["bomf1"])["layers_before"] = tuple(layers.values())[:-1]
             if block <= 2:
                 layers[f"conv{block}"] = nn.Conv2d(n_in, n_out, 5)
                 layers[f"pool{block}"] = nn.MaxPool2d(2)

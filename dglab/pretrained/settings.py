@@ -10,9 +10,9 @@ from typing import Literal
 
 import torch
 from torch import nn
-from tqdm.auto import tqdm
 
 from dglab._utils.errors import DglabError
+from dglab._utils.progress import tqdm
 from dglab._utils.settings import Count, Settings, Switch
 from dglab.bomf import Addressing, BoMF
 from dglab.data import Domain, to_float

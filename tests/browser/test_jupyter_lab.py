@@ -92,3 +92,6 @@ def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatc
         page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         page.reload()
         expect(advice.first).to_be_visible()
+        expect(advice.first.locator("img")).to_be_visible()
+        expect(page.get_by_text("model not found").first).to_be_attached()
+        assert not any(error.is_visible() for error in page.get_by_text("model not found").all())

@@ -2,6 +2,7 @@ import gc
 import math
 import time
 import weakref
+from itertools import combinations
 from types import SimpleNamespace
 
 import matplotlib
@@ -153,3 +154,28 @@ def test_the_wrong_kind_of_model_is_named(small):
         explorers.composition(run, small)
     with pytest.raises(DglabError, match="such as 'dsfg'"):
         explorers.mix_groups(run, small)
+
+
+def assert_apart(figure, artists):
+    """Assert that no two of `artists` overlap, and that none leaves the figure."""
+    figure.png()
+    boxes = [artist.get_window_extent() for artist in artists]
+    assert not any(a.padded(1).overlaps(b) for a, b in combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+@pytest.mark.parametrize(("noise", "flip_1", "flip_2"), [(5, 10, 20), (5, 5, 5), (25, 20, 15), (40, 5, 50)])
+def test_the_shortcut_explorers_labels_keep_apart(noise, flip_1, flip_2):
+    figure = explorers.shortcut_strength.view().figure(label_noise=noise, flip_1=flip_1, flip_2=flip_2)
+    weights, bars = figure.axes
+    assert_apart(figure, [*weights.texts, bars, bars.yaxis.label])
+
+
+def test_the_largest_windows_titles_and_istas_legend_keep_apart(small):
+    figure = explorers.patch_similarity.view(small).figure(size=27)
+    figure.png()
+    image, patch, *_ = (axes._left_title.get_window_extent() for axes in figure.axes)
+    assert patch.x0 - image.x1 > 0.2 * figure.dpi
+    figure = explorers.ista_stepper.view("metacnn_classroom", torch.rand(243)).figure()
+    plane = figure.axes[0]
+    assert_apart(figure, [plane, plane.get_legend(), plane.xaxis.label])

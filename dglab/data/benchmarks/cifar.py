@@ -17,9 +17,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from dglab._utils.errors import DglabError
+from dglab._utils.progress import tqdm
 from dglab.data.domain import Domain, Domains, as_images, to_bytes, to_float
 from dglab.data.shifts import compress
 from dglab.data.user_files.cache import cache_path, has_pixels, map_pixels, room_for, write_entry

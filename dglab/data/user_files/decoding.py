@@ -18,10 +18,10 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from dglab._utils.errors import DglabError
 from dglab._utils.names import name_key
+from dglab._utils.progress import tqdm
 
 from .cache import cache_path, has_pixels, map_pixels, room_for, write_entry
 from .listing import Entry, Files
