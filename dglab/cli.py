@@ -60,7 +60,7 @@ def start(
     launch: Annotated[bool, Option(help="Open JupyterLab.")] = True,
     imports: Imports = None,
 ) -> None:
-    """Copy the lessons, never over edited ones, and open JupyterLab."""
+    """Copy the lessons, never over edited ones, and open the start page in JupyterLab."""
     from dglab.course.start import start
 
     start(folder, solutions, launch)

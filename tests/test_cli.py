@@ -125,7 +125,7 @@ def test_mistakes_get_a_message_and_no_traceback(line, message, command):
 
 def test_start_never_replaces_a_file(command):
     assert command("start mine --no-launch")[0] == 0
-    assert sorted(path.stem for path in Path("mine").iterdir()) == lessons()
+    assert sorted(path.stem for path in Path("mine").iterdir()) == ["00_start_here", *lessons()]
     edited = Path("mine", f"{lessons()[0]}.ipynb")
     assert "raise NotImplementedError" in edited.read_text(encoding="utf-8")
     edited.write_text("my work")

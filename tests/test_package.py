@@ -136,7 +136,7 @@ assert dglab.evaluate("erm", dglab.load_domains(only=["mnist"]))["mnist"]["accur
 start("lessons", launch=False), start("lessons", solutions=True, launch=False)
 """
     subprocess.run([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)
-    assert len(list(Path("lessons").glob("*.ipynb"))) == 2 * len(lessons())
+    assert len(list(Path("lessons").glob("*.ipynb"))) == 2 * (1 + len(lessons()))
 
 
 def test_the_package_declares_every_licence_that_the_credits_name():

@@ -77,7 +77,8 @@ def test_a_lesson_has_its_pictures_and_folded_hints_and_no_raw_maths(site, pages
     text = notebook.read_text(encoding="utf-8")
     assert len(article.select("img")) == text.count('"image/png": {')
     assert not [image["alt"] for image in article.select("img") if image["alt"].endswith(".png")]
-    assert len(article.select("details:not([open]):has(> summary):has(> p, > ol)")) == text.count("<details>") > 0
+    assert len(article.select("details:not([open]):has(> summary):has(> p, > ol)")) == text.count("<details>")
+    assert "<details>" in text or lesson == "00_start_here"
     assert not [prose.text for prose in article.select("p") if "$" in prose.text]
 
 

@@ -52,7 +52,7 @@ class Task(NamedTuple):
 def tasks(device: str, workers: int) -> list[Task]:
     on_device, pytest = ["--device", device], ["-m", "pytest", "-q", "-rN", "-m", ""]
     studies = ["tools/studies.py", *on_device, "--workers", str(workers), "--scale"]
-    lessons = sorted(path.stem for path in ROOT.glob("notebooks/src/*.py"))
+    lessons = sorted(path.stem for path in ROOT.glob("notebooks/src/*.py") if path.stem != "00_start_here")
     return [
         Task("kernel", [*pytest, *on_device, *KERNEL_TESTS, "-k", "not compiles"]),
         Task("doctor", ["-m", "dglab", "doctor"]),

@@ -1,7 +1,7 @@
 """Turn the lessons' sources into notebooks: `python -m dglab.course.build [LESSON ...]`.
 
 A source is a jupytext "percent" script. What lies between `# BEGIN SOLUTION` and `# END SOLUTION` is kept
-in the solved notebook, and left blank in the learner's.
+in the solved notebook, and left blank in the learner's. The builder adds the links between the notebooks.
 """
 
 import hashlib
@@ -33,18 +33,56 @@ if getattr(importlib.util.find_spec("dglab"), "origin", None) is None:
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *wheel], check=True)
     importlib.invalidate_caches()"""
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+START_HERE = "00_start_here"
+LESSON_TABLE = "<!-- the table of lessons -->"
+
+
+def notebooks() -> list[str]:
+    """Return the names of the start page and the lessons, in order."""
+    return sorted(source.stem for source in (NOTEBOOKS / "src").glob("*.py"))
 
 
 def lessons() -> list[str]:
-    return sorted(source.stem for source in (NOTEBOOKS / "src").glob("*.py"))
+    """Return the lessons' names. The start page has no exercises, and is not a lesson."""
+    return [name for name in notebooks() if name != START_HERE]
+
+
+def title_and_question(lesson: str) -> tuple[str, str]:
+    """Return a lesson's title and its opening question, which are the first two paragraphs of its source."""
+    source = (NOTEBOOKS / "src" / f"{lesson}.py").read_text(encoding="utf-8")
+    text = re.sub(r"^#(?: %%.*| |$)", "", source, flags=re.MULTILINE)
+    title, question, *_ = text.strip().split("\n\n")
+    return title.removeprefix("# "), " ".join(question.removeprefix("**").removesuffix("**").split())
+
+
+def _link(lesson: str) -> str:
+    title, _ = title_and_question(lesson)
+    return f"[{title}]({lesson}.ipynb)"
+
+
+def _add_links(notebook: NotebookNode, lesson: str, solved: bool) -> None:
+    """Fill in the table of lessons, and end with a link to the next lesson. A solved copy links to solved copies."""
+    following = [name for name in lessons() if name > lesson]
+    links = [f"**Next:** {_link(following[0])}." if following else "This is the last lesson."]
+    if lesson != START_HERE:
+        links.append(f"The map and the glossary are in {_link(START_HERE)}.")
+    notebook.cells.append(nbformat.v4.new_markdown_cell(" ".join(links)))
+    for cell in notebook.cells:
+        if LESSON_TABLE in cell.source:
+            rows = [f"| {_link(name)} | {title_and_question(name)[1]} |" for name in lessons()]
+            table = "\n".join(["| Lesson | Its question |", "| --- | --- |", *rows])
+            cell.source = cell.source.replace(LESSON_TABLE, table)
+        if solved:
+            cell.source = re.sub(r"\]\((\d\d_\w+)\.ipynb\)", r"](\1_solved.ipynb)", cell.source)
 
 
 def make_notebook(lesson: str, solved: bool) -> NotebookNode:
     """Return the lesson, not yet run. A cell's id comes from its text, so rebuilding leaves it as it was."""
-    if lesson not in lessons():
-        raise unknown_name("lesson", lesson, lessons())
+    if lesson not in notebooks():
+        raise unknown_name("lesson", lesson, notebooks())
     notebook = jupytext.read(NOTEBOOKS / "src" / f"{lesson}.py", fmt="py:percent")
     notebook.cells.insert(1, nbformat.v4.new_code_cell(SET_UP))
+    _add_links(notebook, lesson, solved)
     seen: list[str] = []
     for cell in notebook.cells:
         text = cell.source
@@ -117,5 +155,5 @@ def build(lesson: str, folder: Path = NOTEBOOKS) -> Path:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or lessons():
+    for name in sys.argv[1:] or notebooks():
         print(build(name))

@@ -16,6 +16,48 @@ from .sheet import KINDS, Sheet
 
 
 @themed
+def course_map() -> Figure:
+    """Draw the lessons in four strands. An arrow leads from a lesson to one that builds on it."""
+    alt = (
+        "A map of the eleven lessons. Lesson 1 leads to four strands: lessons 2, 3, 4 and 10; 5 and 6; "
+        "9, which also leads to 10; and 7 and 8. Lesson 11 builds on 8 and 10."
+    )
+    sheet = Sheet(alt, 4.9)
+    columns = (0.8, 2.85, 4.9, 6.95, 9.0)
+    strands = {
+        "Describe images with a few parts": (0.85, "learned"),
+        "Ignore misleading cues": (2.0, "loss"),
+        "Learn from several sources": (3.15, "choice"),
+        "Test a claim, and use your own images": (4.3, "data"),
+    }
+    for words, (y, kind) in strands.items():
+        sheet.text(2.0, y - 0.52, words, ha="left", weight="bold", color=INK if kind == "data" else KINDS[kind][1])
+    places = {  # each lesson's words, strand and column
+        2: ("Visual words", 0, 1),
+        3: ("Addressing\nwith ISTA", 0, 2),
+        4: ("Learning\nmeta features", 0, 3),
+        10: ("Meta features\nat scale", 0, 4),
+        9: ("Shortcuts and\ninvariance", 1, 1),
+        5: ("Filter groups", 2, 1),
+        6: ("Meta-learning", 2, 2),
+        7: ("Does it\nreplicate?", 3, 1),
+        8: ("Your own\ndomains", 3, 2),
+    }
+    boxes = {1: sheet.box(columns[0], 2.57, 1.3, 0.9, "1. Domain\nshift")}
+    boxes[11] = sheet.box(columns[4], 4.3, 1.7, 0.68, "11. From the lab\nto the field")
+    for number, (words, strand, column) in places.items():
+        y, kind = list(strands.values())[strand]
+        boxes[number] = sheet.box(columns[column], y, 1.7, 0.68, f"{number}. {words}", kind)
+    for first in (2, 9, 5, 7):
+        sheet.arrow(boxes[1].right, (1.68, boxes[1].y), (1.68, boxes[first].y), boxes[first].left)
+    for chain in ((2, 3, 4, 10), (5, 6), (7, 8, 11)):
+        sheet.chain(*(boxes[number] for number in chain))
+    sheet.arrow(boxes[9].right, (8.6, boxes[9].y), (8.6, boxes[10].bottom[1]))
+    sheet.arrow(boxes[10].bottom, boxes[11].top)
+    return sheet.figure
+
+
+@themed
 def sources_and_target(source: Tensor, target: Tensor) -> Figure:
     """Draw how the source and the target are used. Each argument holds at least six images."""
     sheet = Sheet("The source's images train a model and choose its checkpoint. The target is only tested on.", 3.5)
@@ -82,7 +124,7 @@ def leave_one_out(names: Sequence[str]) -> Figure:
         sheet.arrow((8.0, y), (8.45, 0.45 + 0.3 * len(names) + 0.15 * (row - 1.5)), colour=MUTED)
     sheet.box(9.15, 0.45 + 0.3 * len(names), 1.4, 0.9, "their mean:\none number\nfor a seed", "data")
     words = "All of this is done for the method and for its control, with each seed.\n"
-    sheet.note(5, 0.7 + 0.6 * len(names), f"{words}A red box never feeds a green one.", size=11)
+    sheet.note(5, 0.7 + 0.6 * len(names), f"{words}A test score is never used to choose anything.", size=11)
     return sheet.figure
 
 

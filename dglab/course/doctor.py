@@ -184,12 +184,13 @@ CHECKS: dict[str, tuple[Callable[[], str], str]] = {
 }
 
 
-def doctor() -> bool:
-    """Print a line for each check, and return whether all passed."""
+def doctor(brief: bool = False) -> bool:
+    """Print a line for each check, and return whether all passed. With `brief`, only a failure gets its details."""
     healthy = True
     for name, (attempt, remedy) in CHECKS.items():
         try:
-            print(f"ok      {name}: {attempt()}", flush=True)
+            found = attempt()
+            print(f"ok      {name}" if brief else f"ok      {name}: {found}", flush=True)
         except Exception as error:  # a broken install can fail in any way
             healthy = False
             print(f"FAILED  {name}: {type(error).__name__}: {error}\n        {remedy}", flush=True)

@@ -12,17 +12,17 @@ import nbformat
 from dglab._utils.errors import DglabError
 from dglab._utils.files import NOTEBOOKS
 
-from .build import lessons, make_notebook
+from .build import make_notebook, notebooks
 
 
 def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool = True) -> list[Path]:
-    """Copy the lessons, or their solved copies, to `folder`, and open JupyterLab. No file is ever replaced."""
+    """Copy the lessons, or their solved copies, to `folder`, and open the start page. No file is ever replaced."""
     folder = Path(folder).expanduser()
     if folder.is_file():
         raise DglabError(f"{folder} is a file. Name a folder for the lessons.")
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
-    for lesson in lessons():
+    for lesson in notebooks():
         if solutions:
             path = folder / f"{lesson}_solved.ipynb"
             content = nbformat.writes(make_notebook(lesson, True)).encode()
@@ -32,7 +32,8 @@ def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool 
         _hand_out(path, content)
         paths.append(path)
     if launch:
-        _wait_for(subprocess.Popen(jupyter_command(folder), env=with_our_commands()))
+        start_page = f"--LabApp.default_url=/lab/tree/{paths[0].name}"
+        _wait_for(subprocess.Popen([*jupyter_command(folder), start_page], env=with_our_commands()))
     return paths
 
 

@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from dglab import DglabError
 from dglab._utils.files import NOTEBOOKS
 from dglab.course import build
-from dglab.course.build import WIDGET_VIEW, execute, lessons, make_notebook, publish
+from dglab.course.build import WIDGET_VIEW, execute, lessons, make_notebook, notebooks, publish
 from dglab.course.exercises.base import EXERCISES
 from dglab.explorers.widget import RUN_AGAIN
 
@@ -90,7 +90,7 @@ def check_outputs(lesson, shown, solved):
     assert sum({WIDGET_VIEW, "image/png"} <= output.get("data", {}).keys() for output in shown) >= 2
 
 
-@pytest.mark.parametrize("lesson", lessons())
+@pytest.mark.parametrize("lesson", notebooks())
 def test_the_committed_notebook_is_its_source_executed(lesson):
     """If this fails, run `python -m dglab.course.build LESSON`."""
     path = NOTEBOOKS / f"{lesson}.ipynb"

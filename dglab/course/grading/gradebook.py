@@ -8,6 +8,7 @@ import pandas as pd
 
 from dglab._utils.errors import DglabError
 from dglab._utils.files import write_atomically, write_csv
+from dglab.course.build import START_HERE
 from dglab.course.judging import WANTS_A_GPU
 
 from .feedback import feedback_page
@@ -62,6 +63,12 @@ def grade(
     return table
 
 
+def mark_own_notebooks(folder: Path) -> list[Result]:
+    """Mark the notebooks in a learner's folder, apart from the start page and the solved copies."""
+    paths = [path for path in sorted(folder.glob("[!.]*.ipynb")) if not path.stem.endswith(("_solved", START_HERE))]
+    return mark_all([Submission(path.name, path) for path in paths], Limits(), first_seed=0) if paths else []
+
+
 def progress(folder: str | Path | None = None) -> str:
     """Report on the notebooks in `folder`, apart from the solved copies. The inputs are those of `dglab.check`.
 
@@ -70,10 +77,9 @@ def progress(folder: str | Path | None = None) -> str:
     if not folder:
         folder = "lessons" if Path("lessons").is_dir() else "."
     folder = Path(folder).expanduser().resolve()
-    paths = [path for path in sorted(folder.glob("[!.]*.ipynb")) if not path.stem.endswith("_solved")]
-    if not paths:
+    results = mark_own_notebooks(folder)
+    if not results:
         raise DglabError(f"{folder} holds no notebooks of yours. Name the folder that `dglab start` made.")
-    results = mark_all([Submission(path.name, path) for path in paths], Limits(), first_seed=0)
     lines = []
     for result in results:
         lines.append(f"{result.file}: {result.score} of {len(result.marks)}" if result.marks else f"{result.file}:")

@@ -1,0 +1,174 @@
+# %% [markdown]
+# # Start here
+#
+# **A model works well on the images that it was trained on. Why does it fail on images that only look different?**
+#
+# This course is about that failure, and about what you can do against it. The subject is called *domain
+# generalization*. In each lesson you predict a result, build a piece in PyTorch, train it, and look at what it learned.
+#
+# In the menu, choose **Run**, and then **Run All Cells**. This page downloads nothing and trains nothing.
+#
+# ## Fool a model
+#
+# The model below reads about 98% of handwritten digits correctly. All of its training digits were white on black.
+#
+# 1. The model reads the 7 correctly. Now set **ink** to **black on white**. What does it answer?
+# 2. Press **Clear**, and draw digits of your own. Try each ink. Try a very small digit, and a digit in a corner.
+
+# %%
+from dglab import explorers
+from dglab.course import check_set_up, diagrams, my_progress
+
+explorers.draw_a_digit("erm_classroom").set(example="7")
+
+# %% [markdown]
+# You can read a digit in any ink, but the model can't always. The same thing happens when a medical model meets a new
+# scanner, or when a model of plant diseases leaves the laboratory.
+#
+# Now replace `"erm_classroom"` with `"robust"` in the cell, and run it again. That model was trained on the same
+# digits, but it looks only at edges, and its training images were repainted at random. Can you still fool it?
+#
+# ## The map
+#
+# Begin with lesson 1. After that, you can follow any strand. An arrow leads to a lesson that builds on the one before.
+# Each lesson also recalls what it needs, so you may skip ahead. Allow 90 minutes for a lesson.
+
+# %%
+diagrams.course_map()
+
+# %% [markdown]
+# <!-- the table of lessons -->
+#
+# If you don't have time for all of them, take a short route:
+#
+# | You want to | Take lessons |
+# | --- | --- |
+# | understand why models fail, and what can be done | 1, 9 and 7 |
+# | use a model on your own images | 1, 8, 10 and 11 |
+# | build the MetaCNN paper's layer, step by step | 2, 3 and 4 |
+# | learn from several sources, and try meta-learning | 1, 5 and 6 |
+# | see which concepts a large pretrained model uses | 2, 9 and 10 |
+#
+# No lesson needs a GPU. Lessons 10 and 11 need one download of 88 MB, and the others run without a network.
+#
+# ## How a lesson works
+#
+# - Run the cells in order. A picture with controls is an *explorer*. Its controls work once you have run its cell.
+# - At each *Predict*, write down your guess before you run the next cell.
+# - Each exercise has a hint, and ends with `dglab.check`. It prints ✓ for a correct answer, ✗ with advice for a wrong
+#   one, and ○ if you have not answered yet.
+# - If you are stuck, go on. The library's code stands in for an answer that does not pass, and the cell says so.
+#
+# ## Your progress
+#
+# This cell checks your answers in the notebooks of this folder. Save your lessons first, and run it again whenever you
+# like. `dglab progress`, in a terminal, lists the exercises by name.
+
+# %%
+my_progress()
+
+# %% [markdown]
+# ## Your set-up
+#
+# This cell tries each thing that the lessons need. If one fails, it says how to mend it. The first run is the slowest,
+# because it compiles some code for your computer.
+
+# %%
+check_set_up()
+
+# %% [markdown]
+# ## Glossary
+#
+# You don't need to learn these words now. The last column names the lesson that explains each one.
+#
+# ### Domains and training
+#
+# | Word | Meaning | Lesson |
+# | --- | --- | --- |
+# | domain | One kind of labelled images, such as those of one camera or one hospital | 1 |
+# | source | A domain that the model is trained on | 1 |
+# | target | A domain that the model is tested on, and that training never sees | 1 |
+# | shift | The way in which a target differs from the sources | 1 |
+# | risk | The expected loss on a domain. We estimate it by the mean loss. | 1 |
+# | ERM | Empirical risk minimisation. This is ordinary training, which lowers the mean loss on the sources. | 1 |
+# | logit | A model's score for one class, before softmax turns the scores into probabilities | 1 |
+# | validation split | Source images that are kept out of training, and are used to make choices | 1 |
+# | checkpoint | The model's weights at one step of training | 1 |
+# | augmentation | A random change to the training images | 1 |
+# | RandConv | An augmentation that passes the images through a random filter | 1 |
+# | shortcut | A cue that predicts the label in training, for a reason that won't last | 9 |
+# | invariance | The idea of relying only on cues that mean the same in every source | 9 |
+# | GroupDRO | A method that lowers the risk of the worst source | 9 |
+# | IRM | Invariant risk minimisation. It looks for features on which one classifier is best in every source. | 9 |
+#
+# ### Parts of images
+#
+# | Word | Meaning | Lesson |
+# | --- | --- | --- |
+# | patch | The values in a small window of an image, as one vector | 2 |
+# | visual word | A typical description of a small part of an image | 2 |
+# | bag | A vector that says how much of each word or atom an image has, but not where | 2 |
+# | atom | A learned vector of length 1. A few atoms add up to a patch. The paper calls it a *meta feature*. | 2 |
+# | BoMF | Bag of Meta Features: a layer that rebuilds each patch from a few atoms | 2 |
+# | dictionary | All the atoms, as the rows of a matrix | 3 |
+# | code | A weight for each atom. Most of the weights are zero. | 3 |
+# | support | The atoms whose weight in a code is not zero | 3 |
+# | addressing | Choosing the support for a patch. ISTA and OMP are two algorithms for it. | 3 |
+# | composition | Rebuilding a patch from its support, by least squares | 3 |
+# | residual | The part of a patch that the atoms have not explained | 3 |
+# | dead atom | An atom that is never chosen, and so never learns | 4 |
+# | MetaCNN | A network that has a BoMF layer before each convolution | 4 |
+# | backbone | A pretrained network that turns images into features. It is *frozen* if its weights never change. | 10 |
+# | token | The vector that a transformer computes for one patch | 10 |
+# | probe | A linear classifier on the features of a frozen backbone | 10 |
+#
+# ### Several sources
+#
+# | Word | Meaning | Lesson |
+# | --- | --- | --- |
+# | group | One set of filters. Each source has its own group, and one more group is shared. | 5 |
+# | F-Conv | A convolution that mixes its groups, with different weights for each image | 5 |
+# | generator | The small network that chooses those weights | 5 |
+# | DSFG | The method that trains F-Conv and its generator | 5 |
+# | look-ahead | A trial step of training, which is judged and then thrown away | 6 |
+# | meta gradient | The gradient of the judge's loss, taken back through the look-ahead | 6 |
+# | MLDG | A method in which some sources take the look-ahead step, and the others judge it | 6 |
+#
+# ### Experiments
+#
+# | Word | Meaning | Lesson |
+# | --- | --- | --- |
+# | matched control | A model that differs from the tested one in one way only | 4 |
+# | point | One percentage point of accuracy. From 70% to 75% is a gain of 5 points. | 7 |
+# | recipe | A network with its training settings | 7 |
+# | seed | A number that fixes the random choices of training | 7 |
+# | run | One training of one recipe with one seed, and its saved result | 7 |
+# | sweep | Runs of several recipes, each with several seeds | 7 |
+# | 95% interval | A range that is built to contain the true value in 95 of 100 experiments | 7 |
+# | oracle selection | Choosing a checkpoint or a setting by its target score. That score is then too high. | 7 |
+# | leak | An image that is in both a source and the target | 8 |
+# | group of images | Images that belong together, such as those of one patient | 8 |
+# | confidence | The probability that a model gives to its own answer | 8 |
+#
+# ### Notation
+#
+# We follow each paper's letters, so a few letters have two meanings. Patches, atoms and codes are rows, not columns.
+#
+# | Symbol | Meaning | Lessons |
+# | --- | --- | --- |
+# | $x$, $y$ | An image, and its label | 1 |
+# | $f$, $\ell$ | A model, and its loss on one image | 1 |
+# | $\mathcal L$ | A loss that training lowers | 4 to 6 |
+# | $p$, $\hat p$ | A patch, and the patch rebuilt from atoms. But $p(x)$ in lesson 1 is a probability. | 2 to 4 |
+# | $m_j$, $M$, $M_p$ | Atom $j$, the dictionary, and the atoms in the support of $p$ | 3, 4 |
+# | $\Gamma$ | A code. It rebuilds the patch as $\Gamma M$. | 3, 10 |
+# | $\beta$ | The weights of the chosen atoms, so that $\hat p = \beta M_p$ | 2 to 4 |
+# | $\lVert v \rVert$, $\lVert v \rVert_1$ | The length of a vector, and the sum of its absolute values | 2 to 4 |
+# | $\lambda$, $1 / c$, $S_t$ | ISTA's penalty, its step size, and the soft threshold at $t$ | 3 |
+# | $\mathcal F_{sk}$, $W_{sk}$ | Filter $k$ of group $s$, and its weight for one image | 5 |
+# | $\alpha$, $\beta$ | The weights of the generator's prior loss and entropy loss | 5, 6 |
+# | $\theta$, $\theta^+$, $\delta$ | The parameters, their values after a look-ahead, and its step size | 6 |
+# | $R_s$, $q_s$ | The risk of source $s$, and its weight in GroupDRO | 9 |
+# | $\nu$, $f$ | The chance of a wrong label, and the chance of a flipped colour | 9 |
+#
+# In code, a comment such as `(image, channel, height, width)` names the axes of a tensor, in order.
