@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dglab._utils.errors import DglabError
-from dglab.experiments.state import best_checkpoint
 from dglab.plots import Figure, domain_colour
 from dglab.plots.names import short
 from dglab.plots.theme import ACCENT, MUTED, SECOND, themed
@@ -36,7 +35,7 @@ def selection(records: Sequence[Mapping[str, Any]]) -> View:
         return validation, scores
 
     def gap(validation: list[float], scores: list[float]) -> float:
-        return max(scores) - scores[best_checkpoint(validation)]
+        return max(scores) - scores[_first_best(validation)]
 
     def draw(run: str, target: str) -> Figure:
         gaps = [gap(*curves(other, target)) for other in runs]
@@ -45,13 +44,19 @@ def selection(records: Sequence[Mapping[str, Any]]) -> View:
     return View(draw, run=menu("run", runs), target=menu("target", targets))
 
 
+def _first_best(scores: Sequence[float]) -> int:
+    """Return the place of the best score. In a tie, take the first, as lesson 7's exercise does."""
+    return int(np.argmax(scores))
+
+
 @themed
 def selection_figure(
     steps: Sequence[float], validation: Sequence[float], target: Sequence[float], name: str, gaps: Sequence[float]
 ) -> Figure:
     """Draw one run's two accuracies (%) by checkpoint, the best checkpoint of each, and the gap in every run."""
     figure = Figure(f"Accuracy on source validation and on {name} through a run, and the checkpoint each chooses.", 3.7)
-    honest, oracle = best_checkpoint(validation), best_checkpoint(target)
+    honest = _first_best(validation)
+    oracle = _first_best(target)
     left = figure.panel(0.8, 0.4, 2.4, 2.3, "Source validation", xlabel="step", ylabel="accuracy (%)")
     middle = figure.panel(3.9, 0.4, 2.9, 2.3, f"{short(name)}: {target[honest]:.1f} or {target[oracle]:.1f}?")
     middle.set_xlabel("step")

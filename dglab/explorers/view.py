@@ -62,9 +62,9 @@ def stops(label: str, options: Sequence[float], value: float | None = None) -> C
     return Control(widgets.SelectionSlider, settings, options[-1] if value is None else value)
 
 
-def menu(label: str, options: Iterable[Any], value: Any = None) -> Control:
-    """Describe a menu, which starts at its first option by default."""
-    labelled = [(as_text(str(option)), option) for option in options]
+def menu(label: str, options: Iterable[Any], value: Any = None, words: Callable[[Any], str] = str) -> Control:
+    """Describe a menu, which starts at its first option by default. `words` gives the text for an option."""
+    labelled = [(as_text(words(option)), option) for option in options]
     if not labelled:
         raise DglabError(f"There is no {label} to choose from.")
     start = labelled[0][1] if value is None else value

@@ -20,7 +20,7 @@ from dglab.plots.panels import draw_seeds
 from dglab.plots.theme import ACCENT, INK, MUTED, SECOND, themed
 from dglab.sweeps import tidy
 from dglab.sweeps.tables import MEAN
-from dglab.sweeps.verdicts import Gain
+from dglab.sweeps.verdicts import Gain, t_interval, verdict
 
 from .mechanisms import conflict_scores
 from .records import PUBLISHED, comparable, current_records, published_mean
@@ -30,55 +30,129 @@ if TYPE_CHECKING:
 
 
 LOOKS = ((MUTED, "o", ":"), (SECOND, "s", "-"), ("#44aa99", "^", ":"), (ACCENT, "D", "-"))  # colour, marker, line
+STUDY_NAMES = {
+    "metacnn_table2": "MetaCNN on digits",
+    "metacnn_full": "MetaCNN, long training",
+    "metacnn_exact": "MetaCNN, printed settings",
+    "digits_controls": "Controls on digits",
+    "metacnn_table3": "MetaCNN on corruptions",
+    "metacnn_table4": "MetaCNN on PACS",
+    "metacnn_table5": "Ways of addressing",
+    "metacnn_table6": "Numbers of BoMF layers",
+    "dsfg_table1": "DSFG on digits",
+    "dsfg_table2": "DSFG on VLCS",
+    "dsfg_table3": "DSFG on PACS",
+    "dsfg_full": "DSFG, long training",
+    "dsfg_table4": "DSFG's α and β",
+}
+MODEL_NAMES = {
+    "erm": "plain",
+    "baseline": "plain",
+    "randconv": "plain + RandConv",
+    "pro_randconv": "plain + Pro-RandConv",
+    "none": "no addressing",
+    "ista": "ISTA",
+    "omp": "OMP",
+    "dann": "DANN",
+    "mldg": "MLDG",
+    "dsfg": "DSFG",
+    "dsfg_no_meta": "DSFG, no meta step",
+    "baseline_fconv": "groups, no generator",
+}
+AUGMENTATION_NAMES = {", none": "", ", randconv": " + RandConv", ", pro_randconv": " + Pro-RandConv"}
 
 
 @explorer
 def published_and_measured() -> View:
-    """Show our shipped runs on the real benchmarks, seed by seed, beside the papers' published numbers."""
+    """Show our shipped runs on the real benchmarks, seed by seed, beside the papers' numbers, with a verdict."""
     views = {}
     for study in PUBLISHED:
         rows = tidy(current_records(study)).query("role == 'target'")
         if rows.empty or not comparable(study, rows["domain"].unique()):
             continue
-        table = 100 * rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False).droplevel("seed")
+        table = 100 * rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False)
         complete = table.dropna()
         if len(complete):
             views[f"{study}: {MEAN}"] = study, complete
         views |= {f"{study}: {domain}": (study, table[[domain]].dropna()) for domain in table.columns}
 
+    def title(view: str) -> str:
+        study, _, targets = view.partition(": ")
+        return f"{STUDY_NAMES[study]}: {targets}"
+
     def draw(view: str) -> Figure:
         study, table = views[view]
-        published = {label: published_mean(study, label, table.columns) for label in table.index}
+        measured = table.mean(axis=1)
+        published = {label: published_mean(study, label, table.columns) for label in PUBLISHED[study]}
         known = {label: mean for label, mean in published.items() if mean is not None}
         colour = domain_colour(table.columns[0]) if len(table.columns) == 1 else MUTED
-        return published_and_measured_figure(table.mean(axis=1), known, view, colour)
+        verdicts = _verdicts(measured, known)
+        return published_and_measured_figure(measured.droplevel("seed"), known, title(view), colour, verdicts)
 
-    return View(draw, view=menu("table", views))
+    return View(draw, view=menu("table", views, words=title))
+
+
+def _verdicts(measured: "pd.Series", published: Mapping[str, float]) -> dict[str, str]:
+    """Judge each published gain over the control, which is the first published row. `measured` is by label and seed."""
+    control, *methods = published
+    by_seed = measured.unstack("label")
+    if control not in by_seed:
+        return {}
+    shortfall = published[control] - by_seed[control].mean()
+    verdicts = {control: "(the control)"}
+    for method in by_seed.columns.intersection(methods):
+        claimed = published[method] - published[control]
+        differences = (by_seed[method] - by_seed[control]).dropna().tolist()
+        if claimed <= 0:
+            verdicts[method] = "the paper has no gain"
+        elif differences:
+            verdicts[method] = verdict(t_interval(differences), claimed, shortfall)
+    return verdicts
+
+
+def _plain_name(label: str) -> str:
+    """Turn a record's label, such as "plain, randconv", into words for a figure."""
+    for ending, words in AUGMENTATION_NAMES.items():
+        label = label.replace(ending, words)
+    return MODEL_NAMES.get(label, label)
 
 
 @themed
 def published_and_measured_figure(
-    measured: "pd.Series", published: Mapping[str, float], title: str, colour: str
+    measured: "pd.Series",
+    published: Mapping[str, float],
+    title: str,
+    colour: str,
+    verdicts: Mapping[str, str] | None = None,
 ) -> Figure:
     """Draw each seed's accuracy beside the published one.
 
-    `measured` holds accuracies (%), one for each seed, indexed by label. Only some labels are in `published`.
+    `measured` holds accuracies (%), one for each seed, indexed by label. Only some labels are in `published`, and in
+    `verdicts`.
     """
+    verdicts = verdicts or {}
     labels = list(dict.fromkeys(measured.index))
-    figure = Figure(f"{title}: each seed's accuracy, and the published one, for {', '.join(labels)}.", 3.9)
-    axes = figure.panel(2.2, 0.4, 5.9, 2.9, title, xlabel="accuracy (%)", ylim=(len(labels) - 0.5, -0.5))
+    names = [_plain_name(label) for label in labels]
+    figure = Figure(f"{title}: each seed's accuracy, and the published one, for {', '.join(names)}.", 4.2)
+    axes = figure.panel(2.4, 0.4, 5.1, 2.9, title, xlabel="accuracy (%)", ylim=(len(labels) - 0.5, -0.5))
     keys = {}
     for row, label in enumerate(labels):
         keys["ours, one seed"], keys["ours, mean"] = draw_seeds(axes, row, measured.loc[[label]].to_numpy(), colour)
         if label in published:
             (keys["published"],) = axes.plot(published[label], row, "*", ms=14, color=ACCENT)
+        axes.text(1.04, row, verdicts.get(label, ""), transform=axes.get_yaxis_transform(), va="center")
+    if verdicts:
+        axes.text(1.04, 1.02, "Verdict on the gain", transform=axes.transAxes, size=12)
     low, high = axes.get_xlim()
     margin = max(0, 10 - (high - low)) / 2  # on a narrower axis, a chance gap of one point would look large
     axes.set_xlim(low - margin, high + margin)
-    axes.set_yticks(range(len(labels)), shorts(labels, 24))
-    axes.legend(keys.values(), keys, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, labelspacing=1)
+    axes.set_yticks(range(len(labels)), shorts(names, 28))
+    figure.legend(keys.values(), keys, loc="lower center", ncols=len(keys), handletextpad=0.2)
     spread = measured.groupby(level=0, sort=False).agg(["mean", "std", "count"]).rename_axis("label")
-    figure.numbers = spread.assign(published=[published.get(label, np.nan) for label in labels])
+    figure.numbers = spread.assign(
+        published=[published.get(label, np.nan) for label in labels],
+        verdict=[verdicts.get(label, "") for label in labels],
+    )
     return figure
 
 
@@ -134,13 +208,13 @@ def gains_figure(claims: Mapping[str, tuple[float, Gain, str]]) -> Figure:
     figure = Figure("Each published gain beside ours, with our 95% interval and the verdict.", height + 1.1)
     axes = figure.panel(3.7, 0.45, 4.1, height, xlabel="gain over the control (points)", ylim=(len(claims) - 0.5, -0.5))
     axes.axvline(0, color=MUTED, lw=1)
-    for row, (published, gain, verdict) in enumerate(claims.values()):
-        colour = MUTED if verdict == "inconclusive" else SECOND
+    for row, (published, gain, words) in enumerate(claims.values()):
+        colour = MUTED if words == "inconclusive" else SECOND
         if gain.bounded:
             axes.plot([gain.low, gain.high], [row, row], color=colour, solid_capstyle="butt")
         axes.plot(gain.mean, row, "o", color=colour)
         axes.plot(published, row, "*", ms=13, color=ACCENT, zorder=1)
-        axes.text(1.03, row, verdict, transform=axes.get_yaxis_transform(), va="center", color=colour, size=10)
+        axes.text(1.03, row, words, transform=axes.get_yaxis_transform(), va="center", color=colour, size=10)
     axes.set_yticks(range(len(claims)), list(claims))
     keys = [Line2D([], [], marker="*", ms=13, ls="", color=ACCENT), Line2D([], [], marker="o", color=SECOND)]
     axes.legend(keys, ["published", "ours, with its 95% interval"], loc="lower left", bbox_to_anchor=(0, 1), ncols=2)

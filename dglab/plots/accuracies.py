@@ -146,23 +146,40 @@ def learning_curve(history: Sequence[Mapping[str, float]], total_steps: int, nam
 
 @themed
 def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy (%)", **axes_options: Any) -> Figure:
-    """Draw a panel for each column of accuracies, a line for each index label, and a dot for each row (a seed)."""
+    """Draw a panel for each column of accuracies, a line for each index label, and a dot for each row (a seed).
+
+    The panels share one scale. List every label's seeds in the same order: if the labels have equally many, a thin
+    line joins the runs of each seed.
+    """
     labels = list(dict.fromkeys(table.index))
-    height, width = 0.34 * len(labels), 7.5 / len(table.columns)
+    is_paired = len(labels) > 1 and table.index.value_counts().nunique() == 1
+    height = 0.4 * len(labels)
+    width = 7.5 / len(table.columns)
     figure = Figure(f"{title}: each seed's accuracy on {', '.join(table.columns)}.", height + 1.4)
     figure.suptitle(title, x=0.01, y=1 - 0.1 / (height + 1.4), ha="left", size=12)
     for i, (column, colour) in enumerate(domain_colours(table.columns).items()):
         axes = figure.panel(2.4 + i * width, 0.8, width - 0.3, height, column, ylim=(len(labels) - 0.5, -0.5))
-        for row, label in enumerate(labels):
-            values = 100 * table.loc[[label], column].to_numpy()
+        axes.sharex(figure.axes[0])
+        scores = [100 * table.loc[[label], column].to_numpy() for label in labels]
+        if table[column].min() < 0:  # the values are gains, so their sign matters
+            axes.axvline(0, color=MUTED, lw=1, ls="--")
+        if is_paired:
+            axes.plot(np.stack(scores), range(len(labels)), color=PALE, lw=1, zorder=1)
+        for row, values in enumerate(scores):
             draw_seeds(axes, row, values, MUTED if "mean" in column else colour)
         axes.set_yticks(range(len(labels)), shorts(map(str, labels), 28) if i == 0 else [])
         axes.margins(x=0.1)
         axes.set(**axes_options)
-        axes.locator_params(axis="x", nbins=3)
-    figure.supxlabel(xlabel, x=0.6, size=11)
-    keys = [Line2D([], [], ls="", marker="o", color=MUTED), Line2D([], [], ls="", marker="|", ms=12, mew=2, color=INK)]
-    figure.legend(keys, ["one seed", "mean"], loc="lower left", ncols=2, columnspacing=0.5, handletextpad=0)
+        axes.locator_params(axis="x", nbins=max(3, 8 // len(table.columns)))
+    figure.supxlabel(xlabel, x=0.62, size=11)
+    keys = {
+        "one seed": Line2D([], [], ls="", marker="o", color=MUTED),
+        "mean": Line2D([], [], ls="", marker="|", ms=12, mew=2, color=INK),
+    }
+    if is_paired:
+        keys["same seed"] = Line2D([], [], color=PALE, lw=1)
+    spacing = {"columnspacing": 0.8, "handletextpad": 0.3, "handlelength": 1}
+    figure.legend(keys.values(), keys, loc="lower left", ncols=len(keys), **spacing)
     return figure
 
 

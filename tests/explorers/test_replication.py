@@ -1,0 +1,49 @@
+"""Lesson 7's explorers, and the figure of the spread over seeds."""
+
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from dglab import explorers, papers, plots
+from dglab.course.exercises.replication import honest_scores
+from dglab.papers.figures import STUDY_NAMES
+from dglab.papers.records import PUBLISHED
+
+
+def test_the_published_tables_have_plain_names_and_the_results_pages_verdicts():
+    claims = runpy.run_path(Path(__file__).parents[2] / "tools/claims.py")
+    explorer = papers.published_and_measured()
+    assert set(STUDY_NAMES) == set(PUBLISHED)
+    views = {view: words for words, view in explorer.controls["view"].options}
+    n_compared = 0
+    for claim in claims["CLAIMS"]:
+        view = f"{claim.study}: mean of targets"
+        if view in views and not claim.in_the_paper and claim.control == next(iter(PUBLISHED[claim.study])):
+            figure = explorer.draw(view)
+            assert figure.to_frame().loc[claim.method, "verdict"] == claims["judge"](claim).verdict
+            assert "_" not in views[view] + figure.alt
+            n_compared += 1
+    assert n_compared >= 4
+
+
+def test_selection_breaks_a_tie_as_the_exercise_does():
+    validation, target = [0.9, 0.9, 0.8], [0.25, 0.5, 0.75]
+    history = {"step": [1, 2, 3], "validation_accuracy": validation, "oracle/new": target}
+    figure = explorers.selection([{"label": "a", "seed": 0, "target": None, "history": history}]).figure
+    honest = 100 * honest_scores(torch.tensor([validation]), torch.tensor([target])).item()
+    assert figure.axes[1].get_title("left") == f"new: {honest:.1f} or 75.0?"
+    assert f"+{75 - honest:.1f} on average" in figure.axes[2].get_title("left")
+
+
+def test_the_spreads_panels_share_a_scale_and_join_the_runs_of_a_seed():
+    def joins(figure):
+        return [line.get_xdata().tolist() for line in figure.axes[0].lines if list(line.get_ydata()) == [0, 1]]
+
+    table = pd.DataFrame({"near": [0.5, 0.25, 0.75, 1], "far": [0.1] * 4}, index=["a", "a", "b", "b"])
+    figure = plots.seed_spread(table, "Two seeds")
+    low, high = figure.axes[0].get_xlim()
+    assert figure.axes[1].get_xlim() == (low, high) and low < 10 and high > 100
+    assert joins(figure) == [[50, 75], [25, 100]]
+    assert joins(plots.seed_spread(table[:3], "A run is missing")) == []
