@@ -29,7 +29,10 @@ INSTALLED = {
     "scikit-learn": "1.6.1",
     "seaborn": "0.13.2",
 }
-LESSON = "tests/course/test_lessons.py::test_the_lesson_runs_offline_and_every_control_works[01_domain_shift-solved]"
+LESSON = (
+    "tests/course/test_lessons.py::test_the_lesson_runs_offline_solved_on_a_device_and_blank_on_the_cpu"
+    "[01_domain_shift]"
+)
 
 
 def declare(name: str, version: str, packages: Path) -> Path:

@@ -19,6 +19,7 @@ from dglab._utils.errors import DglabError, unknown_name
 from dglab._utils.randomness import globally_seeded
 
 from .exercises.base import EXERCISES, Exercise, Function, as_tensor
+from .interruptions import shorten_interruptions
 from .judging import Verdict, Watched, judge, methods_of
 from .second_device import asks_for_devices
 
@@ -27,6 +28,7 @@ MARKS = {"passed": "✓", "blank": "○", "wrong": "✗"}
 
 def check(answer: Function) -> Verdict:
     """Check the answer to an exercise, which is found by the function's or the class's name, and print the verdict."""
+    shorten_interruptions()
     exercise = _exercise_of(answer)
     watched = Watched(exercise, answer)
     verdict = judge(exercise, watched.answer, on_two_devices=_follows_devices(answer))

@@ -1,3 +1,4 @@
+import re
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
@@ -23,6 +24,16 @@ PIXELS = """(image) => {
     canvas.getContext("2d").drawImage(image, 0, 0, 500, 200);
     return canvas.toDataURL();
 }"""
+
+ENDLESS_THE_SECOND_TIME = """\
+def my_loop():
+    print("Step", 1, flush=True)
+    while True:
+        torch.ones(100).sum()
+
+if "has_run" in globals():
+    my_loop()
+has_run = True"""
 
 
 @contextmanager
@@ -51,16 +62,28 @@ def drag(element, *moves, start=None):
     mouse.up()
 
 
+def run_cell(page, text, wait=True):
+    """Run the first code cell that holds `text`, wherever it is in the notebook, and return the cell."""
+    cell = page.locator(".jp-CodeCell", has=page.locator(".jp-InputArea", has_text=text)).first
+    cell.locator(".jp-InputPrompt").click()
+    if wait:
+        command(page, "notebook:run-cell")
+    else:
+        page.keyboard.press("Control+Enter")
+    return cell
+
+
 def readout(explorer, label):
     return explorer.locator(".widget-slider", has_text=label).locator(".widget-readout")
 
 
-def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatch):
+def test_a_student_runs_a_lesson_plays_runs_cells_again_and_reopens_it(tmp_path, monkeypatch):
     monkeypatch.setenv("DGLAB_SCALE", "0.02")
     notebook = make_notebook("01_domain_shift", solved=False)
     short_digits = str(Path(__file__).parents[1] / "course" / "short_digits.py")
     notebook.cells.insert(0, nbformat.v4.new_code_cell(f"import runpy\nrunpy.run_path({short_digits!r})['shorten']()"))
     notebook.cells.append(nbformat.v4.new_code_cell("explorers.patch_similarity(domains)"))  # from lesson 2
+    notebook.cells.append(nbformat.v4.new_code_cell(ENDLESS_THE_SECOND_TIME))
 
     with run_in_browser(notebook, tmp_path) as page:
         server = urlsplit(page.url)
@@ -85,6 +108,22 @@ def test_a_student_runs_a_lesson_and_drags_clicks_and_draws(tmp_path, monkeypatc
             explorer.get_by_role("button", name="Clear").click()
         with redrawing(page, "draw_a_digit") as explorer:
             drag(explorer.locator("canvas"), (70, 0), (-45, 90), start={"x": 45, "y": 40})  # a 7
+
+        # Out of order: a late explorer, an earlier exercise, and then an explorer between the two.
+        run_cell(page, "explorers.draw_a_digit(")
+        expect(run_cell(page, "dglab.check(accuracy)")).to_contain_text("○ accuracy")
+        cell = run_cell(page, "explorers.shift_sliders(")
+        expect(readout(explorer_in(cell), "rotation")).to_have_text("0")
+        with redrawing(page, "shift_sliders") as explorer:
+            drag(explorer.locator(".widget-slider", has_text="rotation").get_by_role("slider"), (200, 0))
+        with redrawing(page, "draw_a_digit") as explorer:
+            explorer.get_by_role("button", name="Clear").click()
+        expect(page.get_by_text("Traceback")).to_have_count(0)
+
+        cell = run_cell(page, "def my_loop", wait=False)
+        expect(cell.locator(".jp-OutputArea-output").first).to_have_text("Step 1")
+        command(page, "notebook:interrupt-kernel")
+        expect(cell.locator(".jp-OutputArea-output").last).to_have_text(re.compile(r"^Stopped: .* `my_loop`.* top\.$"))
 
         advice = page.get_by_text(RUN_AGAIN)
         expect(advice.first).to_be_hidden()
