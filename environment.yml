@@ -13,9 +13,11 @@ dependencies:
   - ipywidgets>=7.7.1
   - jupyterlab>=3.6
   - jupytext>=1.16
+  - latex2mathml>=3.78
   - lazy_loader>=0.4
   - matplotlib-base>=3.10
   - nbclient>=0.10
+  - nbconvert>=7.16
   - numba>=0.61.2
   - numpy>=2.0
   - py-opencv>=4.10

@@ -3,6 +3,7 @@ from ._utils.errors import DglabError as DglabError
 from .bomf import BoMF as BoMF
 from .course import check as check
 from .course.exercises import exercise as exercise
+from .course.lecture import slides as slides
 from .data import (
     Domain as Domain,
     audit as audit,

@@ -265,6 +265,17 @@ def report(
 
 
 @app.command()
+def slides(
+    lesson: Annotated[str, Argument(help="Its number or its name, such as 3 or 03_ista_addressing.")],
+    out: Annotated[Path, Option(help="The page to write.")] = Path("slides.html"),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is at --out.")] = False,
+    imports: Imports = None,
+) -> None:
+    """Turn a lesson's figures, equations and predictions into slides: one HTML page that works offline."""
+    print(f"Wrote {dglab.slides(lesson, out, overwrite=overwrite)}")
+
+
+@app.command()
 def doctor(imports: Imports = None) -> None:
     """Check the set-up, and say how to mend it."""
     from dglab.course.doctor import doctor
