@@ -133,6 +133,7 @@ from dglab._utils.files import DATA
 from dglab.course.start import start
 assert "site" in DATA.parts and "_bundle" in DATA.parts
 assert dglab.evaluate("erm", dglab.load_domains(only=["mnist"]))["mnist"]["accuracy"] > 0.97
+dglab.slides(1)
 start("lessons", launch=False), start("lessons", solutions=True, launch=False)
 """
     subprocess.run([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)

@@ -6,13 +6,13 @@
 # This course is about that failure, and about what you can do against it. The subject is called *domain
 # generalization*. In each lesson you predict a result, build a piece in PyTorch, train it, and look at what it learned.
 #
-# In the menu, choose **Run**, and then **Run All Cells**. This page downloads nothing and trains nothing.
+# Press **Shift+Enter** to run a cell and move to the next one. This page downloads nothing and trains nothing.
 #
 # ## Fool a model
 #
 # The model below reads about 98% of handwritten digits correctly. All of its training digits were white on black.
 #
-# 1. The model reads the 7 correctly. Now set **ink** to **black on white**. What does it answer?
+# 1. Run the cell below. The model reads the 7 correctly. Now set **ink** to **black on white**. What does it answer?
 # 2. Press **Clear**, and draw digits of your own. Try each ink. Try a very small digit, and a digit in a corner.
 
 # %%
