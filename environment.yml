@@ -13,7 +13,6 @@ dependencies:
   - ipywidgets>=7.7.1
   - jupyterlab>=3.6
   - jupytext>=1.16
-  - latex2mathml>=3.78
   - lazy_loader>=0.4
   - matplotlib-base>=3.10
   - nbclient>=0.10
@@ -43,4 +42,5 @@ dependencies:
   - hatchling>=1.27
   - pip
   - pip:
+      - latex2mathml>=3.81
       - -e .[test]

@@ -43,8 +43,7 @@ def slides(lesson: str | int, out: str | Path = "slides.html", *, overwrite: boo
         raise DglabError(f"The slides must go to a file that ends in .html, got {out}.")
     if out.exists() and not overwrite:
         raise DglabError(f"{out} exists. Choose another file, or replace it with --overwrite (overwrite=True).")
-    to_html = MarkdownWithMath(renderer=_OfflineMathematics(escape=False)).render
-    exporter = TemplateExporter(raw_template=TEMPLATE.read_text(encoding="utf-8"), filters={"to_html": to_html})
+    exporter = TemplateExporter(raw_template=TEMPLATE.read_text(encoding="utf-8"), filters={"to_html": _to_html})
     page, _ = exporter.from_notebook_node(new_notebook(cells=choose_slides(notebook)))
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -157,6 +156,12 @@ def _without_margins(png: str) -> str:
     return b64encode(buffer.getvalue()).decode()
 
 
+def _to_html(markdown: str) -> str:
+    """Render Markdown. Keep a formula on one line with the punctuation after it."""
+    text = MarkdownWithMath(renderer=_OfflineMathematics(escape=False)).render(markdown)
+    return re.sub(r"<math(?:(?!</math>).)*</math>[.,;:?)]+", r'<span class="unbroken">\g<0></span>', text)
+
+
 class _OfflineMathematics(IPythonRenderer):
     """Write mathematics as MathML, which a browser draws without a script."""
 
@@ -174,6 +179,8 @@ def _mathml(tex: str, display: str) -> str:
     mathml = convert(tex, display=display)
     greek_capitals = r"<mi>(&#x003(?:9[1-9A-F]|A[0-9]);)</mi>"  # TeX sets these upright
     mathml = re.sub(greek_capitals, r'<mi mathvariant="normal">\1</mi>', mathml)
+    sign = r"((?:&#x00028;|&#x0002C;|&#x0003D;|&#x0003C;)</mo><mo)(>&#x02212;)"  # a minus after ( , = or <
+    mathml = re.sub(sign, r'\1 form="prefix"\2', mathml)
     # As operators, the bars of a norm would stretch to the height of the whole equation.
     bars = r"<mo[^>]*>(&#x02016;|&#x0007C;|\|)</mo>"
     return re.sub(bars, r'<mo stretchy="false" lspace="0" rspace="0">\1</mo>', mathml)
