@@ -20,6 +20,7 @@ from .experiments import (
     register_recipe as register_recipe,
     train as train,
 )
+from .experiments.adapting import adapt as adapt
 from .experiments.exporting import export as export
 from .experiments.predictions import predict as predict
 from .experiments.stressing import stress as stress

@@ -131,14 +131,15 @@ def predict(
     model: Annotated[str, Argument(help="A run's folder, or a shipped model such as erm, metacnn or dsfg.")],
     images: Annotated[Path, Argument(help="An image, a folder of any depth, a zip, or a CSV with a path column.")],
     out: Annotated[Path, Option(help="The table to write.")] = Path("predictions.csv"),
+    to_label: Annotated[int, Option(help="How many images to mark, at random, for you to label.")] = 20,
     device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file that is at --out.")] = False,
     imports: Imports = None,
 ) -> None:
-    """Label new images, estimate the accuracy without their labels, and suggest which to check first."""
+    """Label new images, say what to expect of the answers, and mark a few images for you to label."""
     from dglab.experiments.predictions import write_predictions
 
-    print(write_predictions(_local_first(model), images, out, device=device, overwrite=overwrite))
+    print(write_predictions(_local_first(model), images, out, to_label=to_label, device=device, overwrite=overwrite))
     print(f"Wrote {out}")
 
 
@@ -151,6 +152,21 @@ def export(
 ) -> None:
     """Write a model, with its backbone and its class names, as a torch.export file that runs without dglab."""
     print(f"Wrote {dglab.export(_local_first(model), out, overwrite=overwrite)}")
+
+
+@app.command()
+def adapt(
+    run: Annotated[str, Argument(help="A run's folder, or a shipped model.")],
+    images: Annotated[Path, Argument(help="The new site's images, as you gave them to predict.")],
+    labels: Annotated[Path, Option(help="predict's table, with classes in true_label.")] = Path("predictions.csv"),
+    out: Annotated[Path, Option(help="The adapted run's folder.")] = Path("adapted"),
+    device: Device = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")] = False,
+    imports: Imports = None,
+) -> None:
+    """Fit a run to a new site with a few labels, and measure its accuracy before and after."""
+    adapted = dglab.adapt(_local_first(run), images, labels, out, device=device, overwrite=overwrite)
+    print(f"Wrote {adapted.folder}")
 
 
 @app.command()

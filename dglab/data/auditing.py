@@ -14,9 +14,8 @@ from torch import Tensor
 
 from dglab._utils.names import join_first, name_key, natural_key, printable
 
-from .domain import NO_LABEL, Domain, Domains
+from .domain import NO_LABEL, Domain, Domains, fingerprints_of
 from .load import Data, absent_classes, read_domains
-from .user_files.arrays import fingerprints_of
 from .user_files.splits import SPLITS
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """A domain is a set of images from one distribution, with their labels and fixed splits."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
@@ -12,6 +12,8 @@ from torch import Tensor
 
 from dglab._utils.errors import DglabError, UnknownName, unknown_name
 from dglab._utils.names import join_first, name_key
+
+from .user_files.decoding import fingerprint
 
 DIGIT_CLASSES = tuple("0123456789")
 NO_LABEL = "(no label)"  # in tables and legends, in place of a class
@@ -126,9 +128,22 @@ class Domain:
         if not self.scored_whole:
             return self.first(n)
         chosen = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:n]
-        files = self.files and tuple(self.files[image] for image in chosen.tolist())
-        groups = self.groups and tuple(self.groups[image] for image in chosen.tolist())
-        return Domain(self.name, self.images[chosen], self.labels[chosen], self.classes, files=files, groups=groups)
+        return replace(self.select(chosen), published_n_test=None, note="", scored_whole=False, shares_groups=False)
+
+    def select(self, chosen: Tensor) -> "Domain":
+        """Return the images with the numbers `chosen`, all as test images."""
+        numbers = chosen.tolist()
+        return replace(
+            self,
+            images=self.images[chosen],
+            labels=self.labels[chosen],
+            n_train=0,
+            n_validation=0,
+            files=None if self.files is None else tuple(self.files[image] for image in numbers),
+            fingerprints=None if self.fingerprints is None else self.fingerprints[chosen],
+            groups=None if self.groups is None else tuple(self.groups[image] for image in numbers),
+            former_splits=None,
+        )
 
     def floats(self) -> Tensor:
         """Return the images as models take them: float32 in [0, 1]."""
@@ -146,8 +161,20 @@ class Domain:
 
         Digits and CIFAR have test splits, which every model is scored on. In PACS, VLCS and your own data, a domain
         that is not among `model.sources` is scored whole. A source is scored on its test split, or on its validation
-        split if it has no test images.
+        split if it has no test images. The images that `model` was adapted on are never scored.
         """
+        held_out = self.held_out_from(model)
+        is_adapted_on = held_out.among(getattr(model, "adapted_on", ()))
+        return held_out.select((~is_adapted_on).nonzero()[:, 0]) if is_adapted_on.any() else held_out
+
+    def among(self, fingerprints: Collection[int]) -> Tensor:
+        """Return a mask (image,) of the images whose fingerprints are among `fingerprints`."""
+        if not fingerprints:
+            return torch.zeros(len(self), dtype=torch.bool)
+        return torch.tensor([number in fingerprints for number in fingerprints_of(self)], dtype=torch.bool)
+
+    def held_out_from(self, model: object) -> "Domain":
+        """Return the split that `scored_for` takes its images from."""
         if not self.scored_whole:
             return self.test
         if name_key(self.name) not in map(name_key, getattr(model, "sources", ())):
@@ -164,17 +191,8 @@ class Domain:
         if not splits or not getattr(model, "has_former_splits", False):
             return self
         order = [i for split in ("train", "validation", "test") for i in range(len(self)) if splits[i] == split]
-        return replace(
-            self,
-            images=self.images[order],
-            labels=self.labels[order],
-            n_train=splits.count("train"),
-            n_validation=splits.count("validation"),
-            files=self.files and tuple(self.files[image] for image in order),
-            fingerprints=None if self.fingerprints is None else self.fingerprints[order],
-            groups=self.groups and tuple(self.groups[image] for image in order),
-            former_splits=None,
-        )
+        in_order = self.select(torch.tensor(order))
+        return replace(in_order, n_train=splits.count("train"), n_validation=splits.count("validation"))
 
     def labels_for(self, model: object) -> Tensor:
         """Return the labels as indices into `model.classes`, matched by name.
@@ -237,6 +255,14 @@ class Domains(dict[str, Domain]):
         if name in self.missing:
             raise UnknownName(self.missing[name])
         raise unknown_name("domain", name, self)
+
+
+def fingerprints_of(domain: Domain) -> list[int]:
+    """Return a number for each image, equal for duplicates."""
+    if domain.fingerprints is not None:
+        return domain.fingerprints.tolist()
+    parts = (part.permute(0, 2, 3, 1).contiguous().numpy(force=True) for part in domain.images.split(256))
+    return [fingerprint(pixels) for part in parts for pixels in part]
 
 
 def labelled_among(domains: Mapping[str, Domain]) -> dict[str, Domain]:

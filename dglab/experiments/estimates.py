@@ -1,11 +1,14 @@
-"""Estimating a new site's accuracy without its labels, by average thresholded confidence (Garg et al., ICLR 2022).
+"""What a model's answers at a new site tell without labels: a warning, or an estimate of the accuracy.
 
-On source validation, choose a threshold so that the number of images with a lower confidence equals the number of
-errors. At the new site, the estimate is the share of images above the threshold. The estimate fails where a shift
-makes the model confidently wrong.
+The estimate is average thresholded confidence (Garg et al., ICLR 2022). On held-out source images, choose a threshold
+so that the number of images with a lower confidence equals the number of errors. At the new site, the estimate is the
+share of images above the threshold. The estimate fails where a shift makes the model confidently wrong. Such a model
+often gives one class far too many answers, so the answers' shares are checked first.
 """
 
 import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,13 +18,19 @@ from torch import Tensor, nn
 from dglab._utils.files import DATA
 from dglab.data import Domain
 
+from .embeddings import cross_validated
 from .evaluation import predict_logits
+from .recipes import Recipe
 
-MEASURED = DATA / "estimates.json"  # written by `tools/estimates.py`
+MEASURED = DATA / "estimates.json"  # on digits; written by `tools/estimates.py`
+MEASURED_ON_PHOTOS = DATA / "estimates_on_photos.json"  # written by `tools/new_sites.py`
+FEW_FOR_VALIDATION = 200  # with fewer validation images, cross-validation adds the training images where it can
+LARGE_GAP = 0.15  # between a class's share of the answers and its share of the sources
+SMALL_RATIO = 1 / 3  # of those two shares
 
 
 class TrackRecord(NamedTuple):
-    """The estimate's errors in points of accuracy, over each shipped model on each domain that the model never saw."""
+    """The estimate's errors in points of accuracy, over pairs of a model and a domain that the model never saw."""
 
     n_cases: int
     mean_error: float
@@ -34,14 +43,26 @@ class TrackRecord(NamedTuple):
         return self.mean_error < self.source_error
 
 
-def threshold_on(model: nn.Module, sources: list[Domain]) -> dict[str, float]:
-    """Return the threshold, and the accuracy that the threshold reproduces on the sources' pooled validation images."""
+def threshold_on(model: nn.Module, sources: list[Domain], recipe: Recipe | None = None) -> dict[str, float]:
+    """Return the threshold, and the accuracy that the threshold reproduces on the sources' pooled held-out images.
+
+    Those are the validation images. If they are few, and the head is the only part of `recipe`'s network that the
+    labels have changed, the training images are held out in turn too.
+    """
     parts = [source.validation for source in sources]
     logits = torch.cat([predict_logits(model, part.images) for part in parts])
+    labels = torch.cat([part.labels_for(model) for part in parts])
+    if recipe and recipe.solved_head and vars(recipe.network).get("frozen") and len(labels) < FEW_FOR_VALIDATION:
+        more_logits, more_labels = cross_validated(model, sources, recipe)
+        logits = torch.cat([logits, more_logits])
+        labels = torch.cat([labels, more_labels])
+    return threshold_of(logits, labels)
+
+
+def threshold_of(logits: Tensor, labels: Tensor) -> dict[str, float]:
     confidence, answers = probabilities(logits).max(dim=1)
-    right = answers == torch.cat([part.labels_for(model) for part in parts])
-    accuracy = float(right.double().mean())
-    return {"confidence": float(confidence.quantile(1 - accuracy)), "accuracy": accuracy, "n": len(right)}
+    accuracy = float((answers == labels).double().mean())
+    return {"confidence": float(confidence.quantile(1 - accuracy)), "accuracy": accuracy, "n": len(labels)}
 
 
 def probabilities(logits: Tensor) -> Tensor:
@@ -49,8 +70,32 @@ def probabilities(logits: Tensor) -> Tensor:
     return logits.double().softmax(dim=1)
 
 
-def track_record() -> TrackRecord:
-    cases = json.loads(MEASURED.read_bytes())
+def class_counts(sources: Sequence[Domain]) -> dict[str, int]:
+    """Count the sources' training images of each class."""
+    return dict(Counter(name for source in sources for name in source.train.label_names()))
+
+
+def surprising_classes(answers: Mapping[str, int], expected: Mapping[str, int]) -> list[str]:
+    """Return the classes whose share of `answers` is far from their share of `expected`, and not by chance."""
+    from scipy.stats import binomtest
+
+    n_answers = sum(answers.values())
+    n_expected = sum(expected.values())
+    surprising = []
+    for name in expected:
+        count = answers.get(name, 0)
+        share = count / n_answers
+        expected_share = expected[name] / n_expected
+        is_far = abs(share - expected_share) >= LARGE_GAP or share <= SMALL_RATIO * expected_share
+        if is_far and binomtest(count, n_answers, expected_share).pvalue < 0.05 / len(expected):
+            surprising.append(name)
+    return surprising
+
+
+def track_record(on_photos: bool = False) -> TrackRecord:
+    """Summarise the measured cases. Leave out those in which `predict` would have warned, and given no estimate."""
+    measured = MEASURED_ON_PHOTOS if on_photos else MEASURED
+    cases = [case for case in json.loads(measured.read_bytes()) if not case.get("warned")]
     errors = [100 * (case["estimate"] - case["accuracy"]) for case in cases]
     source_error = fmean(100 * abs(case["source"] - case["accuracy"]) for case in cases)
     absolute_errors = [abs(error) for error in errors]
@@ -63,16 +108,19 @@ def track_record() -> TrackRecord:
     )
 
 
-def describe_estimate(estimate: float, source: float) -> str:
-    record = track_record()
-    cases = f"Over {record.n_cases} pairs of a shipped digit model and an unseen domain"
+def describe_estimate(estimate: float, source: float, on_photos: bool = False) -> str:
+    record = track_record(on_photos)
+    if on_photos:
+        cases = f"Over {record.n_cases} shifts between domains of photographs and pictures, on a frozen DINOv2"
+    else:
+        cases = f"Over {record.n_cases} pairs of a shipped digit model and an unseen domain"
     if not record.useful:
         return (
             f"No estimate of the accuracy is given. {cases}, estimates from confidences did no better than quoting "
             f"the source accuracy, here {source:.0%}, which was off by {record.source_error:.0f} points on average."
         )
     text = (
-        f"Estimated accuracy: {estimate:.0%}, against {source:.0%} on source validation.\n"
+        f"Estimated accuracy: {estimate:.0%}, against {source:.0%} on the sources' pooled held-out images.\n"
         f"{cases}, this estimate was off by {record.mean_error:.0f} points on average and {record.worst_error:.0f} "
         f"at worst, and too high in {record.share_too_high:.0%} of them. Quoting the source accuracy was off by "
         f"{record.source_error:.0f}."

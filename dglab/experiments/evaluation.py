@@ -11,8 +11,7 @@ from dglab._utils.errors import DglabError
 from dglab._utils.names import join_first
 from dglab._utils.progress import tqdm
 from dglab.data import Data, DataWarning, Domain, to_float
-from dglab.data.domain import leave_out_unlabelled
-from dglab.data.user_files.arrays import fingerprints_of
+from dglab.data.domain import fingerprints_of, leave_out_unlabelled
 from dglab.dsfg import GroupedNet
 from dglab.methods import Classifier, as_classifier
 
@@ -92,6 +91,7 @@ def evaluate(
         "split": "all", "test" or "validation", where that depends on the model.
         "published_n": the size of the published test set, if the copy at hand differs.
         "unknown_classes": the classes that the model was not trained on. Their images count as errors.
+        "adapted_on": how many of the domain's images the model was adapted on. They are not scored.
         "trained_on": true if the domain is not a source by name, but holds images that the model was trained on.
 
     A domain without labels gets no score. A run, or its name, is loaded onto `device`; a network is scored where it is.
@@ -156,6 +156,7 @@ def notes_on(score: Mapping[str, Any]) -> list[str]:
         "n_groups": "The interval allows for the {:,} groups.",
         "groups_seen": "Training saw {:,} of them, which flatters the score.",
         "unseen_groups": "On the {0[n]:,} images of the other groups, the accuracy is {0[accuracy]:.1%}.",
+        "adapted_on": "The model was adapted on {:,} of this domain's images, which are left out of the score.",
         "trained_on": "The model was trained on images of this domain.",
     }
     notes = [template.format(score[key]) for key, template in templates.items() if key in score]
@@ -165,8 +166,11 @@ def notes_on(score: Mapping[str, Any]) -> list[str]:
 
 
 def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) -> dict[str, Any]:
+    held_out = domain.held_out_from(model)
+    _check_not_empty(held_out)
     scored = domain.scored_for(model)
-    _check_not_empty(scored)
+    if not len(scored):
+        raise DglabError(f"The model was adapted on every image of {domain.name}, so none is left to score it on.")
     logits = []
     for images in scored.images.split(256):
         logits.append(predict_logits(model, images))
@@ -175,6 +179,11 @@ def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) 
     confidence, answers = probabilities.max(dim=1)
     right = (answers == scored.labels_for(model)).numpy()
     score = score_answers(right, confidence.numpy(), scored.labels.numpy(), scored.classes, scored.groups)
+
+    if len(scored) < len(held_out):
+        score["adapted_on"] = len(held_out) - len(scored)
+        adapted_on = held_out.select(held_out.among(model.adapted_on).nonzero()[:, 0])
+        seen_groups = seen_groups | set(adapted_on.groups or ()) - {""}
 
     # If training saw some of the groups, also score the images of the other groups alone.
     groups = scored.groups or ()
@@ -190,7 +199,7 @@ def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) 
             score["unseen_groups"] = {key: unseen_score[key] for key in ("accuracy", "n", "interval")}
 
     # Record which images were scored, and warn if training may have seen them.
-    if domain.scored_whole and scored is domain:
+    if domain.scored_whole and held_out is domain:
         score["split"] = "all"
         if not model.sources and domain.n_train:
             _warn(f"All of {domain.name} is scored, its training split too. If it was a source, set `model.sources`.")
@@ -198,9 +207,9 @@ def _score(model: Classifier, domain: Domain, seen_groups: set[str], bar: tqdm) 
             score["trained_on"] = True
             _warn(f"The model was trained on images of {domain.name}, so its score is too high. Was a source renamed?")
     elif domain.scored_whole:
-        score["split"] = "validation" if scored.n_validation else "test"
+        score["split"] = "validation" if held_out.n_validation else "test"
 
-    n_at_hand = len(domain) if domain.scored_whole else len(scored)
+    n_at_hand = len(domain) if domain.scored_whole else len(held_out)
     if domain.published_n_test not in (None, n_at_hand):
         score["published_n"] = domain.published_n_test
     unknown = _unknown_classes(model, scored)

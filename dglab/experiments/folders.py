@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from torch import Tensor
 
 from dglab._utils.errors import DglabError
-from dglab._utils.files import PARTIAL
+from dglab._utils.files import PARTIAL, write_atomically
 
 from .named_recipes import RECIPES
-from .runs import CHECKPOINT, RECORD, SHIPPED, SNAPSHOTS, WEIGHTS, Run, RunSettings, load_run
+from .runs import CHECKPOINT, EMBEDDINGS, RECORD, SHIPPED, SNAPSHOTS, WEIGHTS, Run, RunSettings, load_run
 
 LOCK = ".training"
 
@@ -105,7 +106,7 @@ def claim_folder(folder: Path, settings: RunSettings, overwrite: bool) -> Iterat
             # Read the folder again, because another process may have changed it before we took the lock.
             run = None if overwrite else _stored_run(folder, settings)
             if run is None:
-                for name in (CHECKPOINT, WEIGHTS, SNAPSHOTS):
+                for name in (CHECKPOINT, WEIGHTS, SNAPSHOTS, EMBEDDINGS):
                     (folder / name).unlink(missing_ok=True)
                 run = Run(settings, folder=folder.absolute())
                 run.save()
@@ -113,6 +114,31 @@ def claim_folder(folder: Path, settings: RunSettings, overwrite: bool) -> Iterat
         finally:
             with suppress(OSError):  # on Windows, the lock removes its own file
                 (folder / LOCK).unlink()
+
+
+def save_copy(run: Run, out: str | Path, kind: str, weights: dict[str, Tensor], overwrite: bool, **changes: Any) -> Run:
+    """Save `run` with other weights in the folder `out`. `kind`, such as "edited", is added to the recipe's name.
+
+    The copy keeps the original's history, and loses the scores of the original's weights. `changes` are to its record.
+    """
+    folder = Path(out).expanduser()
+    if folder.resolve() == run.folder.resolve():
+        raise DglabError(f"{folder} holds the original. Choose another folder for the {kind} run.")
+    name = run.settings.recipe.name.removesuffix(f"_{kind}")
+    settings = replace(run.settings, recipe=replace(run.settings.recipe, name=f"{name}_{kind}"))
+    with claim_folder(folder, settings, overwrite) as claimed:
+        if claimed.finished:
+            raise DglabError(
+                f"{folder} holds an {kind} run. "
+                "Choose another folder, or replace it with --overwrite (in Python, overwrite=True)."
+            )
+        copy = replace(run, settings=settings, folder=claimed.folder, data=run.trained_on, threshold={}, metrics={})
+        copy = replace(copy, **changes)
+        if (run.folder / EMBEDDINGS).exists():
+            write_atomically(copy.folder / EMBEDDINGS, (run.folder / EMBEDDINGS).read_bytes())
+        copy.save_weights(weights)
+        copy.save()
+    return copy
 
 
 def _stored_run(folder: Path, settings: RunSettings) -> Run | None:

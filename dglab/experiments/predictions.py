@@ -1,95 +1,71 @@
-"""Labelling new images, a few hundred at a time, and saying what to expect of the labels."""
+"""Labelling new images, a few hundred at a time. `outlook.py` says what to expect of the labels."""
 
 import heapq
 import warnings
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from dglab._utils.errors import DglabError
 from dglab._utils.files import write_csv
-from dglab._utils.names import join_first, printable
+from dglab._utils.names import printable
 from dglab._utils.progress import tqdm
-from dglab.data import DataWarning, load_domains
+from dglab._utils.settings import Count, checked
+from dglab.data import DataWarning, Domain
+from dglab.data.load import SIZES
 from dglab.data.user_files.decoding import N_IN_FLIGHT, attempt_all
 from dglab.data.user_files.reading import list_unlabelled
 from dglab.methods import Classifier
 
-from .estimates import describe_estimate, probabilities, threshold_on, track_record
+from .embeddings import embed_and_predict, familiarity
+from .estimates import probabilities
 from .evaluation import predict_logits
-from .runs import Model, Run, as_run, open_model
+from .outlook import Summary, empty_summary
+from .runs import Model, as_run, open_model
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 COLUMNS = {"file": str, "label": object, "confidence": float, "runner_up": object, "runner_up_confidence": float}
-N_NAMED = 10  # the most files that the summary names
-MIN_IMAGES = 30  # both new and validation images. With fewer, luck alone moves an estimate by 20 points.
+LAST_COLUMNS = {"problem": object, "familiarity": float, "to_label": "Int64", "true_label": object}
+N_TO_LABEL = 20
+N_SPARE = 1000  # further candidates to label, in case the first ones can't be read or are copies
 
-
-@dataclass
-class Summary:
-    """A summary of the predictions so far. The summary's size doesn't depend on the number of images."""
-
-    threshold: dict[str, float]  # see `estimates.threshold_on`; empty if there is none
-    counts: Counter[str] = field(default_factory=Counter)  # by predicted class
-    n_confident: int = 0
-    least_sure: list[tuple[float, str]] = field(default_factory=list)
-    n_unreadable: int = 0
-    unreadable: list[str] = field(default_factory=list)  # the first few, with their causes
-
-    @property
-    def estimate(self) -> float | None:
-        """Return the estimated accuracy, from 0 to 1, or None if no estimate is worth giving."""
-        return self.n_confident / self.counts.total() if self._enough_images and track_record().useful else None
-
-    @property
-    def _enough_images(self) -> bool:
-        return min(self.counts.total(), self.threshold.get("n", 0)) >= MIN_IMAGES
-
-    def add(self, rows: "pd.DataFrame") -> None:
-        read = rows[rows["problem"] == ""]
-        failed = rows[rows["problem"] != ""]
-        self.counts.update(read["label"])
-        self.n_confident += int((read["confidence"] >= self.threshold.get("confidence", 0)).sum())
-        self.least_sure = heapq.nsmallest(N_NAMED, [*self.least_sure, *read[["confidence", "file"]].itertuples(False)])
-        self.n_unreadable += len(failed)
-        self.unreadable = [*self.unreadable, *(f"{row.file}: {row.problem}" for row in failed.itertuples())][:N_NAMED]
-
-    def __str__(self) -> str:
-        counts = join_first((f"{n:,} × {label}" for label, n in self.counts.most_common()), 12)
-        if self._enough_images:
-            outlook = describe_estimate(self.n_confident / self.counts.total(), self.threshold["accuracy"])
-        elif self.threshold:
-            outlook = f"An estimate of the accuracy takes at least {MIN_IMAGES} images, and as many of validation."
-        else:
-            outlook = "An estimate of the accuracy takes a run's source validation images, which are not at hand."
-        lines = [f"Labelled {self.counts.total():,} images: {counts}.", outlook]
-        if self.counts.total() > N_NAMED:
-            lines.append(f"Label these first, the least sure: {', '.join(file for _, file in self.least_sure)}.")
-            lines.append("They show what confuses the model. To measure its accuracy, label a random sample instead.")
-        return "\n".join(lines)
+Decoded = tuple[str, tuple[bytes, int] | str]  # a file's name, with its pixels and fingerprint, or with its problem
 
 
 def predict(
-    model: Model, images: str | Path, *, device: str | torch.device | None = None, progress: bool = True
+    model: Model,
+    images: str | Path,
+    *,
+    to_label: int = N_TO_LABEL,
+    device: str | torch.device | None = None,
+    progress: bool = True,
 ) -> "pd.DataFrame":
     """Label one image file, or those of a folder of any depth, a zip, or a manifest with a `path` column.
 
-    Returns a row for each file: `file`, `label`, `confidence`, `runner_up`, `runner_up_confidence`, and for a file that
-    can't be read, its `problem`. `.attrs["estimate"]` is the estimated accuracy, or None. With `progress`, a bar is
-    shown, and the estimate is printed with its measured error.
+    Returns a row for each file, with these columns:
+
+        file, label, confidence, runner_up, runner_up_confidence: the model's two best answers.
+        problem: why the file can't be read, if it can't.
+        familiarity: from -1 to 1. The lowest values mark images that are unlike any in training.
+        to_label: the numbers from 1 to `to_label`, on a random sample of the images.
+        true_label: blank. Write the sample's classes here, and give the table to `adapt`.
+
+    `.attrs["estimate"]` is the estimated accuracy, or None. With `progress`, a bar is shown, and a summary is printed.
     """
     import pandas as pd
 
+    path = as_path(images)
     network, summary = _network_and_summary(model, device)
-    table = pd.concat(_label_in_batches(network, _as_path(images), summary, progress), ignore_index=True)
+    table = pd.concat(_label_in_batches(network, path, to_label, summary, progress), ignore_index=True)
     table.attrs["estimate"] = summary.estimate
     if progress:
         print(summary)
@@ -101,12 +77,13 @@ def write_predictions(
     images: str | Path,
     out: str | Path = "predictions.csv",
     *,
+    to_label: int = N_TO_LABEL,
     device: str | torch.device | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Summary:
     """Write `predict`'s rows to a CSV file in batches, so that memory doesn't grow with the number of images."""
-    images = _as_path(images)
+    images = as_path(images)
     out = Path(out).expanduser()
     if out.suffix.lower() != ".csv" or out.is_dir() or out.resolve() == images.resolve():
         raise DglabError(f"The predictions must go to a file of their own that ends in .csv, got {out}.")
@@ -114,49 +91,75 @@ def write_predictions(
         raise DglabError(f"{out} exists. Choose another file, or replace it with --overwrite (overwrite=True).")
     network, summary = _network_and_summary(model, device)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(out, _label_in_batches(network, images, summary, progress))
+    write_csv(out, _label_in_batches(network, images, to_label, summary, progress))
     return summary
 
 
-def _as_path(images: object) -> Path:
+def as_path(images: object) -> Path:
     if not isinstance(images, str | Path):
         raise DglabError(f"images must be the path of a file, a folder, a zip or a CSV, got {type(images).__name__}.")
     return Path(images).expanduser()
 
 
+def as_tensor(pixels: Collection[bytes], size: int) -> Tensor:
+    """Join decoded files into uint8 images (image, 3, size, size)."""
+    values = np.frombuffer(bytearray().join(pixels), dtype=np.uint8)
+    return torch.from_numpy(values).view(len(pixels), 3, size, size)
+
+
+def sample_of_site(path: Path, n: int, size: int, known: Collection[int] = ()) -> Domain:
+    """Read a random sample of `n` different, readable images. Pass over those whose fingerprints are `known`.
+
+    The order is that of a hash of the files' names, so a larger sample begins with the smaller one.
+    """
+    files = list_unlabelled(path)
+    in_order = heapq.nsmallest(n + N_SPARE, files.names, key=lambda name: sha256(printable(name).encode()).digest())
+    candidates = iter(in_order)
+    chosen: dict[int, tuple[str, bytes]] = {}  # by fingerprint
+    while batch := list(islice(candidates, n - len(chosen))):
+        for name, result in attempt_all(files, size, batch):
+            if not isinstance(result, str) and result[1] not in known:
+                chosen.setdefault(result[1], (name, result[0]))
+    return Domain(
+        name=printable(path.absolute().stem if path.is_file() else path.absolute().name),
+        images=as_tensor([pixels for _, pixels in chosen.values()], size),
+        labels=torch.full((len(chosen),), -1),
+        classes=(),
+        files=tuple(name for name, _ in chosen.values()),
+        fingerprints=torch.tensor(list(chosen), dtype=torch.int64),
+    )
+
+
 def _network_and_summary(model: Model, device: str | torch.device | None) -> tuple[Classifier, Summary]:
     run = as_run(model)
     network = open_model(run or model, device)
-    if run is None:
-        return network, Summary({})
-    return network, Summary(run.threshold or _threshold_from_the_data(run, network))
+    return network, empty_summary(run, network)
 
 
-def _threshold_from_the_data(run: Run, network: Classifier) -> dict[str, float]:
-    """Compute the threshold of a run that was saved without one. Return {} if the run's data is not at hand."""
-    if network.trained_on is None:
-        return {}
-    settings = run.settings
-    try:
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            domains = load_domains(network.trained_on, size=settings.image_size[0], only=settings.sources)
-        sources = [domains[name] for name in settings.sources]
-    except DglabError:
-        return {}
-    return threshold_on(network, sources) if all(source.n_validation for source in sources) else {}
+def _label_in_batches(
+    network: Classifier, path: Path, n_to_label: int, summary: Summary, progress: bool
+) -> Iterator["pd.DataFrame"]:
+    import pandas as pd
 
-
-def _label_in_batches(network: Classifier, path: Path, summary: Summary, progress: bool) -> Iterator["pd.DataFrame"]:
     size = network.image_size[0] if network.image_size else 32
     total = sum(1 for _ in list_unlabelled(path).names)
     if not total:
         raise DglabError(f"{path} holds no images.")
+    # A random sample measures the accuracy fairly, and the least sure images would not.
+    sample = sample_of_site(path, checked("to_label", n_to_label, Count), SIZES[0], known=network.adapted_on)
+    to_label = {file: number for number, file in enumerate(sample.files or (), start=1)}
     files = list_unlabelled(path)
     results = iter(tqdm(attempt_all(files, size, files.names), "Predicting", total, unit="image", disable=not progress))
     while chunk := list(islice(results, N_IN_FLIGHT)):
-        rows = _predict_rows(network, chunk, size)
-        summary.add(rows)
-        yield rows
+        answers = _answers(network, chunk, size, summary.remembered)
+        rows = []
+        for file, result in chunk:
+            found = {"problem": printable(result)} if isinstance(result, str) else next(answers)
+            blank = dict.fromkeys(COLUMNS | LAST_COLUMNS)
+            rows.append(blank | found | {"file": printable(file), "to_label": to_label.pop(file, None)})
+        table = pd.DataFrame(rows, dtype=object).astype(COLUMNS | LAST_COLUMNS)
+        summary.add(table)
+        yield table
     causes = "; ".join(summary.unreadable)
     if not summary.counts:
         raise DglabError(f"No file of {path} can be read. {causes}.")
@@ -165,23 +168,25 @@ def _label_in_batches(network: Classifier, path: Path, summary: Summary, progres
         warnings.warn(warning, DataWarning, stacklevel=2)
 
 
-def _predict_rows(network: Classifier, chunk: list[tuple[str, tuple[bytes, int] | str]], size: int) -> "pd.DataFrame":
-    import pandas as pd
-
-    answers: list[tuple[object, ...]] = []  # one for each readable file
-    pixels = bytearray().join(result[0] for _, result in chunk if not isinstance(result, str))
-    if pixels:
-        logits = predict_logits(network, torch.frombuffer(pixels, dtype=torch.uint8).view(-1, 3, size, size))
-        names = network.classes or range(logits.shape[1])
-        confidences, labels = probabilities(logits).topk(2)
-        for (best, second), (p_best, p_second) in zip(labels.tolist(), confidences.tolist(), strict=True):
-            answers.append((names[best], p_best, names[second], p_second))
-
-    rows: list[tuple[object, ...]] = []
-    remaining = iter(answers)
-    for file, result in chunk:
-        if isinstance(result, str):  # why the file can't be read
-            rows.append((printable(file), None, None, None, None, printable(result)))
-        else:
-            rows.append((printable(file), *next(remaining), ""))
-    return pd.DataFrame(rows, columns=[*COLUMNS, "problem"], dtype=object).astype(COLUMNS)
+def _answers(
+    network: Classifier, chunk: list[Decoded], size: int, remembered: Tensor | None
+) -> Iterator[dict[str, Any]]:
+    """Yield the model's part of the row of each readable file."""
+    images = as_tensor([result[0] for _, result in chunk if not isinstance(result, str)], size)
+    if remembered is None:
+        logits = predict_logits(network, images)
+        familiar = torch.full((len(images),), torch.nan)
+    else:
+        embeddings, logits = embed_and_predict(network, images)
+        familiar = familiarity(embeddings, remembered)
+    names = network.classes or range(logits.shape[1])
+    confidences, labels = probabilities(logits).topk(2)
+    for image, (best, second) in enumerate(labels.tolist()):
+        yield {
+            "label": names[best],
+            "confidence": float(confidences[image, 0]),
+            "runner_up": names[second],
+            "runner_up_confidence": float(confidences[image, 1]),
+            "problem": "",
+            "familiarity": float(familiar[image]),
+        }

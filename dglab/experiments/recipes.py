@@ -56,6 +56,7 @@ class Recipe(Settings):
     precision: Literal["float32", "bfloat16"] = "float32"  # of training; scores are always taken in float32
     weight_averaging: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of the steps, at the end, to average over
     n_validations: Count | None = None  # checkpoints to choose among; 1 keeps the last. By default, 10 in most runs.
+    solved_head: Switch = False  # before each validation, solve for the best last layer on all training images
 
     def learning_rate_factor(self, progress: float) -> float:
         """Return the factor on the learning rates at `progress`, which goes from 0 to 1 during the run."""

@@ -1,6 +1,6 @@
 """Runs, their settings, and loading their models. See docs/training.md.
 
-A run is a folder that holds `run.json`, `weights.safetensors` and `snapshots.safetensors`.
+A run is a folder that holds `run.json`, `weights.safetensors`, and perhaps snapshots and embeddings.
 """
 
 import hashlib
@@ -27,6 +27,7 @@ from dglab._utils.settings import without_defaults
 from dglab.methods import Classifier, Method, as_classifier
 from dglab.models.networks import OnBackbone
 
+from .adaptations import Adaptation
 from .recipes import REGISTRIES, Recipe
 from .storage import load_tensors, save_tensors, under_prefix
 
@@ -37,6 +38,7 @@ SHIPPED = DATA / "runs"  # the trained models that come with dglab
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
 SNAPSHOTS = "snapshots.safetensors"
+EMBEDDINGS = "embeddings.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 
 
@@ -90,17 +92,28 @@ class Run:
     seen: tuple[int, ...] = ()  # the fingerprints of a few training images, if they came from files
     threshold: dict[str, float] = field(default_factory=dict)  # `estimates.threshold_on` the sources' validation
     switched_off: tuple[int, ...] = ()  # atoms whose votes `concepts.switch_off` removed after training
+    atom_names: dict[int, str] = field(default_factory=dict)  # that a user has given to a bag's atoms
+    class_counts: dict[str, int] = field(default_factory=dict)  # of the sources' training images
+    adapted: tuple[Adaptation, ...] = ()  # each round of labels that `adapt` has fitted the head to
 
     def __repr__(self) -> str:
         settings = self.settings
         step = int(self.history[-1]["step"]) if self.history else 0
         score = f", {self.validation_accuracy:.1%} on source validation" if self.history else ""
+        if self.adapted:
+            score = f", then adapted on {sum(len(adaptation.files) for adaptation in self.adapted)} labels"
         sources = " + ".join(settings.sources)
         return f"Run({settings.recipe.name} on {sources}, step {step} of {settings.recipe.steps}{score})"
 
     @property
     def validation_accuracy(self) -> float:
         return max(row["validation_accuracy"] for row in self.history)
+
+    @property
+    def trained_on(self) -> str | None:
+        """Return the name or the path of the training data, or None if the data was given from Python."""
+        is_shipped = self.folder.parent == SHIPPED
+        return self.data or ("bundled" if is_shipped else None)
 
     def model(self, device: str | torch.device = "cpu") -> Classifier:
         """Return the network with the chosen weights, in eval mode."""
@@ -123,10 +136,10 @@ class Run:
             raise DglabError(f"The run {self.folder} {cause}: {WEIGHTS} does not fit its recipe. {error}") from error
         if edited:
             warnings.warn(f"The code of the {part} is not what it was when {self.folder} was trained.", stacklevel=2)
-        is_shipped = self.folder.parent == SHIPPED
-        model.trained_on = self.data or ("bundled" if is_shipped else None)
+        model.trained_on = self.trained_on
         model.seen = self.seen
         model.has_former_splits = "splits" not in self.environment
+        model.adapted_on = frozenset(number for adaptation in self.adapted for number in adaptation.fingerprints)
         return model.to(device).eval()
 
     def snapshots(self, name: str) -> dict[int, Tensor]:

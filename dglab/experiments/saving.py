@@ -12,10 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from dglab._utils.errors import DglabError, Stopped
+from dglab.data.load import DOMAIN_NAMES
 
 from .collapse import dead_on_sources
-from .estimates import threshold_on
-from .runs import CHECKPOINT, SNAPSHOTS, Run
+from .embeddings import remember
+from .estimates import class_counts, threshold_on
+from .runs import CHECKPOINT, EMBEDDINGS, SNAPSHOTS, Run
 from .state import State
 from .storage import load_tensors, save_tensors, under_prefix, with_prefix
 
@@ -48,7 +50,12 @@ def saving(run: Run, state: State) -> Iterator[Callable[[], None]]:
         run.best_step = state.best_step
         run.dead = dead_on_sources(state.model, state.sources)
         run.finished = True
-        run.threshold = threshold_on(state.model, state.sources)
+        run.threshold = threshold_on(state.model, state.sources, state.recipe)
+        run.class_counts = class_counts(state.sources)
+        if run.data not in DOMAIN_NAMES:  # a user's own images may not be at hand where the run is used
+            remembered = remember(state.model, state.sources)
+            if remembered is not None:
+                save_tensors(run.folder / EMBEDDINGS, {"embeddings": remembered})
         run.save_weights(state.best_weights)
         if state.snapshots:
             save_tensors(run.folder / SNAPSHOTS, state.snapshots)

@@ -13,9 +13,8 @@ from dglab._utils.names import join_first
 from dglab._utils.randomness import seeded
 from dglab.data import Data, DataWarning, Domain, domain_names, load_domains, to_float
 from dglab.data.benchmarks import benchmark_named
-from dglab.data.domain import content_hash, labelled_among, leave_out_unlabelled
+from dglab.data.domain import content_hash, fingerprints_of, labelled_among, leave_out_unlabelled
 from dglab.data.load import absent_classes
-from dglab.data.user_files.arrays import fingerprints_of
 from dglab.methods import Batch
 
 MAX_BYTES_ON_DEVICE = 2**29  # of one source. A larger source stays where it is, and only its batches are copied.

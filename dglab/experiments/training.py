@@ -22,6 +22,7 @@ from dglab.data.load import DOMAIN_NAMES
 from dglab.models.networks import OnBackbone, Pinnable
 
 from .collapse import CollapseWarning, describe_collapse
+from .embeddings import check_head, with_solved_head
 from .evaluation import accuracy, predict_logits
 from .folders import claim_folder, default_folder, settings_as_begun
 from .named_recipes import get_recipe
@@ -128,6 +129,8 @@ def fit(run: Run, state: State, monitor: Mapping[str, Domain], watch: Callable[[
 
             if state.step in validation_steps:
                 model = state.average.candidate(state.step)
+                if recipe.solved_head:
+                    model = with_solved_head(model, state.sources, recipe)
                 score = fmean(accuracy(model, source.validation) for source in state.sources)
                 oracle = {f"oracle/{name}": accuracy(model, domain) for name, domain in monitor.items()}
                 run.best_step = state.add_checkpoint(model, score, oracle)
@@ -147,3 +150,5 @@ def _try_one_image(model: torch.nn.Module, source: Domain, recipe: Recipe) -> No
     wanted = (1, len(source.classes))
     if shape != wanted:
         raise DglabError(f"The network must give logits (image, class), so {wanted} for one image, and gave {shape}.")
+    if recipe.solved_head:
+        check_head(model, source.images, "solved_head")

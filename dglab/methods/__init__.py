@@ -2,7 +2,7 @@
 
 from .base import METHODS, Method, loss_weights, register_method
 from .batches import Batch, by_source, domain_numbers, pool, risks, split_batches
-from .classifier import Classifier, as_classifier, embedding_and_logits, embedding_size, modules_named
+from .classifier import Classifier, as_classifier, embedding_and_logits, embedding_size, last_linear, modules_named
 from .coral import Coral
 from .dann import Dann
 from .dsfg import Dsfg
@@ -32,6 +32,7 @@ __all__ = [
     "domain_numbers",
     "embedding_and_logits",
     "embedding_size",
+    "last_linear",
     "loss_weights",
     "modules_named",
     "pool",

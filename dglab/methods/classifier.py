@@ -23,6 +23,7 @@ class Classifier(nn.Module):
     trained_on: str | None = None  # the name or the path of the training data
     seen: tuple[int, ...] = ()  # the fingerprints of a few of its training images
     has_former_splits: bool = False  # whether it predates a correction of the splits: see `Domain.as_split_for`
+    adapted_on: frozenset[int] = frozenset()  # the fingerprints of a new site's images that it was adapted on
 
     def embed(self, images: Tensor) -> Tensor:
         """Return the input of the last linear layer: (image, feature)."""
@@ -68,17 +69,19 @@ def as_classifier(module: Any) -> Any:
 def embedding_and_logits(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
     """Return the embedding and the logits from one pass. The embedding is the input of the logits' linear layer."""
     inputs: list[Tensor] = []
-    with _last_linear(model).register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])):
+    with last_linear(model).register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])):
         logits = model(images)
+    if not inputs:
+        raise DglabError("An embedding is read before the last Linear layer, which this network does not call.")
     return inputs[-1].flatten(1), logits
 
 
 def embedding_size(model: nn.Module) -> int:
     """Return the number of features in the model's embedding."""
-    return _last_linear(model).in_features
+    return last_linear(model).in_features
 
 
-def _last_linear(model: nn.Module) -> nn.Linear:
+def last_linear(model: nn.Module) -> nn.Linear:
     """Return the last linear layer with one output for each class. If there is none, return the last linear layer."""
     network = model.network if isinstance(model, GroupedNet) else model
     layers = [module for module in network.modules() if isinstance(module, nn.Linear)]

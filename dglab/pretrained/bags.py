@@ -3,7 +3,8 @@
     bag[a] = sqrt(mean over an image's tokens of max(code[a], 0)), scaled to a fixed length
     logit[c] = bias[c] + sum_a weight[c, a] * bag[a]
 
-So a logit is a sum of votes, one from each atom, and each vote comes from known places in the image.
+So a logit is a sum of votes, one from each atom, and each vote comes from known places in the image. If the
+class token stands beside the bag, it adds one more vote, for the image as a whole.
 """
 
 from typing import Literal
@@ -37,17 +38,26 @@ class Tuned(nn.Module):
 
 
 class OnFeatures(Classifier):
-    """A network in three parts: `backbone`, then `pool`, which gives each image one vector, then a linear layer."""
+    """A network in three parts: `backbone`, then `pool`, which gives each image one vector, then a linear layer.
 
-    def __init__(self, backbone: nn.Module, pool: nn.Module, width: int, n_classes: int) -> None:
+    With `with_class_token`, the linear layer gets the backbone's summary too, after that vector. `width` counts both.
+    """
+
+    def __init__(
+        self, backbone: nn.Module, pool: nn.Module, width: int, n_classes: int, with_class_token: bool = False
+    ) -> None:
         super().__init__()
         self.backbone = backbone
         self.pool = pool
+        self.with_class_token = with_class_token
         self.classifier = nn.Linear(width, n_classes)
         nn.init.zeros_(self.classifier.weight)  # so that an atom that never fires keeps a weight of zero
 
     def embed(self, images: Tensor) -> Tensor:
-        return self.pool(self.backbone(images))
+        features = self.backbone(images)
+        if not self.with_class_token:
+            return self.pool(features)
+        return torch.cat([self.pool(features), standardised(features.summary)], dim=1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.embed(images))
@@ -62,7 +72,7 @@ class OneToken(nn.Module):
 
     def forward(self, features: Features) -> Tensor:
         token = features.tokens.mean(dim=(2, 3)) if self.mean else features.summary
-        return F.layer_norm(token, token.shape[1:])
+        return standardised(token)
 
 
 class Bag(nn.Module):
@@ -148,6 +158,11 @@ class BagOfWords(Bag):
         codes = tokens.new_zeros(n_tokens, n_words)
         codes.scatter_(1, nearest[:, None], 1.0)
         return codes.unflatten(0, (centred.shape[0], -1))
+
+
+def standardised(tokens: Tensor) -> Tensor:
+    """Shift and scale each token (image, feature), so that its entries have a mean of 0 and a mean square of 1."""
+    return F.layer_norm(tokens, tokens.shape[1:])
 
 
 def pooled(codes: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
-"""Tools to inspect a bag's atoms: see where each fires, find possible shortcuts, and switch atoms off."""
+"""Tools to inspect a bag's atoms: see where each fires, find possible shortcuts, name atoms and switch them off."""
 
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dglab._utils.errors import DglabError
+from dglab._utils.names import printable
 from dglab.data import Domain, to_float
 from dglab.experiments import Run, load_run
-from dglab.experiments.folders import claim_folder
+from dglab.experiments.folders import save_copy
 
-from .bags import Bag, OnFeatures, pooled
+from .bags import Bag, OnFeatures, pooled, standardised
 
 SIDE = 112  # the side, in pixels, of the pictures that are kept
 N_KEPT = 8  # how many of each token's strongest atoms are kept
@@ -23,31 +24,49 @@ N_KEPT = 8  # how many of each token's strongest atoms are kept
 
 @dataclass(frozen=True)
 class Concepts:
-    """What a bag computes on some images of each domain. Each tensor but the last two has a row for each image."""
+    """What a bag computes on some images of each domain. Each tensor but `weight` and `bias` has a row per image."""
 
     domains: tuple[str, ...]
     classes: tuple[str, ...]  # the model's, then any that only the data has
     sources: tuple[str, ...]
     pictures: Tensor  # uint8
     domain: Tensor  # an index into `domains`
-    labels: Tensor
+    labels: Tensor  # -1 in a domain without labels
     scored: Tensor  # whether the image counts toward accuracy; the others are training images
     bags: Tensor  # (image, atom)
     atoms_at: Tensor  # (image, position, slot): the atoms that fire at each position
     codes_at: Tensor  # (image, position, slot): how strongly those atoms fire
     weight: Tensor  # (class, atom)
     bias: Tensor
+    token_votes: Tensor | None = None  # (image, class): the class token's part of the logits, if the model has one
+    files: tuple[str, ...] = ()
+    new_site: str | None = None  # the domain at which atoms may lose their votes
 
     def logits(self, off: Iterable[int] = ()) -> Tensor:
-        return self.bags @ without_votes(self.weight, off).T + self.bias
+        logits = self.bags @ without_votes(self.weight, off).T + self.bias
+        return logits if self.token_votes is None else logits + self.token_votes
+
+    def of_domain(self, name: str) -> Tensor:
+        """Return a mask (image,) of the domain's images."""
+        return self.domain == self.domains.index(name)
 
     def accuracies(self, off: Iterable[int] = ()) -> dict[str, float]:
+        """Return the accuracy on each domain that has labels."""
         correct = (self.logits(off).argmax(dim=1) == self.labels).float()
         accuracies = {}
-        for number, name in enumerate(self.domains):
-            counted = self.scored & (self.domain == number)
-            accuracies[name] = float(correct[counted].mean())
+        for name in self.domains:
+            counted = self.of_domain(name) & self.scored & (self.labels >= 0)
+            if counted.any():
+                accuracies[name] = float(correct[counted].mean())
         return accuracies
+
+    def answers(self, off: Iterable[int] = ()) -> dict[str, float]:
+        """Return each class's share of the model's answers at the new site. Without a new site, return {}."""
+        if self.new_site is None:
+            return {}
+        answers = self.logits(off)[self.of_domain(self.new_site)].argmax(dim=1)
+        shares = answers.bincount(minlength=len(self.weight)) / len(answers)
+        return dict(zip(self.classes, shares.tolist(), strict=False))
 
     def places(self, images: Tensor, atoms: Tensor) -> Tensor:
         """Return how strongly `atoms[i]` fires at each place of `images[i]`, as (i, row, column)."""
@@ -58,12 +77,27 @@ class Concepts:
 
     def means(self) -> Tensor:
         """Return the mean bag for each domain and class, (domain, class, atom). A pair with no images gets NaN."""
-        n_domains = len(self.domains)
-        n_classes = len(self.classes)
-        pair = self.domain * n_classes + self.labels  # one number for each image's domain and class
-        members = F.one_hot(pair, n_domains * n_classes).float()  # (image, pair)
-        means = members.T @ self.bags / members.sum(dim=0)[:, None]
-        return means.unflatten(0, (n_domains, -1))
+        return torch.stack([self._class_means(self.of_domain(name)) for name in self.domains])
+
+    def domain_means(self) -> Tensor:
+        """Return the mean bag of each domain, (domain, atom). Where there are labels, each class counts equally."""
+        of_classes = self.means().nanmean(dim=1)
+        of_images = torch.stack([self.bags[self.of_domain(name)].mean(dim=0) for name in self.domains])
+        return of_classes.where(of_classes.isfinite(), of_images)
+
+    def _class_means(self, among: Tensor) -> Tensor:
+        members = among[:, None] & (self.labels[:, None] == torch.arange(len(self.classes)))  # (image, class)
+        return members.T.float() @ self.bags / members.sum(dim=0)[:, None]
+
+    def lost_votes(self) -> Tensor:
+        """Compute `lost_votes` from the sources to the new site. If either is absent, every score is zero."""
+        numbers = [number for number, name in enumerate(self.domains) if name in self.sources]
+        in_sources = torch.isin(self.domain, torch.tensor(numbers, dtype=torch.long)) & (self.labels >= 0)
+        if self.new_site is None or not in_sources.any():
+            return torch.zeros(self.bags.shape[1])
+        class_means = self._class_means(in_sources)[: len(self.weight)].nan_to_num()
+        site_mean = self.bags[self.of_domain(self.new_site)].mean(dim=0)
+        return lost_votes(self.weight, class_means, self.bags[in_sources].mean(dim=0), site_mean)
 
     def suspicion(self) -> Tensor:
         """Compute `shortcut_scores` from the sources alone. With fewer than two sources, every score is zero."""
@@ -75,19 +109,24 @@ class Concepts:
 
 
 @torch.no_grad()
-def find_concepts(model: nn.Module, scored: Mapping[str, Domain], trained: Mapping[str, Domain]) -> Concepts:
+def find_concepts(
+    model: nn.Module, scored: Mapping[str, Domain], trained: Mapping[str, Domain], new_site: str | None = None
+) -> Concepts:
     """Run a bag on each domain's `scored` images, and on the sources' `trained` ones. All share one class list."""
     bag: Any = as_bag(model)
     device = bag.classifier.weight.device
+    weight = bag.classifier.weight.cpu()
     batches = []
+    files: list[str] = []
     for number, name in enumerate(scored):
         parts = [scored[name]]
         if name in trained:
             parts.append(trained[name])
         for part in parts:
+            files += map(printable, part.files or [f"image {image}" for image in range(len(part))])
             for images, labels in zip(part.images.split(32), part.labels.split(32), strict=True):
-                tokens = bag.backbone(to_float(images).to(device)).tokens
-                codes = bag.pool.codes(tokens).cpu()
+                features = bag.backbone(to_float(images).to(device))
+                codes = bag.pool.codes(features.tokens).cpu()
                 strongest = codes.topk(min(N_KEPT, codes.shape[2]))
                 pictures = F.interpolate(images.float(), SIDE, mode="bilinear", antialias=True)
                 batch = {
@@ -99,6 +138,8 @@ def find_concepts(model: nn.Module, scored: Mapping[str, Domain], trained: Mappi
                     "atoms_at": strongest.indices.int(),
                     "codes_at": strongest.values.half(),
                 }
+                if bag.with_class_token:
+                    batch["token_votes"] = standardised(features.summary).cpu() @ weight[:, codes.shape[2] :].T
                 batches.append(batch)
     first_domain = next(iter(scored.values()))
     per_image = {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
@@ -106,10 +147,26 @@ def find_concepts(model: nn.Module, scored: Mapping[str, Domain], trained: Mappi
         domains=tuple(scored),
         classes=first_domain.classes,
         sources=bag.sources,
-        weight=bag.classifier.weight.cpu(),
+        weight=weight[:, : per_image["bags"].shape[1]],
         bias=bag.classifier.bias.cpu(),
+        files=tuple(files),
+        new_site=new_site,
         **per_image,
     )
+
+
+def lost_votes(weight: Tensor, class_means: Tensor, source_mean: Tensor, site_mean: Tensor) -> Tensor:
+    """Measure how much of its vote each atom loses at a new site. This needs none of the site's labels.
+
+        vote[a] = the largest (weight[c, a] - mean over classes of weight[:, a]) * class_means[c, a] of any class c
+        lost[a] = vote[a] * max(1 - site_mean[a] / source_mean[a], 0)
+
+    `class_means` (class, atom) is the sources' mean bag for each class. The other two means are over all images.
+    """
+    lead = weight - weight.mean(dim=0)  # a vote that every class gets decides nothing
+    vote = (lead * class_means).amax(dim=0).clamp(min=0)
+    share_kept = site_mean / source_mean.clamp(min=1e-9)
+    return vote * (1 - share_kept).clamp(min=0)
 
 
 def shortcut_scores(sources: list[tuple[Tensor, Tensor]], n_classes: int) -> Tensor:
@@ -135,7 +192,7 @@ def shortcut_scores(sources: list[tuple[Tensor, Tensor]], n_classes: int) -> Ten
 
 def as_bag(model: nn.Module) -> OnFeatures:
     if not (isinstance(model, OnFeatures) and isinstance(model.pool, Bag)):
-        raise DglabError("This needs a bag of atoms on a pretrained backbone, as the recipe 'bag_of_atoms' trains.")
+        raise DglabError("This needs a bag of atoms on a pretrained backbone, as the recipe 'bag_and_token' trains.")
     return model
 
 
@@ -160,19 +217,18 @@ def switch_off(run: Run | str | Path, atoms: Iterable[int], out: str | Path, ove
     """Save a copy of a bag of atoms in which `atoms` have no vote. The copy keeps the original's history."""
     run = run if isinstance(run, Run) else load_run(run)
     weights = as_bag(run.model()).state_dict()
-    folder = Path(out).expanduser()
-    n_atoms = weights["classifier.weight"].shape[1]
-    new_atoms = checked_atoms(atoms, n_atoms)
-    atoms = checked_atoms([*run.switched_off, *new_atoms], n_atoms)
-    if folder.resolve() == run.folder.resolve():
-        raise DglabError(f"{folder} holds the original. Choose another folder for the edited run.")
-    original_name = run.settings.recipe.name.removesuffix("_edited")
-    recipe = replace(run.settings.recipe, name=f"{original_name}_edited")
-    with claim_folder(folder, replace(run.settings, recipe=recipe), overwrite) as claimed:
-        if claimed.finished:
-            raise DglabError(f"{folder} holds an edited run. Choose another folder, or pass overwrite=True.")
-        edited = replace(run, settings=claimed.settings, folder=claimed.folder, switched_off=atoms, threshold={})
-        edited_weight = without_votes(weights["classifier.weight"], atoms)
-        edited.save_weights(weights | {"classifier.weight": edited_weight})
-        edited.save()
-    return edited
+    new_atoms = checked_atoms(atoms, run.settings.recipe.network.n_atoms)
+    weights["classifier.weight"] = without_votes(weights["classifier.weight"], new_atoms)
+    switched_off = tuple(sorted({*run.switched_off, *new_atoms}))
+    return save_copy(run, out, "edited", weights, overwrite, switched_off=switched_off)
+
+
+def name_atom(run: Run, atom: int, name: str) -> None:
+    """Keep a name for one of the run's atoms, in the run's folder. An empty name removes the atom's name."""
+    stored = load_run(run.folder)  # another atlas may have named other atoms meanwhile
+    if stored.weights_sha256 != run.weights_sha256:
+        raise DglabError(f"{run.folder} now holds another run, with other atoms. Open the atlas again.")
+    names = stored.atom_names | {atom: name}
+    stored.atom_names = {number: names[number] for number in sorted(names) if names[number]}
+    stored.save()
+    run.atom_names = stored.atom_names

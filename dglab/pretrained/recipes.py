@@ -75,6 +75,17 @@ _PROBE = Recipe(
     image_size=224,
     n_validations=3,
 )
+_BAG = replace(_PROBE, name="bag_of_atoms", network=PretrainedSettings(pooling="atoms", n_active=4))
+# The recipe that we recommend for a user's own images. The steps serve only to learn the atoms.
+_BAG_AND_TOKEN = replace(
+    _BAG,
+    name="bag_and_token",
+    network=replace(_BAG.network, with_class_token=True),
+    steps=150,
+    class_weights="balanced",
+    n_validations=1,
+    solved_head=True,
+)
 
 
 for _recipe in (
@@ -95,7 +106,8 @@ for _recipe in (
         method=Dsfg(look_ahead=0.01, group_learning_rate=1e-3, generator_learning_rate=1e-2),
     ),
     _PROBE,
-    replace(_PROBE, name="bag_of_atoms", network=PretrainedSettings(pooling="atoms", n_active=4)),
+    _BAG,
+    _BAG_AND_TOKEN,
     replace(_FINE_TUNE, name="fine_tune", network=PretrainedSettings(frozen=False), learning_rate=3e-5, image_size=224),
 ):
     register_recipe(_recipe)

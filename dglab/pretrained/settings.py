@@ -45,6 +45,7 @@ class PretrainedSettings(Settings):
     addressing: Addressing = "omp"
     kind: Literal["pretrained"] = "pretrained"
     corrected: Switch = False  # set by `pinned` if version 0.2 misread this backbone. See first_reading.py.
+    with_class_token: Switch = False  # whether the linear layer gets the class token beside the pooled vector
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,13 +81,18 @@ class PretrainedSettings(Settings):
         else:
             backbone = Tuned(deepcopy(encoder).cpu(), self.layer, self.resolution)
 
+        pool: nn.Module
+        n_inputs = self.n_atoms  # of the linear layer
         if self.pooling == "words":
-            return OnFeatures(backbone, BagOfWords(width, self.n_atoms), self.n_atoms, n_classes)
-        if self.pooling == "atoms":  # a window of one token, with all its features
-            bomf = BoMF((width, 1, 1), (1, 1, 1), self.n_atoms, self.n_active, self.addressing)
-            return OnFeatures(backbone, BagOfAtoms(bomf), self.n_atoms, n_classes)
-        mean = self.pooling == "mean_token"
-        return OnFeatures(backbone, OneToken(mean), width if mean else summary_width, n_classes)
+            pool = BagOfWords(width, self.n_atoms)
+        elif self.pooling == "atoms":  # a window of one token, with all its features
+            pool = BagOfAtoms(BoMF((width, 1, 1), (1, 1, 1), self.n_atoms, self.n_active, self.addressing))
+        else:
+            pool = OneToken(mean=self.pooling == "mean_token")
+            n_inputs = width if pool.mean else summary_width
+        if self.with_class_token:
+            n_inputs += summary_width
+        return OnFeatures(backbone, pool, n_inputs, n_classes, self.with_class_token)
 
     def cache_features(self, model: nn.Module, domains: Sequence[Domain], progress: bool) -> None:
         compute_features(model, domains, progress)

@@ -12,7 +12,7 @@ from PIL import Image
 import dglab
 from dglab import DglabError
 from dglab.data import DataWarning, Domain
-from dglab.data.user_files.arrays import fingerprints_of
+from dglab.data.domain import fingerprints_of
 from dglab.data.user_files.decoding import fingerprint
 
 RED, WHITE, BLACK = (200, 30, 30), (255, 255, 255), (0, 0, 0)

@@ -36,14 +36,6 @@ def from_memory(data: InMemory, names: Sequence[str], size: int) -> Domains:
     return domains
 
 
-def fingerprints_of(domain: Domain) -> list[int]:
-    """Return a number for each image, equal for duplicates."""
-    if domain.fingerprints is not None:
-        return domain.fingerprints.tolist()
-    parts = (part.permute(0, 2, 3, 1).contiguous().numpy(force=True) for part in domain.images.split(256))
-    return [fingerprint(pixels) for part in parts for pixels in part]
-
-
 def _resized(name: str, domain: Domain, size: int) -> Domain:
     if domain.images.shape[2:] == (size, size):
         return replace(domain, name=name)

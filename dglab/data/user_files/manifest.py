@@ -27,8 +27,7 @@ def label_rows(path: Path) -> Labelled:
     lines = {}  # the last line that has each split's name
     header = []
     for line, row in read_rows(path, COLUMNS):
-        group = "" if name_key(row.get("group", "")) in BLANKS else row["group"]
-        entries.append(Entry(row["path"], row["domain"], row["label"], row.get("split", ""), group))
+        entries.append(Entry(row["path"], row["domain"], row["label"], row.get("split", ""), group_of(row)))
         lines[entries[-1].split] = line
         header = list(row)
     bad = [word for word in lines if word and not is_split(word)]
@@ -61,11 +60,18 @@ def _with_blank_labels_apart(entries: list[Entry]) -> list[Entry]:
     return moved
 
 
-def read_rows(path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield the rows that aren't blank, each with its line number."""
+def group_of(row: dict[str, str]) -> str:
+    return "" if name_key(row.get("group", "")) in BLANKS else row["group"]
+
+
+def read_rows(
+    path: Path, needed: Sequence[str], may_be_blank: Sequence[str] = ("label",), expected: str = EXPECTED
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield the rows that aren't blank, each with its line number. An error ends with the sentence `expected`."""
+    filled = [column for column in needed if column not in may_be_blank]
     try:
         with path.open(encoding="utf-8-sig") as file:
-            n_above, delimiter, header = _find_header(list(islice(file, MAX_TITLE_LINES + 1)), path, needed)
+            n_above, delimiter, header = _find_header(list(islice(file, MAX_TITLE_LINES + 1)), path, needed, expected)
             file.seek(0)
             reader = csv.reader(islice(file, n_above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
             next(reader)
@@ -73,7 +79,7 @@ def read_rows(path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str
             n_rows = 0
             for line, cells in (row for row in rows if any(row[1])):
                 n_rows += 1
-                yield line, _as_row(header, cells, needed, f"Line {line} of {path}")
+                yield line, _as_row(header, cells, filled, f"Line {line} of {path}")
     except UnicodeDecodeError as error:
         raise DglabError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
     except OSError as error:
@@ -81,16 +87,16 @@ def read_rows(path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str
     except csv.Error as error:
         raise DglabError(f"{path} is not valid CSV ({error}). Check its quotes.") from error
     if not n_rows:
-        raise DglabError(f"{path} lists no images. {EXPECTED}")
+        raise DglabError(f"{path} lists no images. {expected}")
 
 
-def _find_header(lines: list[str], path: Path, needed: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], path: Path, needed: Sequence[str], expected: str) -> tuple[int, str, list[str]]:
     """Return the header's line number, its delimiter and its columns.
 
     The header is the line that has most of the needed columns. A title, or Excel's `sep=;`, may lie above the header.
     """
     if not any(line.strip(' \t\n,;"') for line in lines):
-        raise DglabError(f"{path} is empty. {EXPECTED}")
+        raise DglabError(f"{path} is empty. {expected}")
     readings = []
     for (number, line), delimiter in product(enumerate(lines), ",;\t|"):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -101,19 +107,21 @@ def _find_header(lines: list[str], path: Path, needed: Sequence[str]) -> tuple[i
     absent = [column for column in needed if column not in header]
     if absent:
         raise DglabError(
-            f"{path} has no column {' or '.join(absent)}; it has {join_first(map(repr, header), 8)}. {EXPECTED}"
+            f"{path} has no column {' or '.join(absent)}; it has {join_first(map(repr, header), 8)}. {expected}"
         )
-    twice = [column for column in (*COLUMNS, "split", "group") if header.count(column) > 1]
+    twice = [column for column in (*COLUMNS, *needed, "split", "group") if header.count(column) > 1]
     if twice:
         raise DglabError(f"{path} has two columns named {twice[0]}.")
     return best
 
 
-def _as_row(header: list[str], cells: list[str], needed: Sequence[str], where: str) -> dict[str, str]:
+def _as_row(header: list[str], cells: list[str], filled: Sequence[str], where: str) -> dict[str, str]:
     row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
     if any(cells[len(header) :]):
         raise DglabError(f"{where} has more cells than the header. Put quotes around names with commas.")
-    empty = [column for column in needed if not row[column] and column != "label"]
+    empty = [column for column in filled if not row[column]]
     if empty:
         raise DglabError(f"{where} has no {' or '.join(empty)}.")
-    return row | {"path": posixpath.normpath(row["path"].replace("\\", "/"))}
+    if "path" in filled:
+        row["path"] = posixpath.normpath(row["path"].replace("\\", "/"))
+    return row

@@ -37,7 +37,7 @@ def list_files(path: Path) -> Files:
 
 def list_path(path: Path) -> tuple[Files, Labelled]:
     files = list_files(path)
-    listing = label_rows(path) if _is_manifest(path) else label_files(list(files.names), path, files.read)
+    listing = label_rows(path) if is_manifest(path) else label_files(list(files.names), path, files.read)
     return files, listing
 
 
@@ -46,10 +46,10 @@ def list_unlabelled(path: Path) -> Files:
     if path.is_file() and path.suffix.lower() not in (".zip", *MANIFESTS):
         return on_disk(path, path.parent, [path.name])
     files = list_files(path)
-    return files if _is_manifest(path) else replace(files, names=filterfalse(is_note, files.names))
+    return files if is_manifest(path) else replace(files, names=filterfalse(is_note, files.names))
 
 
-def _is_manifest(path: Path) -> bool:
+def is_manifest(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in MANIFESTS
 
 
