@@ -56,6 +56,9 @@ def run_parts(run: Run, data: Data | None, device: torch.device) -> Iterator[str
     if run.switched_off:
         atoms = ", ".join(map(str, run.switched_off))
         yield tag("p", f"These atoms were switched off after training, and the curves predate that: {atoms}.")
+    if run.adapted:
+        yield tag("p", "The last layer was adapted after training, and the curves predate that.")
+        yield from (tag("p", str(adaptation)) for adaptation in run.adapted)
     collapse = describe_collapse(run.dead)
     if collapse:
         yield tag("p", collapse)
@@ -119,6 +122,8 @@ def _score_parts(scores: Mapping[str, Mapping[str, Any]], sources: tuple[str, ..
     def role(name: str) -> str:
         if name in sources:
             return "source"
+        if "adapted_on" in scores[name]:
+            return "adapted to"
         return "seen" if "trained_on" in scores[name] else "unseen"
 
     rows = pd.DataFrame(
@@ -228,8 +233,13 @@ def _error_parts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
 def _concept_parts(run: Run, domains: Mapping[str, Domain]) -> Iterator[str]:
     atlas: Any = concepts_view(run, domains, progress=False)
     yield tag("h2", "Concept atlas")
-    yield tag("p", "Each logit is a sum of atoms' votes. An atom is shown by the places where it fires most strongly.")
+    yield tag("p", "Each atom adds a vote to each logit. An atom is shown by the places where it fires most strongly.")
     yield from (picture(atlas.figure(show=show)) for show in ("atom", "image", "heatmap"))
+    if run.atom_names:
+        yield facts({f"Atom {atom}": name for atom, name in run.atom_names.items()})
+    if atlas.concepts.lost_votes().any():
+        site = atlas.concepts.new_site
+        yield tag("p", f"The first atoms in these pictures have large votes in the sources, and lose them at {site}.")
     suspicion = atlas.concepts.suspicion()
     if suspicion.any():
         yield tag("p", f"{TITLES['shortcut']}: atoms that predict a class in one source, and not in the others.")

@@ -1,6 +1,7 @@
 import json
 import shutil
 import tracemalloc
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -96,7 +97,7 @@ def test_on_the_images_that_set_the_threshold_the_estimate_is_the_accuracy(train
     printed, record = capsys.readouterr().out, estimates.track_record()
     assert f"off by {record.mean_error:.0f} points on average" in printed
     assert "says no more than the source accuracy" in printed
-    assert f"the least sure: {', '.join(table.nsmallest(10, 'confidence')['file'])}." in printed
+    assert "the 20 rows that have a number in to_label" in printed
 
 
 def test_a_run_saved_without_a_threshold_gets_one_from_its_data_or_says_why_not(run, site, capsys):
@@ -113,6 +114,55 @@ def test_an_estimate_that_does_no_better_than_the_source_accuracy_is_withheld(tm
         estimates.MEASURED.write_text(json.dumps([{"accuracy": 0.7, "source": 0.9, "estimate": estimate}]))
         text = estimates.describe_estimate(0.42, 0.95)
         assert ("42%" in text, "no better than quoting" in text) == (shown, not shown)
+
+
+def test_a_model_that_has_collapsed_is_warned_of_first_and_gets_no_estimate(run, small, capsys):
+    ones = small["mnist"].images[small["mnist"].labels == 1]
+    write(torch.cat([ones, ones.flip(3), small["mnist"].images[:4]]), [f"site/{i}.png" for i in range(100)])
+    table = dglab.predict(run, "site")
+    printed = capsys.readouterr().out
+    assert table["confidence"].median() > 0.9 and table.attrs["estimate"] is None
+    assert printed.startswith("Warning: the answers' shares differ") and "Estimated accuracy" not in printed
+    share_in_source = (dglab.load_domains(only=["mnist"])["mnist"].train.labels == 1).float().mean()
+    assert f"{(table['label'] == '1').mean():.0%}  {share_in_source:>14.0%}" in printed
+
+
+@pytest.mark.parametrize(
+    ("answers", "sources", "surprising"),
+    [
+        ((60, 20, 20), (1, 1, 1), "a"),
+        ((95, 5), (1, 1), "ab"),
+        ((198, 2), (9, 1), "b"),  # the rare class is nearly never found
+        ((90, 10), (9, 1), ""),
+        ((4, 1), (1, 1), ""),  # too few to tell
+        ((5400, 4600), (1, 1), ""),  # a real gap, but a small one
+    ],
+)
+def test_which_shares_are_surprising(answers, sources, surprising):
+    answers, sources = (dict(zip("abc", counts, strict=False)) for counts in (answers, sources))
+    assert "".join(estimates.surprising_classes(answers, sources)) == surprising
+
+
+def test_each_short_count_is_named_and_photographs_get_their_own_record():
+    def summary(n_new, n_held_out):
+        threshold = {"confidence": 0.5, "accuracy": 0.9, "n": n_held_out}
+        return str(predictions.Summary(threshold, Counter(cat=n_new // 2, dog=n_new // 2), classes=("cat", "dog")))
+
+    assert "30 held-out source images, and the run has 12" in summary(60, 12)
+    assert "30 new images, and there are 12" in summary(12, 60)
+    assert f"Over {estimates.track_record(on_photos=True).n_cases} shifts" in summary(60, 60)
+
+
+def test_only_different_readable_images_are_marked_and_odd_ones_are_unfamiliar(run, small):
+    images = small["mnist"].test.images
+    write([*images[:19], *images[:19], 255 - images[20]], [f"site/{i}.png" for i in range(39)])
+    for number in range(10):
+        Path(f"site/broken{number}.png").touch()
+    with pytest.warns(DataWarning, match="10 of 49"):
+        table = dglab.predict(run, "site", progress=False).set_index("file")
+    marked = table.dropna(subset="to_label").index
+    assert sorted(int(Path(name).stem) % 38 % 19 for name in marked) == [0, *range(19)]
+    assert table["familiarity"].idxmin() == "38.png"
 
 
 def test_the_track_record_covers_every_shipped_model_and_is_of_todays_weights(bundled):

@@ -1,6 +1,7 @@
 """The bag of atoms and its atlas."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from torchvision.transforms.functional import to_pil_image
 
 import dglab
 from dglab import DglabError, explorers
+from dglab.explorers.concepts import strong_and_weak
 from dglab.pretrained.bags import BagOfWords
-from dglab.pretrained.concepts import shortcut_scores
+from dglab.pretrained.concepts import lost_votes, shortcut_scores
 
 
 @pytest.fixture
@@ -78,7 +80,8 @@ def test_every_page_draws_and_clicks_lead_from_an_atom_to_an_image(run, small):
     for show in ("heatmap", "image", "atom"):
         for sort in ("class", "domain", "shortcut", "use"):
             assert len(atlas.set(show=show, sort=sort).to_frame())
-    atlas.click(0.135, 0.1)  # the first tile
+    atlas.set(show="image").click(0.135, 0.3)  # the first tile
+    assert atlas.controls["show"].value == "atom"
     assert atlas.controls["atom"].value == atlas.concepts.bags.mean(dim=0).argmax()
     atlas.click(0.62, 0.12)  # its strongest image of mnist
     assert (atlas.controls["show"].value, atlas.error) == ("image", None)
@@ -88,6 +91,55 @@ def test_every_page_draws_and_clicks_lead_from_an_atom_to_an_image(run, small):
     )
     with pytest.raises(DglabError, match="needs a bag of atoms"):
         explorers.concept_atlas("erm_classroom", small)
+
+
+def test_an_atom_loses_its_vote_only_if_it_has_one_and_the_site_lacks_it():
+    # A shortcut, a concept, an atom that votes for every class alike, and one that is commoner at the site.
+    weight = torch.tensor([[2.0, 2.0, 5.0, 2.0], [0.0, 0.0, 5.0, 0.0]])
+    class_means = torch.tensor([[3.0, 3.0, 3.0, 3.0], [1.0, 1.0, 1.0, 1.0]])
+    lost = lost_votes(weight, class_means, torch.full((4,), 2.0), torch.tensor([0.5, 2.0, 0.0, 9.0]))
+    assert lost.tolist() == [1 * 3 * 0.75, 0, 0, 0]
+
+
+def test_a_new_site_needs_one_source_and_no_labels(tiny_transformer, small):
+    settings = {"backbone": tiny_transformer, "resolution": 64, "image_size": 32, "n_atoms": 20, "steps": 5}
+    data, site = {"mnist": small["mnist"]}, small["blended"].test
+    run = dglab.train("bag_and_token", data, progress=False, **settings)
+    Path("site/any/depth").mkdir(parents=True)
+    for number, image in enumerate(site.images):
+        to_pil_image(image).save(f"site/any/depth/{number}.png")
+    with pytest.raises(DglabError, match="new_site"):
+        explorers.concept_atlas(run, data).shortcuts()
+
+    atlas = explorers.concept_atlas(run, data, new_site="site")
+    ranked = atlas.shortcuts(5)
+    for same in (
+        explorers.concept_atlas(run, data | {"site": site.without_labels()}),
+        explorers.concept_atlas(run, data, new_site=site),
+    ):
+        assert same.shortcuts(5) == ranked
+    assert list(atlas.accuracies()) == ["mnist"] and "any/depth/0.png" in atlas.concepts.files
+    for show in ("heatmap", "image", "atom"):
+        assert len(atlas.set(show=show).to_frame())
+
+    before = atlas.answers()
+    atlas.name_atom(ranked[0], " black\n<b>ground ").set(off=range(15))
+    edited = atlas.save_run("edited")
+    assert atlas.answers() != before
+    for model, shares in ((run, before), (edited, atlas.answers())):
+        answers = dglab.predict(model, "site", progress=False)["label"].value_counts(normalize=True)
+        assert {name: share for name, share in shares.items() if share} == pytest.approx(answers.to_dict())
+        assert dglab.load_run(model.folder).atom_names == {ranked[0]: "black <b>ground"}
+    page = dglab.report(run.folder, data | {"site": site.without_labels()}).read_text(encoding="utf-8")
+    assert "black &lt;b&gt;ground" in page and "lose" in page
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=12))
+def test_the_examples_are_different_images_in_which_the_atom_fires(strengths):
+    shown = [number for number in strong_and_weak(torch.tensor(strengths)) if number >= 0]
+    values = [strengths[number] for number in shown]
+    assert len(set(shown)) == len(shown) and all(values) and values == sorted(values, reverse=True)
+    assert values[:3] == sorted(filter(None, strengths), reverse=True)[:3]
 
 
 def test_a_bag_is_an_ordinary_run(run, small, tiny_transformer):
