@@ -209,8 +209,7 @@ def _explorer_parts(run: Run, model: torch.nn.Module, domains: Mapping[str, Doma
         embedding = explorers.embedding.view(run, domains)
         yield from (picture(embedding.figure(colour=colour)) for colour in ("domain", "class"))
     if isinstance(model, OnFeatures) and isinstance(model.pool, Bag):
-        if labelled:
-            yield from _concept_parts(run, labelled)
+        yield from _concept_parts(run, domains)
     elif bomf_layers(model):
         yield tag("h2", "Atoms")
         for explorer in (explorers.atlas, explorers.atom_usage, explorers.residual_maps):

@@ -26,7 +26,7 @@ def sites(bundled):
     """Three digits under awkward names. The site's images are negatives, which the source's model gets wrong."""
     images, labels = bundled["mnist"].images[:900], bundled["mnist"].labels[:900]
     images, labels = images[labels < 3], labels[labels < 3]
-    source = dglab.Domain("source", images[:150], labels[:150], CLASSES, 110, 40)
+    source = dglab.Domain("source", images[:150], labels[:150], CLASSES, 110, 30)
     return {"source": source, "site": dglab.Domain("site", 255 - images[150:230], labels[150:230], CLASSES)}
 
 

@@ -100,11 +100,15 @@ def test_on_the_images_that_set_the_threshold_the_estimate_is_the_accuracy(train
     assert "the 20 rows that have a number in to_label" in printed
 
 
-def test_a_run_saved_without_a_threshold_gets_one_from_its_data_or_says_why_not(run, site, capsys):
-    assert dglab.predict("erm_classroom", "site").attrs == dglab.predict(run, "site").attrs
+def test_a_run_saved_without_a_threshold_gets_one_from_its_data_or_says_why_not(run, small, capsys):
+    write(small["mnist"].test.images, [f"site/{i}.png" for i in range(33)])
+    assert (
+        dglab.predict("erm_classroom", "site").attrs["estimate"] == dglab.predict(run, "site").attrs["estimate"] > 0.8
+    )
     gone = dglab.load_run("erm_classroom")
     gone.data, gone.threshold = "some/where", {}
-    assert dglab.predict(gone, "site").attrs["estimate"] is None
+    table = dglab.predict(gone, "site")
+    assert table.attrs["estimate"] is None and table["familiarity"].isna().all()
     assert "not at hand" in capsys.readouterr().out
 
 
@@ -172,5 +176,7 @@ def test_the_track_record_covers_every_shipped_model_and_is_of_todays_weights(bu
             if target not in run.settings.sources:
                 assert cases[name, target]["accuracy"] == pytest.approx(score["accuracy"], abs=0.01)
     write(bundled["optical"].test.images, [f"site/{i}.png" for i in range(1000)])
-    estimate = dglab.predict("erm_classroom", "site").attrs["estimate"]
-    assert estimate == pytest.approx(cases["erm_classroom", "optical"]["estimate"], abs=0.005)
+    summary = write_predictions("erm_classroom", "site", progress=False)
+    case = cases["erm_classroom", "optical"]
+    assert summary.n_confident / case["n"] == pytest.approx(case["estimate"], abs=0.005)
+    assert bool(summary.surprising) == case["warned"]
