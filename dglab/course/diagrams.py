@@ -383,3 +383,37 @@ def look_ahead_graph() -> Figure:
     sheet.text(5.0, 3.1, words, color=ACCENT)
     sheet.heading(0.15, 0.25, "A look-ahead is a graph with a gradient in it")
     return sheet.figure
+
+
+@themed
+def lost_vote(source_image: Tensor, site_image: Tensor) -> Figure:
+    sheet = Sheet("An atom's vote comes from the source. Its strength at the new site says how much is lost.", 3.3)
+    source = sheet.pictures(0.8, 0.75, 1.1, source_image[None], note="source, with labels")
+    site = sheet.pictures(0.8, 2.35, 1.1, site_image[None], note="new site, no labels")
+    in_source = sheet.box(3.1, 0.75, 2.1, 0.7, "the atom's strength\nin the source", "data")
+    at_site = sheet.box(3.1, 2.35, 2.1, 0.7, "the atom's strength\nat the new site", "data")
+    vote = sheet.box(6.1, 0.75, 2.3, 0.7, "its vote:\nweight × strength", "learned")
+    share = sheet.box(6.1, 2.35, 2.3, 0.7, "the share that is lost:\n1 − site / source")
+    lost = sheet.box(8.9, 1.55, 1.7, 0.7, "the lost vote:\ntheir product", "loss")
+    sheet.chain(source, in_source, vote)
+    sheet.chain(site, at_site, share)
+    sheet.arrow(in_source.bottom, (in_source.x, 1.55), (share.x, 1.55), share.top)
+    sheet.arrow(vote.right, (lost.x, vote.y), lost.top)
+    sheet.arrow(share.right, (lost.x, share.y), lost.bottom)
+    return sheet.figure
+
+
+@themed
+def head_correction(image: Tensor) -> Figure:
+    sheet = Sheet("The old head and a small correction both read the embedding, and their logits are added.", 3.2)
+    picture = sheet.pictures(0.75, 1.5, 1.1, image[None], note="a new site's image")
+    frozen = sheet.box(2.9, 1.5, 1.8, 0.9, "backbone\nand bag", note="unchanged; gives\nthe embedding $z$")
+    old = sheet.box(5.7, 0.6, 2.3, 0.7, "the old head\n$Wz + b$", note="unchanged")
+    new = sheet.box(5.7, 2.3, 2.3, 0.7, "the correction\n$Dz$", "learned", "starts at 0; learns from 20 labels")
+    total = sheet.box(7.7, 1.5, 0.55, 0.55, "+")
+    sheet.chain(picture, frozen)
+    sheet.chain(total, sheet.box(9.1, 1.5, 1.3, 0.55, "logits", "data"))
+    for head, end in ((old, total.top), (new, total.bottom)):
+        sheet.arrow(frozen.right, (4.15, 1.5), (4.15, head.y), head.left)
+        sheet.arrow(head.right, (total.x, head.y), end)
+    return sheet.figure
