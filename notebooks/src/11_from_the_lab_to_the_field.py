@@ -1,0 +1,589 @@
+# %% [markdown]
+# # 11. From the lab to the field
+#
+# **A model knows three diseases of maize from photographs taken in a laboratory. Will it work outdoors? If it doesn't,
+# what can you do about it?**
+#
+# **This lesson needs lesson 10's download**, the model `facebook/dinov2-small` (88 MB). Without a network, put its
+# files in a folder, and set `BACKBONE` to that folder. The first run computes for about four minutes on a laptop.
+#
+# By the end of this lesson you can
+#
+# - notice that a model has failed at a new site, before anyone has labelled an image there;
+# - find the shortcut that it took, with one source and no new labels;
+# - adapt it with twenty labels, without harming the rare classes;
+# - say which of this course's methods can help at a real site, and which can't.
+#
+# **You need** lesson 10's *bag of atoms*. A frozen network describes each small part of an image. Each description is
+# written as a sum of a few learned *atoms*, and the image's *bag* says how strongly each atom appears. A linear layer,
+# the *head*, then gives each atom a vote for each class. From lesson 9: a *shortcut* is a cue that predicts the label
+# in training, for a reason that won't last. Allow 90 minutes.
+
+# %%
+BACKBONE = "facebook/dinov2-small"
+
+# %%
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torchvision.transforms.functional import to_pil_image
+
+import dglab
+from dglab import explorers, plots
+from dglab.course import diagrams, scaled, yours_or_ours
+from dglab.experiments import embed_and_predict, pick_device
+
+device = pick_device()
+print("Networks train on:", device)
+SIZE = 224
+domains = dglab.load_domains("maize", size=SIZE)
+lab = domains["lab"]
+field = domains["field"]
+classes = lab.classes
+plots.image_rows({"lab": lab.sample(8).images, "field": field.sample(8).images}, "Maize leaves at two sites")
+
+# %% [markdown]
+# These are the course's first real photographs. Each leaf has one of three diseases: blight, common rust, or gray leaf
+# spot. The 510 `lab` images are from [PlantVillage](https://github.com/spMohanty/PlantVillage-Dataset) (Hughes and
+# Salathé, 2015; Mohanty et al., 2016; CC BY-SA 3.0). The 273 `field` images are from
+# [PlantDoc](https://github.com/pratikkayal/PlantDoc-Dataset) (Singh et al., 2020; CC BY 4.0). The labels are theirs,
+# and we have reduced the images to 160 pixels.
+#
+# Real data has flaws. One leaf may appear in several `lab` images, which makes the laboratory's score a little too
+# high. PlantDoc's images were gathered from the web, and some of their labels are doubtful. We told the two sites apart
+# by the sizes of the original files. `data/maize/README.md` says more.
+#
+# ## Train in the laboratory
+#
+# We use `bag_and_token`, the recipe that dglab recommends for your own images. It is lesson 10's bag of atoms, with the
+# class token beside the bag. Together, those two are the image's **embedding**: the vector that the head reads.
+
+# %%
+settings = {"backbone": BACKBONE, "image_size": SIZE, "steps": scaled(150, at_most=150), "device": device}
+run = dglab.train("bag_and_token", {"lab": lab}, source="lab", **settings)
+model = run.model(device)
+lab_score = dglab.evaluate(model, {"lab": lab})["lab"]
+print(f"On {lab_score['n']} test images from the laboratory: {lab_score['accuracy']:.0%}")
+
+# %% [markdown]
+# ## A folder arrives from the field
+#
+# A real new site sends images, and no labels. So we write the field's images into a folder, under names that tell
+# nothing. We keep the labels in `expert`, and pretend that each one costs a visit from a plant doctor.
+#
+# **Predict.** Write down the accuracy that you expect in the field. Guessing scores 33%. Then run the cell, read what
+# `dglab.predict` says, and write down a second guess.
+
+# %%
+site = Path("field_photos")
+site.mkdir(exist_ok=True)
+originals = dglab.load_domains("maize", only=["field"])["field"]
+expert = {}
+for number, (image, label) in enumerate(zip(originals.images, originals.label_names(), strict=True)):
+    to_pil_image(image).save(site / f"IMG_{number:03}.png")
+    expert[f"IMG_{number:03}.png"] = label
+
+table = dglab.predict(run, site, device=device)
+
+# %% [markdown]
+# A third of the training images show rust, and far fewer of the answers do. That has two possible causes. Perhaps rust
+# is rare in this field. Or perhaps the model can't see it there. Without labels, nobody can tell which.
+#
+# This is a lesson, so we may look at all the labels. At a real site you can't, and nothing that we build below needs
+# more than twenty of them.
+#
+# ### Exercise 1: the accuracy of each class
+#
+# For each class, return the share of *its* images that got the right answer. The mean of those shares is the **balanced
+# accuracy**, in which a rare class counts as much as a common one.
+#
+# <details><summary>Hint</summary>
+#
+# Choose a class's images by their true labels, and not by the answers. A loop over the classes will do.
+#
+# </details>
+
+
+# %%
+def accuracy_by_class(labels, answers, n_classes):
+    """labels, answers: (image,). Every class has images. Returns (class,)."""
+    # BEGIN SOLUTION
+    is_right = (answers == labels).float()
+    return torch.stack([is_right[labels == number].mean() for number in range(n_classes)])
+    # END SOLUTION
+
+
+dglab.check(accuracy_by_class)
+
+# %%
+scorer = yours_or_ours(accuracy_by_class)
+
+
+def field_scores(logits):
+    """Return the accuracy of each class in the field, and their mean."""
+    by_class = scorer.accuracy_by_class(field.labels, logits.argmax(dim=1), len(classes))
+    return dict(zip(classes, by_class.tolist(), strict=True)) | {"balanced": float(by_class.mean())}
+
+
+field_embeddings, field_logits = embed_and_predict(model, field.images)
+is_right = field_logits.argmax(dim=1) == field.labels
+commonest = int(field.labels.mode().values)
+print(f"In the field: {is_right.float().mean():.0%}")
+print(f"Always answering {classes[commonest]}: {(field.labels == commonest).float().mean():.0%}")
+print(f"The model's mean confidence in its wrong answers: {field_logits[~is_right].softmax(dim=1).amax(dim=1).mean():.0%}")
+
+in_the_lab = {name: score["accuracy"] for name, score in lab_score["per_class"].items()}
+in_the_lab["balanced"] = lab_score["balanced_accuracy"]
+plots.accuracy_bars({"in the lab": in_the_lab, "in the field": field_scores(field_logits)}, "Accuracy by class")
+
+# %% [markdown]
+# In the field, the model is no better than always giving the commonest answer, and it is sure of its mistakes. Rust was
+# its best class in the laboratory. In the field, rust is its worst class.
+#
+# ## Find the shortcut
+#
+# Lesson 10 found a shortcut by comparing sources. Here we have only one source. But we have the new site's images, and
+# that is enough. A shortcut is an atom that has a large vote in the source, and is missing at the new site.
+
+# %%
+diagrams.lost_vote(lab.images[0], field.images[0])
+
+# %% [markdown]
+# Let $W_{cj}$ be the head's weight from atom $j$ to class $c$. Adding one number to all the logits changes no answer.
+# So only the atom's *lead* counts: $W_{cj}$ minus its mean over the classes. Let $\mu_{cj}$ be the atom's mean strength
+# in the source's images of class $c$. The atom's **vote** is the largest push that it gives to any class:
+#
+# $$v_j = \max_c\; \big(W_{cj} - \bar W_j\big)\, \mu_{cj} .$$
+#
+# ### Exercise 2 (build): the votes in the source
+#
+# Return $v$.
+#
+# <details><summary>Hint</summary>
+#
+# First make $\mu$, with a row for each class. It has the same shape as `weight`. Both the mean $\bar W$ and the maximum
+# are taken over the classes, which is axis 0.
+#
+# </details>
+
+
+# %%
+def source_votes(weight, bags, labels):
+    """weight: (class, atom); bags: (image, atom); labels: (image,). Every class has images. Returns (atom,)."""
+    # BEGIN SOLUTION
+    class_means = torch.stack([bags[labels == number].mean(dim=0) for number in range(len(weight))])
+    lead = weight - weight.mean(dim=0)
+    return (lead * class_means).amax(dim=0)
+    # END SOLUTION
+
+
+dglab.check(source_votes)
+
+# %% [markdown]
+# Now let $s_j$ be the atom's mean strength over all the source's images, and $t_j$ its mean at the new site. The site
+# keeps the share $t_j / s_j$ of the atom. The **lost vote** is the vote times the share that is not kept:
+#
+# $$\text{lost}_j = v_j \cdot \max\!\Big(1 - \frac{t_j}{s_j + 10^{-9}},\; 0\Big) .$$
+#
+# The small constant protects an atom that never fires. No label of the new site appears in this formula.
+#
+# ### Exercise 3 (build): the lost votes
+#
+# Return the lost vote of each atom.
+#
+# <details><summary>Hint</summary>
+#
+# The two sites have different numbers of images, so compare means, and not sums. `clamp(min=0)` gives 0 to an atom that
+# is stronger at the new site.
+#
+# </details>
+
+
+# %%
+def lost_votes(votes, source_bags, site_bags):
+    """votes: (atom,); source_bags, site_bags: (image, atom). Returns (atom,)."""
+    # BEGIN SOLUTION
+    share_kept = site_bags.mean(dim=0) / (source_bags.mean(dim=0) + 1e-9)
+    return votes * (1 - share_kept).clamp(min=0)
+    # END SOLUTION
+
+
+dglab.check(lost_votes)
+
+# %% [markdown]
+# **Predict.** What will the five atoms with the largest lost votes show? Look at the first picture again before you
+# answer.
+#
+# The atlas opens on the first atom of your ranking. Its grid is sorted by the library's version of the same formula.
+# Click the first few tiles. In each picture, the part where the atom fires is outlined, and the rest is faded.
+
+# %%
+detective = yours_or_ours(source_votes, lost_votes)
+n_atoms = run.settings.recipe.network.n_atoms  # the bag is the first part of the embedding
+lab_bags = embed_and_predict(model, lab.train.images)[0][:, :n_atoms]
+weight = model.classifier.weight.detach().cpu()[:, :n_atoms]
+
+votes = detective.source_votes(weight, lab_bags, lab.train.labels)
+lost = detective.lost_votes(votes, lab_bags, field_embeddings[:, :n_atoms])
+suspects = lost.argsort(descending=True).tolist()
+for atom in suspects[:5]:
+    favourite = classes[weight[:, atom].argmax()]
+    print(f"Atom {atom:3} votes for {favourite}. It loses {lost[atom]:.2f} of its vote of {votes[atom]:.2f}.")
+
+atlas = explorers.concept_atlas(run, {"lab": lab}, new_site=site)
+atlas.set(atom=suspects[0])
+
+# %% [markdown]
+# The first atoms show no disease at all. They show what lies *behind* the leaf: a black background, or a grey table.
+# Type a name for such an atom into the box, and dglab keeps the name with the run. Now that we know what to look for,
+# we can sort the laboratory's images by class:
+
+# %%
+has_black_background = (lab.images.amax(dim=1) < 10).float().mean(dim=(1, 2)) > 0.05
+for number, name in enumerate(classes):
+    of_class = lab.labels == number
+    print(f"{name}: {has_black_background[of_class].sum()} of {of_class.sum()} images have a black background")
+plots.image_rows({name: lab.images[lab.labels == number][:8] for number, name in enumerate(classes)}, "The laboratory")
+
+# %% [markdown]
+# In the laboratory, a black background means rust. The test images have the same backgrounds, so no test in the
+# laboratory could have found this fault.
+#
+# ## First repair: switch the atoms off
+#
+# In lesson 10, switching off the shortcut's atoms won back what the shortcut had cost.
+#
+# **Predict.** We switch off your first twelve suspects. How much of the loss will come back?
+
+# %%
+off = suspects[:12]
+without_suspects = field_logits - field_embeddings[:, off] @ weight[:, off].T
+results = {"as trained": field_scores(field_logits), "12 atoms off": field_scores(without_suspects)}
+plots.accuracy_bars(results, "Accuracy in the field")
+
+# %% [markdown]
+# Nothing comes back. The reason is in our own formula: we chose atoms that hardly fire in the field. Their votes are
+# gone there already, so removing them changes little.
+#
+# In lesson 10 the mark was *present* in the target, and voted for the wrong class. Here the shortcut is *absent*. The
+# background was enough to recognise rust in training, so the head learned little about the rust itself. Switching atoms
+# off can remove a wrong reason. It can't add a right one.
+#
+# ## Second repair: mend the data
+#
+# To make the head learn the disease, we need training images in which the background doesn't help. The leaf is usually
+# in the middle of the picture. So a close-up of the middle has little background, and larger spots.
+#
+# ### Exercise 4: close-ups
+#
+# Cut out the middle of each image: half of its height, and half of its width. Enlarge that part to the original size,
+# with `F.interpolate(part, size, mode="bilinear")`.
+#
+# <details><summary>Hint</summary>
+#
+# The middle half starts a quarter of the way in, and ends three quarters of the way in. The rows and the columns are
+# the last two axes, and an image need not be square.
+#
+# </details>
+
+
+# %%
+def close_ups(images):
+    """images: float (image, 3, height, width), with both sides divisible by 4. Returns the same shape."""
+    # BEGIN SOLUTION
+    height, width = images.shape[2:]
+    middle = images[:, :, height // 4 : 3 * height // 4, width // 4 : 3 * width // 4]
+    return F.interpolate(middle, (height, width), mode="bilinear")
+    # END SOLUTION
+
+
+dglab.check(close_ups)
+
+# %%
+photographer = yours_or_ours(close_ups)
+zoomed = [photographer.close_ups(part.float()).round().byte() for part in lab.images.split(64)]
+close = replace(lab, name="close-up", images=torch.cat(zoomed), fingerprints=None)
+is_rust = lab.labels == classes.index("common_rust")
+plots.image_rows({"lab": lab.images[is_rust][:8], "close-up": close.images[is_rust][:8]}, "Rust, before and after")
+
+# %% [markdown]
+# We train again, with the close-ups as a second source.
+#
+# **Predict.** Which class will gain most? Will the field's score come near the laboratory's?
+
+# %%
+mended = dglab.train("bag_and_token", {"lab": lab, "close-up": close}, source=["lab", "close-up"], batch_size=6, **settings)
+mended_logits = embed_and_predict(mended.model(device), field.images)[1]
+results["with close-ups"] = field_scores(mended_logits)
+plots.accuracy_bars(results, "Accuracy in the field")
+
+# %% [markdown]
+# Rust gains most, and the balanced accuracy rises by several points. But it stays far below the laboratory's. The
+# background was only one difference between the sites. The light, the distance and the age of the spots differ too.
+#
+# Be careful with this gain. We tried four repairs while we wrote this lesson, and kept the one that scored best *in the
+# field*. Two others, which painted every background black, gained little or lost. A score that was used to make a
+# choice is too high, as lesson 7 showed.
+#
+# ## Third repair: twenty labels
+#
+# So far we have used no label from the field. That is domain generalization, and it has reached its limit here. Now we
+# ask the expert for twenty labels. This is called **adaptation**.
+#
+# Twenty images can't train a network, or even a new head. So we keep everything, and learn a small correction to the
+# head's weights.
+
+# %%
+diagrams.head_correction(field.images[1])
+
+# %% [markdown]
+# The new logits are the old ones plus $Dz$, where $z$ is the embedding. We choose the matrix $D$ to minimise
+#
+# $$\text{loss}(\text{old logits} + Dz,\ \text{labels}) + \frac{\text{penalty}}{2} \sum_{c,j} D_{cj}^2 .$$
+#
+# The penalty keeps $D$ small. Where the twenty labels say nothing, $D$ stays at zero, and the old head decides.
+#
+# ### Exercise 5 (build): the correction
+#
+# Start $D$ at zeros. Take `n_steps` steps of plain gradient descent, each of `rate` times the gradient. Use all the
+# images in every step. Return $D$.
+#
+# <details><summary>Hint</summary>
+#
+# $D$ has a row for each class, so `embeddings @ D.T` has the shape of the logits. Make it with `requires_grad=True`, on
+# the device of the embeddings. `torch.optim.SGD([D], lr=rate)` takes the steps. Clear the gradient before each one.
+#
+# </details>
+
+
+# %%
+def fit_correction(embeddings, old_logits, labels, loss, penalty, rate, n_steps):
+    """embeddings: (image, feature); old_logits: (image, class); loss(logits, labels) gives a scalar.
+
+    Returns D, (class, feature).
+    """
+    # BEGIN SOLUTION
+    correction = torch.zeros(old_logits.shape[1], embeddings.shape[1], device=embeddings.device, requires_grad=True)
+    optimizer = torch.optim.SGD([correction], lr=rate)
+    for _ in range(n_steps):
+        logits = old_logits + embeddings @ correction.T
+        total = loss(logits, labels) + penalty / 2 * correction.square().sum()
+        optimizer.zero_grad()
+        total.backward()
+        optimizer.step()
+    return correction.detach()
+    # END SOLUTION
+
+
+dglab.check(fit_correction)
+
+# %% [markdown]
+# To test it fairly, we split the field in two. Labels come from one half, and we score on the other half. One draw of
+# twenty labels can be lucky, so we take the mean of ten draws.
+#
+# **Predict.** How many points will twenty labels win? How many labels would it take to match the close-ups?
+
+# %%
+fitter = yours_or_ours(fit_correction)
+directions = F.normalize(field_embeddings, dim=1)  # of length 1, so that one rate suits any network
+N_DRAWS = 10
+
+
+def halves(draw):
+    """Return the numbers of the images that may be labelled, and of those that are scored."""
+    return torch.randperm(len(field), generator=torch.Generator().manual_seed(draw)).chunk(2)
+
+
+def adapted_logits(labelled, loss):
+    """Fit a correction to the images `labelled`, and return the new logits of the whole field."""
+    penalty = 0.03 / len(labelled)  # more labels may move the head further
+    old_logits = field_logits[labelled]
+    correction = fitter.fit_correction(directions[labelled], old_logits, field.labels[labelled], loss, penalty, 5.0, 200)
+    return field_logits + directions @ correction.detach().T
+
+
+def class_scores(logits, scored):
+    return scorer.accuracy_by_class(field.labels[scored], logits[scored].argmax(dim=1), len(classes))
+
+
+budgets = [0, 5, 10, 20, 40, 80]
+curve = torch.zeros(len(budgets))  # on the CPU, where so small a problem is quicker
+for draw in range(N_DRAWS):
+    pool, scored = halves(draw)
+    for place, n_labels in enumerate(budgets):
+        logits = adapted_logits(pool[:n_labels], F.cross_entropy) if n_labels else field_logits
+        curve[place] += 100 * class_scores(logits, scored).mean() / N_DRAWS
+print(f"Balanced accuracy with no labels: {curve[0]:.0f}%. With 20: {curve[3]:.0f}%. With 80: {curve[5]:.0f}%.")
+lines = {"adapted": curve, "close-ups, no labels": [100 * results["with close-ups"]["balanced"]] * len(budgets)}
+plots.curves(lines, budgets, xlabel="labelled images from the field", ylabel="balanced accuracy (%)", title="What labels buy")
+
+# %% [markdown]
+# A few dozen labels gain more than our best repair of the data, and the curve is still rising. This works because the
+# frozen network *does* see the rust in the field. The information was in the embedding all the time. The laboratory
+# gave the head no reason to use it, and the field's labels do.
+#
+# ### Where it goes wrong: a site with mostly one class
+#
+# At many real sites, nine images in ten are of one class. Then twenty random labels are about eighteen of that class,
+# and two others. The simplest way to fit them is to give that class to everything.
+#
+# Two changes to the loss prevent this.
+#
+# 1. **Each class that has labels counts equally.** Take the mean cross-entropy within each class, and then the mean over
+#    those classes.
+# 2. **A class that has no label is left out of the softmax.** Cross-entropy pushes down every class but the true one. A
+#    class with no label would be pushed down twenty times, and never up.
+#
+# ### Exercise 6 (build): a loss for a lopsided site
+#
+# Return that loss.
+#
+# <details><summary>Hint</summary>
+#
+# `labels.bincount(minlength=...)` counts each class's labels. To leave a class out of the softmax, set its logit to
+# `-torch.inf`, with `masked_fill`. `F.cross_entropy(..., reduction="none")` gives each image's loss.
+#
+# </details>
+
+
+# %%
+def site_loss(logits, labels):
+    """logits: (image, class); labels: (image,). Some classes may have no label. Returns a scalar."""
+    # BEGIN SOLUTION
+    counts = labels.bincount(minlength=logits.shape[1])
+    logits = logits.masked_fill(counts == 0, -torch.inf)
+    errors = F.cross_entropy(logits, labels, reduction="none")
+    return (errors / counts[labels]).sum() / counts.count_nonzero()
+    # END SOLUTION
+
+
+dglab.check(site_loss)
+
+# %% [markdown]
+# We imitate such a site by labelling eighteen images of gray leaf spot, and two others. We also try a popular method
+# that needs no labels, **centring**. It moves the site's embeddings so that their mean equals the source's mean.
+#
+# **Predict.** What will each method do to the two rare classes? For centring, ask what the site's mean looks like.
+
+# %%
+guard = yours_or_ours(site_loss)
+common = classes.index("gray_leaf_spot")
+head_weight = model.classifier.weight.detach().cpu()
+lab_mean = embed_and_predict(model, lab.train.images)[0].mean(dim=0)
+
+totals = {}  # on the CPU
+for draw in range(N_DRAWS):
+    pool, scored = halves(draw)
+    is_common = field.labels[pool] == common
+    labelled = torch.cat([pool[is_common][:18], pool[~is_common][:2]])
+    site_mean = field_embeddings[labelled].mean(dim=0)
+    attempts = {
+        "as trained": field_logits,
+        "centring": field_logits + (lab_mean - site_mean) @ head_weight.T,
+        "plain loss": adapted_logits(labelled, F.cross_entropy),
+        "site_loss": adapted_logits(labelled, guard.site_loss),
+    }
+    for name, logits in attempts.items():
+        totals[name] = totals.get(name, 0) + class_scores(logits, scored) / N_DRAWS
+
+lopsided = {}
+for name, by_class in totals.items():
+    lopsided[name] = dict(zip(classes, by_class.tolist(), strict=True)) | {"balanced": float(by_class.mean())}
+plots.accuracy_bars(lopsided, "When nine images in ten are gray leaf spot")
+
+# %% [markdown]
+# @LOPSIDED@
+#
+# ## Spend your twenty labels
+#
+# Now we do it as you would at a real site. `dglab.predict` has marked twenty images in its column `to_label`. They are
+# a *random* sample, and not the hardest images, because only a random sample also measures the accuracy.
+
+# %%
+marked = table.dropna(subset="to_label").sort_values("to_label")
+pictures = originals.images[marked.index.tolist()]
+plots.image_rows({"1 to 10": pictures[:10], "11 to 20": pictures[10:]}, "The images for the expert")
+
+# %% [markdown]
+# The expert writes each class into the column `true_label`. `dglab.adapt` then fits a correction with your
+# `site_loss`'s two rules. It adds a third rule: the more uneven the labels are, the less of the correction it keeps.
+#
+# It has no other labels to test with. So it leaves out each of the twenty in turn, fits on the other nineteen, and
+# scores the one that it left out.
+#
+# **Predict.** Will twenty labels be enough to *show* that adapting helped?
+
+# %%
+table.loc[marked.index, "true_label"] = marked["file"].map(expert)
+adapted = dglab.adapt(run, site, labels=table, out="runs/adapted_to_the_field", device=device, overwrite=True)
+
+rest = field.scored_for(adapted.model())  # without the twenty images
+print(f"\nWith all the other {len(rest)} labels, which you would not have:")
+for name, candidate in (("before", run), ("after", adapted)):
+    score = dglab.evaluate(candidate, {"field": rest}, device=device)["field"]
+    print(f"  {name}: {score['accuracy']:.0%}, balanced {score['balanced_accuracy']:.0%}")
+
+# %% [markdown]
+# The adapted model is better, but the twenty labels alone can't show it: each image is worth five points. They do show
+# the more important fact, that the laboratory's score is not true here.
+#
+# This model is still not fit for a farm. The next step is more labels. When a model is good enough,
+# `dglab.export(adapted, "model.pt2")` writes it as one file that runs without dglab.
+#
+# ## What can the course's methods do here?
+#
+# We have not trained these on maize. Each statement follows from what the method needs.
+#
+# - **Filter groups, the meta step, GroupDRO and IRM** need two or more sources, and we had one laboratory. A second
+#   laboratory would help them only if its backgrounds went with the classes in another way.
+# - **A BoMF layer on the pixels** removes what its atoms can't draw. A flat black background is the easiest thing to
+#   draw, so it stays.
+# - **Augmentation** helps if it varies the cue that misleads. The close-ups did so, but first we had to find the cue.
+# - **Atoms on a pretrained network** mended nothing, but they showed us the cause, with no new labels.
+#
+# ## What you learned
+#
+# - A model can score well on its own test images for a reason that has nothing to do with the task.
+# - If the answers' shares at a new site differ from the source's, get labels before you trust the model.
+# - The atoms that lose their votes show the shortcut. Switching them off doesn't teach the model the true cue.
+# - A few random labels both measure and improve a model. Protect the classes that those labels miss.
+#
+# **Where this fails.** The ranking also lists honest atoms if the site really lacks their class, so always look at the
+# pictures. A correction of the head can use only what the embedding holds. And our adapted model has seen this field, so
+# the next field needs a test of its own.
+#
+# **Open questions**
+#
+# 1. Adapt `mended` in place of `run`. Do the two repairs add up?
+# 2. Label the twenty images with the lowest `confidence` in place of the marked ones. What happens to the accuracy that
+#    `dglab.adapt` reports, and to the true one?
+# 3. Sort `table` by `familiarity`, and look at the ten lowest images. Would you want any answer for them?
+# 4. Train in the field, and test in the laboratory. Is that direction easier? Why might it be?
+#
+# **Reading**
+#
+# - [Noyan, *Uncovering bias in the PlantVillage dataset*](https://arxiv.org/abs/2206.04374) predicts diseases from a
+#   few background pixels.
+# - [Kirichenko et al., *Last Layer Re-Training is Sufficient for Robustness to Spurious
+#   Correlations*](https://arxiv.org/abs/2204.02937) finds that the embedding often holds the true cue.
+#
+# ## The whole course in one table
+#
+# | Mechanism | Lesson | When it helps | The simplest thing that does as well |
+# | --- | --- | --- | --- |
+# | Augmentation, such as RandConv | 1 | You can imitate the shift, and doing so keeps the label. | It is the simplest. Try it first. |
+# | A bag of visual words | 2 | Local parts decide the class, and their places don't. | A small CNN does better. |
+# | BoMF: sparse addressing and learned atoms | 2 to 4 | The shift adds what the atoms can't draw, such as noise. | A blur, unless the class lies in fine detail. |
+# | Filter groups | 5 | The sources need conflicting filters, and filters are few. | A plain network, if there is no conflict. |
+# | The meta step | 6 | The held-out judge objects to something that training likes. | Leaving it out, on ordinary digits. |
+# | GroupDRO | 9 | The target is another mixture of the sources. | Plain training, if the sources are equally hard. |
+# | IRM | 9 | A shortcut's reliability differs between the sources. | Removing the cue, if you know what it is. |
+# | A pretrained network | 10 | Your images are at all like those of the web. | Nothing in this course comes near it. |
+# | A bag of atoms on that network | 10, 11 | You need to see *why* the model answers as it does. | A probe, if you need only the accuracy. |
+# | A few labels from the new site | 11 | You can get them. They are also the only true test. | Nothing without labels did as well here. |
+#
+# At a new site, work from the bottom of this table upwards. Start from a pretrained network, look at what it has
+# learned, and label a small random sample. Try a special method only when you can name the shift that it is made for,
+# and compare it with a plain control over several seeds.
