@@ -1,3 +1,4 @@
+from .embeddings import embed_and_predict as embed_and_predict
 from .evaluation import (
     accuracy as accuracy,
     evaluate as evaluate,

@@ -3,7 +3,7 @@
 #
 # **On pixels, atoms became strokes and gained nothing. What do they become on the features of a foundation model?**
 #
-# **This lesson needs a download**, and is the only one that must have one: the model `facebook/dinov2-small`, 88 MB,
+# **This lesson needs a download**, which lesson 11 uses too: the model `facebook/dinov2-small`, 88 MB,
 # fetched once from Hugging Face. Without a network, put its files in a folder, and set `BACKBONE` to that folder. The
 # first run also spends about two minutes on a laptop computing features, which are then kept on disk.
 #

@@ -61,7 +61,7 @@ plots.image_rows({"lab": lab.sample(8).images, "field": field.sample(8).images},
 # class token beside the bag. Together, those two are the image's **embedding**: the vector that the head reads.
 
 # %%
-settings = {"backbone": BACKBONE, "image_size": SIZE, "steps": scaled(150, at_most=150), "device": device}
+settings = {"backbone": BACKBONE, "image_size": SIZE, "steps": scaled(150), "device": device}
 run = dglab.train("bag_and_token", {"lab": lab}, source="lab", **settings)
 model = run.model(device)
 lab_score = dglab.evaluate(model, {"lab": lab})["lab"]
@@ -77,7 +77,7 @@ print(f"On {lab_score['n']} test images from the laboratory: {lab_score['accurac
 # `dglab.predict` says, and write down a second guess.
 
 # %%
-site = Path("field_photos")
+site = Path("new_site")
 site.mkdir(exist_ok=True)
 originals = dglab.load_domains("maize", only=["field"])["field"]
 expert = {}
@@ -132,7 +132,9 @@ is_right = field_logits.argmax(dim=1) == field.labels
 commonest = int(field.labels.mode().values)
 print(f"In the field: {is_right.float().mean():.0%}")
 print(f"Always answering {classes[commonest]}: {(field.labels == commonest).float().mean():.0%}")
-print(f"The model's mean confidence in its wrong answers: {field_logits[~is_right].softmax(dim=1).amax(dim=1).mean():.0%}")
+print(
+    f"The model's mean confidence in its wrong answers: {field_logits[~is_right].softmax(dim=1).amax(dim=1).mean():.0%}"
+)
 
 in_the_lab = {name: score["accuracy"] for name, score in lab_score["per_class"].items()}
 in_the_lab["balanced"] = lab_score["balanced_accuracy"]
@@ -314,7 +316,9 @@ plots.image_rows({"lab": lab.images[is_rust][:8], "close-up": close.images[is_ru
 # **Predict.** Which class will gain most? Will the field's score come near the laboratory's?
 
 # %%
-mended = dglab.train("bag_and_token", {"lab": lab, "close-up": close}, source=["lab", "close-up"], batch_size=6, **settings)
+mended = dglab.train(
+    "bag_and_token", {"lab": lab, "close-up": close}, source=["lab", "close-up"], batch_size=6, **settings
+)
 mended_logits = embed_and_predict(mended.model(device), field.images)[1]
 results["with close-ups"] = field_scores(mended_logits)
 plots.accuracy_bars(results, "Accuracy in the field")
@@ -324,8 +328,8 @@ plots.accuracy_bars(results, "Accuracy in the field")
 # background was only one difference between the sites. The light, the distance and the age of the spots differ too.
 #
 # Be careful with this gain. We tried four repairs while we wrote this lesson, and kept the one that scored best *in the
-# field*. Two others, which painted every background black, gained little or lost. A score that was used to make a
-# choice is too high, as lesson 7 showed.
+# field*. The others painted the backgrounds black, or used close-ups alone, and they gained little or lost. A score
+# that was used to make a choice is too high, as lesson 7 showed.
 #
 # ## Third repair: twenty labels
 #
@@ -400,7 +404,9 @@ def adapted_logits(labelled, loss):
     """Fit a correction to the images `labelled`, and return the new logits of the whole field."""
     penalty = 0.03 / len(labelled)  # more labels may move the head further
     old_logits = field_logits[labelled]
-    correction = fitter.fit_correction(directions[labelled], old_logits, field.labels[labelled], loss, penalty, 5.0, 200)
+    correction = fitter.fit_correction(
+        directions[labelled], old_logits, field.labels[labelled], loss, penalty, 5.0, 200
+    )
     return field_logits + directions @ correction.detach().T
 
 
@@ -417,19 +423,21 @@ for draw in range(N_DRAWS):
         curve[place] += 100 * class_scores(logits, scored).mean() / N_DRAWS
 print(f"Balanced accuracy with no labels: {curve[0]:.0f}%. With 20: {curve[3]:.0f}%. With 80: {curve[5]:.0f}%.")
 lines = {"adapted": curve, "close-ups, no labels": [100 * results["with close-ups"]["balanced"]] * len(budgets)}
-plots.curves(lines, budgets, xlabel="labelled images from the field", ylabel="balanced accuracy (%)", title="What labels buy")
+plots.curves(
+    lines, budgets, xlabel="labelled images from the field", ylabel="balanced accuracy (%)", title="What labels buy"
+)
 
 # %% [markdown]
-# A few dozen labels gain more than our best repair of the data, and the curve is still rising. This works because the
-# frozen network *does* see the rust in the field. The information was in the embedding all the time. The laboratory
-# gave the head no reason to use it, and the field's labels do.
+# Twenty labels gain a little more than our best repair of the data, and the curve is still rising at eighty. We changed
+# only the head, so the embedding must have held this information all the time. The laboratory gave the head no reason
+# to use it, and the field's labels do.
 #
 # ### Where it goes wrong: a site with mostly one class
 #
 # At many real sites, nine images in ten are of one class. Then twenty random labels are about eighteen of that class,
 # and two others. The simplest way to fit them is to give that class to everything.
 #
-# Two changes to the loss prevent this.
+# Two changes to the loss reduce this harm.
 #
 # 1. **Each class that has labels counts equally.** Take the mean cross-entropy within each class, and then the mean over
 #    those classes.
@@ -494,7 +502,12 @@ for name, by_class in totals.items():
 plots.accuracy_bars(lopsided, "When nine images in ten are gray leaf spot")
 
 # %% [markdown]
-# @LOPSIDED@
+# - **The plain loss** learns that this site is mostly gray leaf spot. It then misses more of both rare classes, and at a
+#   real site those are often the ones that matter.
+# - **Centring** harms the *common* class. This site's mean is mostly gray leaf spot, so centring subtracts the disease
+#   itself. The balanced accuracy hides this, but nine images in ten are of that class.
+# - **`site_loss`** keeps the balanced accuracy about where it was. It gains nothing here: two labels of the rare
+#   classes are too few to learn from.
 #
 # ## Spend your twenty labels
 #
@@ -571,18 +584,17 @@ for name, candidate in (("before", run), ("after", adapted)):
 #
 # ## The whole course in one table
 #
-# | Mechanism | Lesson | When it helps | The simplest thing that does as well |
-# | --- | --- | --- | --- |
-# | Augmentation, such as RandConv | 1 | You can imitate the shift, and doing so keeps the label. | It is the simplest. Try it first. |
-# | A bag of visual words | 2 | Local parts decide the class, and their places don't. | A small CNN does better. |
-# | BoMF: sparse addressing and learned atoms | 2 to 4 | The shift adds what the atoms can't draw, such as noise. | A blur, unless the class lies in fine detail. |
-# | Filter groups | 5 | The sources need conflicting filters, and filters are few. | A plain network, if there is no conflict. |
-# | The meta step | 6 | The held-out judge objects to something that training likes. | Leaving it out, on ordinary digits. |
-# | GroupDRO | 9 | The target is another mixture of the sources. | Plain training, if the sources are equally hard. |
-# | IRM | 9 | A shortcut's reliability differs between the sources. | Removing the cue, if you know what it is. |
-# | A pretrained network | 10 | Your images are at all like those of the web. | Nothing in this course comes near it. |
-# | A bag of atoms on that network | 10, 11 | You need to see *why* the model answers as it does. | A probe, if you need only the accuracy. |
-# | A few labels from the new site | 11 | You can get them. They are also the only true test. | Nothing without labels did as well here. |
+# | Mechanism (lessons) | When it helps | The simplest thing that does as well |
+# | --- | --- | --- |
+# | Augmentation (1) | You can imitate the shift without changing the label. | It is the simplest. Try it first. |
+# | BoMF (2 to 4) | The shift adds what atoms can't draw, such as noise. | A blur, unless the class is in fine detail. |
+# | Filter groups (5) | The sources need conflicting filters. | A plain network, if there is no conflict. |
+# | The meta step (6) | The judge objects to something that training likes. | Leaving it out, on ordinary digits. |
+# | GroupDRO (9) | The target is another mixture of the sources. | Plain training, if the sources are equally hard. |
+# | IRM (9) | A shortcut is more reliable in some sources than in others. | Removing the cue, if you know it. |
+# | A pretrained network (10) | Your images are at all like those of the web. | Nothing in this course comes near it. |
+# | A bag of atoms on it (10, 11) | You need to see *why* the model answers. | A probe, if you need only the score. |
+# | A few labels (11) | You can get them. They are also the only true test. | Here, nothing without labels did. |
 #
 # At a new site, work from the bottom of this table upwards. Start from a pretrained network, look at what it has
 # learned, and label a small random sample. Try a special method only when you can name the shift that it is made for,

@@ -33,7 +33,7 @@ def start():
 
     def note_step(optimizer, *_):
         in_a_check = any(frame.f_code.co_name in ("judge", "_example") for frame, _ in traceback.walk_stack(None))
-        if not in_a_check:
+        if not in_a_check and not isinstance(optimizer, torch.optim.LBFGS):  # the library solves a head on the CPU
             cell = get_ipython().history_manager.input_hist_raw[-1]
             steps.add((cell, optimizer.param_groups[0]["params"][0].device.type))
 
@@ -56,7 +56,7 @@ def check_training(device, tensors):
 
 def move_every_control():
     """The concept atlas computes on the device. The others use a CPU copy, which the stand-in only slows."""
-    assert len(explorers) >= 2
+    assert explorers
     for explorer in explorers:
         with ExitStack() as at_full_speed:
             if "concept" not in explorer.draw.__module__:

@@ -554,3 +554,38 @@ def shortcut_gap(bags, of_class, in_source):
         return bags[m & of_class].mean(0) - bags[m & ~of_class].mean(0)
 
     return lead(in_source) - lead(~in_source)
+
+
+def accuracy_by_class(labels, answers, n_classes):
+    pairs = list(zip(labels.tolist(), answers.tolist(), strict=True))
+    return [np.mean([answer == label for label, answer in pairs if label == c]) for c in range(n_classes)]
+
+
+def source_votes(weight, bags, labels):
+    members = F.one_hot(labels, len(weight)).T.to(bags)
+    return ((weight - weight.mean(0)) * (members @ bags) / members.sum(1, True)).max(0).values
+
+
+def lost_votes(votes, source_bags, site_bags):
+    source, site = source_bags.mean(0), site_bags.mean(0)
+    return votes * (source + 1e-9 - site).relu() / (source + 1e-9)
+
+
+def close_ups(images):
+    rows, columns = images.shape[2] // 4, images.shape[3] // 4
+    return F.interpolate(images[..., rows:-rows, columns:-columns], scale_factor=2, mode="bilinear")
+
+
+def fit_correction(embeddings, old_logits, labels, loss, penalty, rate, n_steps):
+    d = 0 * old_logits.T @ embeddings
+    for _ in range(n_steps):
+        d = d.detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(loss(old_logits + F.linear(embeddings, d), labels), d)
+        d = d - rate * (gradient + penalty * d)
+    return d
+
+
+def site_loss(logits, labels):
+    present, renumbered = labels.unique(return_inverse=True)
+    errors = F.cross_entropy(logits[:, present], renumbered, reduction="none")
+    return sum(errors[labels == c].mean() for c in present) / len(present)

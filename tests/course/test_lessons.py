@@ -29,6 +29,7 @@ SHORTER = {
         '"steps": 200': '"steps": 4',
     },
     "06": {"for seed in range(5):": "for seed in range(2):", "steps=48": "steps=6"},
+    "11": {"SIZE = 224": "SIZE = 32", "N_DRAWS = 10": "N_DRAWS = 1", "5.0, 200": "5.0, 3"},
 }
 
 
@@ -50,8 +51,8 @@ def outputs(cells):
 def test_the_lesson_runs_offline_solved_on_a_device_and_blank_on_the_cpu(lesson, monkeypatch, device, request):
     """The device is the stand-in for a GPU, or the one that pytest's --device names."""
     changes = SHORTER.get(lesson[:2], {})
-    if lesson.startswith("10"):
-        changes = {'"facebook/dinov2-small"': repr(request.getfixturevalue("tiny_transformer"))}
+    if lesson[:2] in ("10", "11"):
+        changes = changes | {'"facebook/dinov2-small"': repr(request.getfixturevalue("tiny_transformer"))}
     assert all(old in "".join(code_of(lesson, False)) for old in changes)
     monkeypatch.setenv("DGLAB_SCALE", "0.02")
     if device.type == "cpu":

@@ -3,6 +3,7 @@
 from . import (
     addressing,
     domain_shift,
+    field,
     filter_groups,
     learning_atoms,
     meta_learning,
@@ -20,6 +21,7 @@ __all__ = [
     "addressing",
     "domain_shift",
     "exercise",
+    "field",
     "filter_groups",
     "integer",
     "learning_atoms",
