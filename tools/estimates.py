@@ -6,33 +6,22 @@ It writes `data/estimates.json`, from which `dglab predict` quotes its error. Th
 """
 
 import json
-from collections import Counter
 from typing import Any
 
 import dglab
 from dglab.experiments import predict_logits, shipped_runs
-from dglab.experiments.estimates import (
-    MEASURED,
-    class_counts,
-    probabilities,
-    surprising_classes,
-    threshold_on,
-    track_record,
-)
+from dglab.experiments.estimates import MEASURED, probabilities, threshold_on, track_record
 
 N_IMAGES = 1500  # at most, of a target's test split
 
 
 def measure(name: str, domains: dict[str, dglab.Domain]) -> list[dict[str, Any]]:
     model, cases = dglab.load_model(name), []
-    sources = [domains[source] for source in model.sources]
-    threshold = threshold_on(model, sources)
+    threshold = threshold_on(model, [domains[source] for source in model.sources])
     for target in (domain.test.first(N_IMAGES) for domain in domains.values() if domain.name not in model.sources):
         confidence, answers = probabilities(predict_logits(model, target.images)).max(dim=1)
         shares = {"accuracy": answers == target.labels_for(model), "estimate": confidence >= threshold["confidence"]}
         case = {"run": name, "target": target.name, "n": len(target), "source": round(threshold["accuracy"], 4)}
-        counts = Counter(model.classes[answer] for answer in answers)
-        case["warned"] = bool(surprising_classes(counts, class_counts(sources)))
         cases.append(case | {key: round(float(flags.double().mean()), 4) for key, flags in shares.items()})
     return cases
 

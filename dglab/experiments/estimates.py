@@ -93,9 +93,8 @@ def surprising_classes(answers: Mapping[str, int], expected: Mapping[str, int]) 
 
 
 def track_record(on_photos: bool = False) -> TrackRecord:
-    """Summarise the measured cases. Leave out those in which `predict` would have warned, and given no estimate."""
     measured = MEASURED_ON_PHOTOS if on_photos else MEASURED
-    cases = [case for case in json.loads(measured.read_bytes()) if not case.get("warned")]
+    cases = json.loads(measured.read_bytes())
     errors = [100 * (case["estimate"] - case["accuracy"]) for case in cases]
     source_error = fmean(100 * abs(case["source"] - case["accuracy"]) for case in cases)
     absolute_errors = [abs(error) for error in errors]

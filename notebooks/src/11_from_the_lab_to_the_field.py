@@ -439,8 +439,8 @@ plots.curves(
 #
 # Two changes to the loss reduce this harm.
 #
-# 1. **Each class that has labels counts equally.** Take the mean cross-entropy within each class, and then the mean over
-#    those classes.
+# 1. **Each class that has labels counts equally.** Take the mean cross-entropy within each class, and then the mean
+#    over those classes.
 # 2. **A class that has no label is left out of the softmax.** Cross-entropy pushes down every class but the true one. A
 #    class with no label would be pushed down twenty times, and never up.
 #
@@ -502,8 +502,8 @@ for name, by_class in totals.items():
 plots.accuracy_bars(lopsided, "When nine images in ten are gray leaf spot")
 
 # %% [markdown]
-# - **The plain loss** learns that this site is mostly gray leaf spot. It then misses more of both rare classes, and at a
-#   real site those are often the ones that matter.
+# - **The plain loss** learns that this site is mostly gray leaf spot. It then misses more of both rare classes, and at
+#   a real site those are often the ones that matter.
 # - **Centring** harms the *common* class. This site's mean is mostly gray leaf spot, so centring subtracts the disease
 #   itself. The balanced accuracy hides this, but nine images in ten are of that class.
 # - **`site_loss`** keeps the balanced accuracy about where it was. It gains nothing here: two labels of the rare
@@ -564,8 +564,8 @@ for name, candidate in (("before", run), ("after", adapted)):
 # - A few random labels both measure and improve a model. Protect the classes that those labels miss.
 #
 # **Where this fails.** The ranking also lists honest atoms if the site really lacks their class, so always look at the
-# pictures. A correction of the head can use only what the embedding holds. And our adapted model has seen this field, so
-# the next field needs a test of its own.
+# pictures. A correction of the head can use only what the embedding holds. And our adapted model has seen this field,
+# so the next field needs a test of its own.
 #
 # **Open questions**
 #

@@ -179,4 +179,3 @@ def test_the_track_record_covers_every_shipped_model_and_is_of_todays_weights(bu
     summary = write_predictions("erm_classroom", "site", progress=False)
     case = cases["erm_classroom", "optical"]
     assert summary.n_confident / case["n"] == pytest.approx(case["estimate"], abs=0.005)
-    assert bool(summary.surprising) == case["warned"]
