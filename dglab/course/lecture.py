@@ -27,7 +27,7 @@ LIST = re.compile(r"(?:-|1\.) ")
 CLOSING = re.compile(r"\*\*(Where this fails|Open questions)\.?\*\*")
 ANSWER = "**Answer.** "
 MAX_PRINTED_LINES = 16  # more can't be read from the back of a room
-CREDITED = "EmojiOne"  # its licence asks for a link on each page that shows its drawings
+CREDITED = ("EmojiOne", "PlantDoc]")  # their licences ask for a link on each page that shows their pictures
 
 
 def slides(lesson: str | int, out: str | Path = "slides.html", *, overwrite: bool = False) -> Path:
@@ -75,7 +75,7 @@ def choose_slides(notebook: NotebookNode) -> list[NotebookNode]:
             continue
         context = ""  # the last passage of this cell, if it is on no slide
         for passage in _passages(cell.source):
-            if CREDITED in passage:
+            if any(name in passage for name in CREDITED):
                 credits.append(passage)
             if re.match("#+ ", passage):
                 is_asked = False

@@ -121,6 +121,8 @@ check_set_up()
 # | backbone | A pretrained network that turns images into features. It is *frozen* if its weights never change. | 10 |
 # | token | The vector that a transformer computes for one patch | 10 |
 # | probe | A linear classifier on the features of a frozen backbone | 10 |
+# | head | A network's last linear layer, which turns the embedding into logits | 11 |
+# | embedding | The vector that the head reads | 8, 11 |
 #
 # ### Several sources
 #
@@ -149,6 +151,8 @@ check_set_up()
 # | leak | An image that is in both a source and the target | 8 |
 # | group of images | Images that belong together, such as those of one patient | 8 |
 # | confidence | The probability that a model gives to its own answer | 8 |
+# | balanced accuracy | The mean of the classes' accuracies. A rare class counts as much as a common one. | 8, 11 |
+# | adaptation | Changing a trained model with a few labelled images from the target | 11 |
 #
 # ### Notation
 #
@@ -170,5 +174,6 @@ check_set_up()
 # | $\theta$, $\theta^+$, $\delta$ | The parameters, their values after a look-ahead, and its step size | 6 |
 # | $R_s$, $q_s$ | The risk of source $s$, and its weight in GroupDRO | 9 |
 # | $\nu$, $f$ | The chance of a wrong label, and the chance of a flipped colour | 9 |
+# | $z$, $W$, $D$ | An embedding, the head's weights, and a correction to them | 11 |
 #
 # In code, a comment such as `(image, channel, height, width)` names the axes of a tensor, in order.
