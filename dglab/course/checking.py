@@ -7,7 +7,8 @@ lesson trains.
 import dis
 import math
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from functools import wraps
 from types import CodeType, SimpleNamespace
 from typing import Any
@@ -41,28 +42,65 @@ def check(answer: Function) -> Verdict:
     return verdict
 
 
-def yours_or_ours(*answers: Function) -> SimpleNamespace:
+def yours_or_ours(*answers: Function, variant: bool = False) -> SimpleNamespace:
     """Return each answer under its name if it passes its check, and otherwise the library's solution. Print which.
+
+    With `variant`, an answer is used even if it differs from the solution, so that you can train a change that you made
+    on purpose. If you later run an answer's cell again, the result holds the new answer.
 
     A function's results are given the solution's types, so a list or a NumPy array becomes a tensor. Such a
     tensor is on the device of the function's first tensor argument.
     """
+    return Built(answers, variant, sys._getframe(1).f_globals)
+
+
+class Built(SimpleNamespace):
+    """The pieces that a lesson trains. Reading one first looks for a newer answer of that name in the notebook."""
+
+    __slots__ = ("_answers", "_notebook", "_variant")  # so that `vars` holds only the pieces
+
+    def __init__(self, answers: Sequence[Function], variant: bool, notebook: dict[str, Any]) -> None:
+        super().__init__(**_choose(answers, variant))
+        self._answers = {answer.__name__: answer for answer in answers if notebook.get(answer.__name__) is answer}
+        self._variant = variant
+        self._notebook = notebook
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("_") and name in self._answers:
+            newest = self._notebook.get(name)
+            if newest is not self._answers[name] and getattr(newest, "__name__", None) == name:
+                self._answers[name] = newest
+                vars(self).update(_choose([newest], self._variant))
+        return super().__getattribute__(name)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Built":
+        return self
+
+
+def _choose(answers: Sequence[Any], variant: bool) -> dict[str, Function]:
     chosen = {}
-    yours = []
+    names: dict[str, list[str]] = {"passed": [], "variant": [], "wrong": [], "blank": []}
     for answer in answers:
         exercise = _exercise_of(answer)
-        name = answer.__name__
-        if judge(exercise, answer, on_two_devices=_follows_devices(answer)):
-            chosen[name] = answer if isinstance(answer, type) else _with_types_of(exercise, answer)
-            yours.append(name)
+        status: str = judge(exercise, answer, on_two_devices=_follows_devices(answer)).status
+        if variant and status == "wrong":
+            status = "variant"
+        names[status].append(answer.__name__)
+        if status in ("wrong", "blank"):
+            chosen[answer.__name__] = exercise.solution
         else:
-            chosen[name] = exercise.solution
-    if yours:
-        print(f"Using your {', '.join(yours)}.")
-    ours = [name for name in chosen if name not in yours]
+            chosen[answer.__name__] = answer if isinstance(answer, type) else _with_types_of(exercise, answer)
+
+    if names["passed"]:
+        print(f"Using your {', '.join(names['passed'])}.")
+    if names["variant"]:
+        print(f"Using your variant of {', '.join(names['variant'])}, which does not pass its check.")
+    ours = [name for name in chosen if name in names["wrong"] + names["blank"]]
     if ours:
         print(f"The library stands in for {', '.join(ours)}. Once yours passes, run the lesson again from this cell.")
-    return SimpleNamespace(**chosen)
+    if names["wrong"]:
+        print("To use an answer that you changed on purpose, give `yours_or_ours` the argument `variant=True`.")
+    return chosen
 
 
 def scaled(steps: int) -> int:

@@ -23,6 +23,10 @@ from .second_device import LIBRARIES, device_mistake
 
 N_CASES = 6
 WANTS_A_GPU = "it asks for a GPU, and answers are run on the CPU. Leave tensors on the device of the arguments."
+GRAPH_IS_GONE = (
+    "a gradient was taken without `create_graph=True`, so its graph is gone. Pass that to `torch.autograd.grad`. "
+    "(`retain_graph=True` would stop the error, but no gradient would pass through the step.)"
+)
 # Drawing and importing solve no exercise.
 FREE_TO_CALL = ("dglab.plots.", "dglab.course.diagrams.", "dglab.course.second_device.", "importlib.", "dglab._compat.")
 
@@ -93,6 +97,8 @@ def _close(actual: list[Tensor], expected: list[Tensor]) -> bool:
 def _describe_crash(exercise: Exercise, error: Exception) -> str:
     if re.search("CUDA|NVIDIA", str(error)):
         return WANTS_A_GPU
+    if "through the graph a second time" in str(error):  # torch's own advice, `retain_graph`, would hide the mistake
+        return GRAPH_IS_GONE
     line = ""  # the last one of the learner's own code
     for frame, number in traceback.walk_tb(error.__traceback__):
         if not LIBRARIES.match(frame.f_globals.get("__name__", "")):

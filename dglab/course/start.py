@@ -1,6 +1,7 @@
 """Hand out the lessons, and open them."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -8,11 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import nbformat
+from nbformat import NotebookNode
 
 from dglab._utils.errors import DglabError
 from dglab._utils.files import NOTEBOOKS
 
 from .build import make_notebook, notebooks
+
+PREDICT = "**Predict"
+NEXT_PART = re.compile(r"^(?:#+ |<details>|\*\*Predict)", re.MULTILINE)  # any of these ends an answer
+FOLDED = "<details><summary>Run the cell above, and then open this</summary>\n\n{}\n\n</details>\n\n{}"
 
 
 def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool = True) -> list[Path]:
@@ -25,16 +31,34 @@ def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool 
     for lesson in notebooks():
         if solutions:
             path = folder / f"{lesson}_solved.ipynb"
-            content = nbformat.writes(make_notebook(lesson, True)).encode()
+            notebook = make_notebook(lesson, True)
         else:
             path = folder / f"{lesson}.ipynb"
-            content = (NOTEBOOKS / f"{lesson}.ipynb").read_bytes()
-        _hand_out(path, content)
+            notebook = without_answers(nbformat.read(NOTEBOOKS / f"{lesson}.ipynb", 4))
+        _hand_out(path, nbformat.writes(notebook).encode())
         paths.append(path)
     if launch:
         start_page = f"--LabApp.default_url=/lab/tree/{paths[0].name}"
         _wait_for(subprocess.Popen([*jupyter_command(folder), start_page], env=with_our_commands()))
     return paths
+
+
+def without_answers(notebook: NotebookNode) -> NotebookNode:
+    """Clear every output but the diagrams, and fold the text that answers a prediction. Return the notebook."""
+    is_asked = False  # whether the last text ended with a prediction
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            if not cell.source.startswith("diagrams."):
+                cell.outputs = []
+                cell.execution_count = None
+            continue
+        text = cell.source
+        parts = list(NEXT_PART.finditer(text))
+        end_of_answer = parts[0].start() if parts else len(text)
+        if is_asked and end_of_answer > 0:
+            cell.source = FOLDED.format(text[:end_of_answer].strip(), text[end_of_answer:]).strip()
+        is_asked = bool(parts) and parts[-1][0] == PREDICT
+    return notebook
 
 
 def _hand_out(path: Path, content: bytes) -> None:

@@ -201,5 +201,6 @@ def as_method(given: Any) -> Any:
         given = {"kind": given if isinstance(given, str) else METHODS.name_for(given)}
     kind = given.get("kind", "")
     cls = METHODS["erm" if kind == "supervised" else kind]  # "supervised" was ERM's name in version 0.1
-    settings = {setting.name: given[setting.name] for setting in fields(cls) if setting.name in given}
-    return cls(**settings)
+    names = [setting.name for setting in fields(cls)]
+    defaults = {name: getattr(cls, name) for name in names if hasattr(cls, name)}  # %autoreload changes only these
+    return cls(**defaults | {name: given[name] for name in names if name in given})

@@ -13,7 +13,8 @@
 # **You need** basic PyTorch: tensors, layers and an optimizer. Allow 90 minutes.
 #
 # **How the lessons work.** Run the cells in order. Pictures with controls are *explorers*; they come alive once you
-# have run their cell. At each **Predict**, write down your guess before you go on.
+# have run their cell. At each *Predict*, write down your guess before you go on. In the copy that
+# `dglab start` gives you, the text with the answer is folded: run the cell first, and then open it.
 #
 # Each exercise ends with `dglab.check`, which answers at once. Those marked *build* add up to something that the
 # lesson then trains. Until yours pass, the library's code stands in and the cell says so, so the lesson runs even if
@@ -66,9 +67,9 @@ explorers.domain_gallery(domains)
 diagrams.sources_and_target(domains["mnist"].images, domains["printed"].images)
 
 # %% [markdown]
-# The green box is the one that people forget. A learning rate, an augmentation and the moment to stop are all choices,
-# and a choice that was made by looking at the target has used the target. If unlabelled target images *are* allowed in
-# training, the problem has another name, *domain adaptation*, and it is an easier one.
+# People often forget the box "choose a checkpoint". A learning rate, an augmentation and the moment to stop are all
+# choices, and a choice that was made by looking at the target has used the target. If unlabelled target images *are*
+# allowed in training, the problem has another name, *domain adaptation*, and it is an easier one.
 #
 # Each domain has fixed splits:
 
@@ -234,18 +235,18 @@ model, losses = trained_with(lambda images: images)
 plots.curves({"each batch": losses}, xlabel="step", ylabel="loss", title="Training on mnist")
 
 # %% [markdown]
-# **Predict.** Your model will score about 98% on the source. Write down a score for each of the three targets;
+# **Predict.** The small model will score about 98% on the source. Write down a score for each of the three targets;
 # guessing gives 10%. We also test the large network, which has 200 times as many weights and saw the same images. Will
 # it close the gap?
 
 # %%
-scores = {"your model": dglab.evaluate(model, domains), "the large model": dglab.evaluate(large, domains)}
+scores = {"the small model": dglab.evaluate(model, domains), "the large model": dglab.evaluate(large, domains)}
 plots.accuracy_bars(scores, "Trained on mnist alone")
 
 # %% [markdown]
-# Both lose tens of points on every target, and the large one is nowhere near closing the gap. This is not overfitting:
-# the `mnist` bars are on unseen images too. The models have learned a rule that is right for the source, and the
-# source never asked for a better one.
+# Both models lose tens of points on every target, so size doesn't close the gap. This is not overfitting: the `mnist`
+# bars are on unseen images too. Each model has learned a rule that is right for the source. No source image shows that
+# the rule is wrong elsewhere.
 #
 # ### Exercise 4: what is taken for what?
 #
@@ -318,10 +319,12 @@ for name, (images, labels) in shifted.items():
     )
 
 # %% [markdown]
-# Label shift does little here, since accuracy is a weighted mean over the classes and this model is good at all of
-# them. It shows in the model's answers, as covariate shift shows in the pixels. Concept shift costs the two classes
-# that it touches, and leaves no trace in either: only labels can reveal it. Covariate shift does the most harm, and it
-# is what our three targets have. It is this course's subject until lesson 9, where a cue changes its meaning.
+# Covariate shift does the most harm, and you can see it in the pixels' brightness. Label shift does little harm,
+# because this model is good at every class. You can see it in the model's answers: it says 9 far more often. Concept
+# shift makes the sixes and the nines wrong. It changes neither the pixels nor the answers, so only labels can reveal
+# it.
+#
+# Our three targets have covariate shift. That is this course's subject until lesson 9, where a cue changes its meaning.
 #
 # ## Which shift does it?
 #
@@ -370,7 +373,7 @@ dglab.check(change_contrast)
 explorers.shift_curves({"the model": model}, mnist)
 
 # %% [markdown]
-# How much a shift hurts the model has little to do with how much it bothers you. The negative of a digit, at the right
+# A shift that is easy for you can be hard for the model. The negative of a digit, at the right
 # end of `polarity`, holds exactly the same information as the digit, yet it costs more than half of the accuracy. In
 # MNIST "bright" always means "ink", so the model had no reason to learn anything else. For any run of your own,
 # `dglab.stress` returns these curves as a table.
@@ -427,7 +430,7 @@ plots.accuracy_bars(repaired, "The same model, on repaired images")
 
 # %% [markdown]
 # Shrinking helps `optical` and harms the rest. A dark background helps `printed`, and `blended` too, but does
-# nothing for `optical`. So there is no single thing called "the shift".
+# nothing for `optical`. So each target has a shift of its own, and needs a repair of its own.
 #
 # This is diagnosis, **not** domain generalization: we looked at the targets to choose the repairs. The next target
 # will differ in a way that we haven't thought of.
@@ -536,11 +539,11 @@ plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in model
 
 # %% [markdown]
 # `blended` and `printed` gain a lot, although no model has seen either, and the source pays a point or so. `optical`
-# gains least: its shift is one of size, which neither augmentation imitates. An augmentation is a bet on how the
-# targets will differ.
+# gains least: its shift is one of size, which neither augmentation imitates. An augmentation helps only if it varies
+# what the targets vary.
 #
-# Here is the repainted model under the sliders. The contrast slider should have lost its sting. Which sliders have
-# not?
+# Here is the repainted model under the sliders. The contrast slider should now do little harm. Which sliders still
+# lower the accuracy?
 
 # %%
 explorers.shift_sliders(repainted, mnist)
@@ -569,10 +572,10 @@ run
 # %% [markdown]
 # ## What you learned
 #
-# - ERM promises a low loss on the distribution that it was trained on, and on no other.
-# - Images, class shares and the rule itself can each shift. Only the last is invisible without labels.
+# - ERM lowers the loss on the source. It says nothing about the loss on any other domain.
+# - The images, the classes' shares and the labelling rule can each shift. You need labels to notice a new rule.
 # - To find the shift that matters, make it on the source and undo it on the target.
-# - Varying a cue in training stops a model from leaning on it.
+# - Varying a cue in training stops a model from relying on that cue.
 #
 # **Where this fails.** RandConv helps only where shape decides the class. If colour *is* the evidence, as in a
 # stained tissue sample, it scrambles the evidence.

@@ -167,8 +167,9 @@ for _ in range(15):
 plots.curves({"64 words": errors}, xlabel="rounds", ylabel="quantization error", title="k-means", ylim=(0, None))
 
 # %% [markdown]
-# The first two rounds do most of the work, and the error never rises. It also never comes near zero. A descriptor's
-# squared length is 1, so a good part of each is lost when it is replaced by its word. We will come back to that.
+# The first two rounds remove most of the error that can be removed, and the error never rises. It also never comes near
+# zero. A descriptor's squared length is 1, so a good part of each is lost when it is replaced by its word. We will come
+# back to that.
 #
 # ### Count
 #
@@ -312,12 +313,12 @@ bag_scores = {}
 for name, domain in domains.items():
     share = built.bag_accuracy(bovw.sift_descriptors(domain.test.images), domain.test.labels, vocabulary, weights)
     bag_scores[name] = {"accuracy": float(share), "n": len(domain.test)}
-plots.accuracy_bars({"your BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
+plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
 
 # %% [markdown]
-# It does not. A vocabulary alone is no cure: *every* keypoint must become some word, so a photograph's texture is
-# counted as if it were strokes, and larger, blurrier or dark-on-light strokes get other words. BoVW is well behind
-# even on the source. What has it lost?
+# BoVW doesn't win on the targets. A vocabulary alone doesn't remove a shift: *every* keypoint must become some word, so
+# a photograph's texture is counted as if it were strokes, and larger, blurrier or dark-on-light strokes get other
+# words. BoVW is well behind even on the source. What has it lost?
 #
 # ## What the bag loses
 #
@@ -328,7 +329,7 @@ plots.accuracy_bars({"your BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains
 explorers.tile_shuffle(bag, cnn, mnist)
 
 # %% [markdown]
-# **First loss: where.** The bag keeps more, and that is no virtue. A histogram is the same in whatever order the
+# **First loss: where.** The bag keeps more, and that shows a weakness. A histogram is the same in whatever order the
 # words come, so the bag can't tell where the tiles went. What it does lose is due to the keypoints near a cut, which
 # get new words. With more tiles there are more cuts, and it fails too.
 #
@@ -539,16 +540,16 @@ rows = {"input": inputs} | {f"{n} per patch": layer.variant(n_active=n)(inputs) 
 plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms")
 
 # %% [markdown]
-# The colour is gone, since no sum of grey atoms is coloured. That is the effect that we hoped for: the layer can't
-# pass on what the vocabulary can't express. But bright backgrounds stay bright, neighbours stay, and a dark digit
-# stays dark. Where it was colour that set a digit apart, the digit fades too. More atoms per patch bring back more
+# The layer removes the colour, since no sum of grey atoms is coloured. That is the effect that we hoped for: the layer
+# can't pass on what the vocabulary can't express. But bright backgrounds stay bright, neighbours stay, and a dark digit
+# stays dark. If a digit differs from its background only in colour, it fades too. More atoms per patch bring back more
 # detail, of the digit and of its surroundings alike.
 #
 # ## What you learned
 #
 # - BoVW describes, quantizes and counts. It loses position and detail, and passes no gradient.
 # - BoMF cuts patches, rebuilds each from a few atoms, and folds them back by averaging.
-# - A vocabulary filters out only what lies outside all sums of a few of its atoms.
+# - BoMF removes only what a few of its atoms can't draw. It keeps everything else, shifts included.
 #
 # **Where this fails.** Strokes are general parts. With negative weights allowed, they can also draw textures and
 # dark-on-light digits, so those shifts pass through.

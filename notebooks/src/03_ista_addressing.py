@@ -153,8 +153,8 @@ plots.curves({"t = 0.7": best, "t = 0": z}, z, xlabel="z", ylabel="the best γ",
 #
 # <details><summary>Hint</summary>
 #
-# Look at the plot. What happens to a value's magnitude, and what to its sign? Or ask what is taken *away* from a
-# value: all of it if it is small, and otherwise how much?
+# Look at the plot. What happens to a value's magnitude, and what to its sign? Or ask how much is taken *away* from a
+# value. A small value loses everything. What does a large one lose?
 #
 # </details>
 
@@ -209,10 +209,10 @@ for iteration in range(1, 7):
     print(f"iteration {iteration}: squared error {(patch - code @ atoms).square().sum():.3g}")
 
 # %% [markdown]
-# ## Choosing the step
-#
-# It explodes. Many atoms resemble the patch, and each one steps as though it had to explain the patch alone.
+# The error explodes. Many atoms resemble the patch, and each one steps as though it had to explain the patch alone.
 # Together they overshoot, and the next step overshoots further.
+#
+# ## Choosing the step
 #
 # The **Gram matrix** $G = M M^\top$ holds the atoms' dot products with each other, and it is the curvature of $E$: its
 # matrix of second derivatives. Leave out the threshold, and a step multiplies the difference between the code and the
@@ -273,7 +273,8 @@ plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", tit
 #
 # <details><summary>Hint</summary>
 #
-# The bracket in the update is a step against your `error_gradient`. Count how often $c$ appears in the update.
+# The bracket in the update is a step against your `error_gradient`. Note that $c$ appears twice in the update: in the
+# step, and in the threshold.
 #
 # </details>
 
@@ -411,14 +412,14 @@ dglab.check(choose_support)
 one_patch = layer.steps(raw_patch.view(1, 3, 9, 9))  # every intermediate of the library's layer
 support = yours_or_ours(choose_support).choose_support(raw_patch[None], atoms, 4, L, 5)
 left_over = raw_patch - one_patch.iterates[-1, 0] @ atoms
-print("your support:   ", sorted(support[0].tolist()))
+print("choose_support: ", sorted(support[0].tolist()))
 print("the layer's own:", sorted(one_patch.support[0].tolist()))
 print(f"ISTA's weights leave {left_over.square().sum() / raw_patch.square().sum():.0%} of the patch's energy.")
 
 # %% [markdown]
 # ## Why least squares follows
 #
-# The support is sensible, but the error is dreadful. There are two reasons. Five short steps have hardly left zero.
+# The support is sensible, but the error is large. There are two reasons. Five short steps have hardly left zero.
 # And even at convergence, the threshold that silences the other atoms also shrinks the remaining weights.
 #
 # So we keep ISTA's *choice* and discard its *weights*. Let $M_p$ hold the chosen atoms. The best weights $\beta$
@@ -491,7 +492,8 @@ dglab.check(fit_supports)
 #
 # <details><summary>Hint</summary>
 #
-# Cut, address, compose, fold. One of your functions needs a number that another of them works out.
+# There are four steps: unfold, choose the supports, fit them, and fold. `choose_support` needs a value for $c$, which
+# your `safe_c` gives.
 #
 # </details>
 
@@ -524,7 +526,7 @@ rows = {
 }
 difference = (rows["refit, 4 atoms"] - steps.output).abs().mean()
 print(f"The last row differs from the library's layer by {difference:.4f} a pixel.")
-plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's own weights, and your refit")
+plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's own weights, and the refit")
 
 # %% [markdown]
 # If two chosen atoms are nearly equal, $M_p M_p^\top$ can hardly be inverted. The library adds $10^{-4}$ to its

@@ -60,12 +60,11 @@ plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.
 #
 # ### Exercise 1 (build): unit atoms
 #
-# The paper writes this step as $m / \lVert m \rVert^2$. Write what it must mean.
+# Scale each atom to length 1. (The paper writes $m / \lVert m \rVert^2$ for this step, which doesn't do that.)
 #
 # <details><summary>Hint</summary>
 #
-# What length does $m / \lVert m \rVert^2$ have, if $m$ has length 2? Each row needs its own divisor, in a shape that
-# broadcasts.
+# Each row needs its own divisor. Look up `norm`, and keep its result as a column so that it broadcasts.
 #
 # </details>
 
@@ -112,10 +111,12 @@ greedy = learn_atoms(lambda correlations: correlations.abs().argmax(dim=1, keepd
 plots.dictionaries({"After 400 steps": greedy}, WINDOW)
 
 # %% [markdown]
+# About half of the atoms are still noise.
+#
 # ## Dead atoms
 #
-# Some atoms are still noise. An atom that wins a few patches early on improves, and so wins more. One that loses
-# early gets no gradient, and so goes on losing. It is **dead**.
+# An atom that wins a few patches early on improves, and so wins more. One that loses early gets no gradient, and so
+# goes on losing. It is **dead**.
 #
 # ### Exercise 2: find the dead
 #
@@ -456,11 +457,18 @@ def train_metacnn(source, reconstruction, n_steps):
 
 STEPS = scaled(400)
 yours, sizes = train_metacnn(mnist, built.reconstruction_loss, STEPS)
-explorers.error_browser(yours, domains, n=300)
+explorers.error_browser(yours, domains, n=2000)
 
 # %% [markdown]
-# It reads `mnist` well, and the menu shows what it makes of the targets.
+# The network reads `mnist` well. Use the menu to see its answers on the targets.
 #
+# The **atlas** shows the atoms that your layer has learned. Click an atom to see the patches that match it best. An
+# atom's sign is arbitrary, so dark on light means nothing there. Are any atoms dead?
+
+# %%
+explorers.atlas(yours, mnist)
+
+# %% [markdown]
 # ### Make it collapse
 #
 # Now break it. The loss below is yours without the `detach` on the patches. Its *value* is the same, and nothing will
@@ -477,7 +485,7 @@ def leaky_loss(codes, atoms, patches):
 
 leaky, leaky_sizes = train_metacnn(mnist, leaky_loss, STEPS)
 for name, model in (("with the detach", yours), ("without it", leaky)):
-    print(f"{name}: {accuracy(model, mnist.test):.0%} on all 2,000 test images of mnist")
+    print(f"{name}: {accuracy(model, mnist.test):.0%} on mnist")
 lines = {"with the detach": sizes, "without it": leaky_sizes}
 plots.curves(
     lines, xlabel="step", ylabel="mean size of a feature", title="The first convolution's output", yscale="log"
@@ -557,6 +565,12 @@ for name, shift in {"noise": Shift(noise=0.75), "colour": Shift(redness=1), "pol
 plots.image_rows(rows, "The input of the first layer, and its output")
 
 # %% [markdown]
+# The next explorer does the same for the four domains. Its last row is the *residual*, the part that your atoms remove.
+
+# %%
+explorers.composition(yours, domains)
+
+# %% [markdown]
 # ### Where the reason runs out
 #
 # The layer removes whatever its atoms can't draw, and it keeps whatever they can draw.
@@ -630,7 +644,7 @@ run = dglab.train(
 )
 
 # %% [markdown]
-# The **atlas** shows what it learned. An atom's sign is arbitrary, so dark on light means nothing there.
+# Here is its atlas. A run keeps its atoms from earlier steps too, so you can watch them grow.
 #
 # 1. Drag the training step back to 0, and then forward. What appears first, broad blobs or thin strokes?
 # 2. Click a much-used atom's bar, and a rare one's. Do their best-matching patches look like them?
@@ -707,10 +721,11 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 # ## What you learned
 #
 # - Atoms are learned by turns: code with the atoms fixed, then step the atoms with the code fixed.
-# - Only chosen atoms learn, so some die, unless a usage bias feeds them.
-# - Sparsity is what makes atoms look like parts.
+# - An atom learns only when it is chosen, so some atoms never learn. A usage bias gives them a chance to be chosen.
+# - Atoms look like parts of digits only if each patch must use few of them.
 # - BoMF helps when the shift lies outside its atoms and the signal lies inside them. Noise is such a shift.
-# - On ordinary digits a blur helps about as much. Sparsity wins when the signal is fine but simple.
+# - On ordinary digits a blur helps about as much. Atoms beat a blur when the signal has fine detail that a few atoms
+#   can draw.
 #
 # **Where this fails.** BoMF can't undo a change of polarity or contrast, nor remove clutter that is made of strokes.
 # And it drops colour even where colour is what sets the digit apart from its background.

@@ -34,11 +34,15 @@ bars = dglab.load_domains("bars")
 rows = {name: domain.images[domain.labels == 0][:12] for name, domain in bars.items()}
 plots.image_rows(rows, 'Four domains. Every image here has the label "horizontal"')
 
+# %%
+channels = {name: row[0].unsqueeze(1) for name, row in rows.items()}
+plots.image_rows(channels, "Each row's first image: its red, green and blue channels")
+
 # %% [markdown]
 # ## A problem that one set of filters handles badly
 #
 # Each image has a red, a green and a blue bar. One of them is the *true* bar, and its direction is the label. The
-# other two are random. Cover the next paragraph, and try to find the rule.
+# other two are random. The grey pictures show each bar by itself. Cover the next paragraph, and try to find the rule.
 #
 # The background's tint says which bar is true. `red`, `green` and `blue` are our sources. `orange` is the target:
 # its tint is new, but closest to red's, and its true bar is red too.
@@ -208,7 +212,8 @@ dglab.check(in_domain_weights)
 #
 # <details><summary>Hint</summary>
 #
-# Your last function wants a source for each image, and here they are all the same.
+# Your `in_domain_weights` wants a tensor with a source for each image. Here all its entries are `source`. Make that
+# tensor on the images' device.
 #
 # </details>
 
@@ -316,7 +321,8 @@ dglab.check(prior_loss)
 #
 # <details><summary>Hint</summary>
 #
-# There are three reductions, over three different axes. Which of them comes before the logarithm?
+# You need a mean over the filters, a sum over the groups, and a mean over the images. Which of them comes before the
+# logarithm?
 #
 # </details>
 
@@ -492,10 +498,10 @@ for label, settings in contenders.items():
 plots.seed_spread(pd.DataFrame(results), "Bars, five seeds each", xlabel="accuracy (%)")
 
 # %% [markdown]
-# Groups win, and only together with the generator. But look at the plain networks. Even four filters beat the 75% vote
-# on the sources, and sixteen master them, since these filters have biases. A bias and a ReLU can switch a filter on for
-# one tint and off for the others. Given enough filters, a network can do its own *routing*: it picks the right filters
-# for each image without a generator.
+# The groups win, but only when they have the generator. But look at the plain networks. Even four filters beat the 75%
+# vote on the sources, and sixteen master them, since these filters have biases. A bias and a ReLU can switch a filter
+# on for one tint and off for the others. Given enough filters, a network can do its own *routing*: it picks the right
+# filters for each image without a generator.
 #
 # ## Digits in conflict
 #
@@ -627,9 +633,10 @@ plots.accuracy_bars(
 )
 
 # %% [markdown]
-# None: the three are level on `blended`. This is one seed and one target, and lesson 6 makes the full comparison.
-# We built the bars and the digits in conflict so that the sources need *different* filters, and so that the target is
-# much like one source. These four domains are not like that: an edge detector serves all of them.
+# Here the groups gain nothing: the three methods are level on `blended`. This is one seed and one target, and lesson 6
+# makes the full comparison. We built the bars and the digits in conflict so that the sources need *different* filters,
+# and so that the target is much like one source. These four domains are not like that: an edge detector serves all of
+# them.
 #
 # ## What you learned
 #
@@ -640,7 +647,7 @@ plots.accuracy_bars(
 #   a plain network with as many filters does as well.
 #
 # **Where this fails.** The weights only blend what the sources provide, so a target unlike all of them gets no new
-# filter. And looking like a source is not the same as needing its filters.
+# filter. And a target may look like one source while it needs the filters of another.
 #
 # **Open questions**
 #

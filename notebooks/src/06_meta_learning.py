@@ -111,8 +111,8 @@ for create_graph in (True, False):
     print(f"create_graph={create_graph}: the judge's loss is {judged.item()}, and w's gradient is {w.grad}")
 
 # %% [markdown]
-# $-4 + 1$ with the graph. Without it there is no error, and the loss is the same, but the meta gradient is gone. A
-# training run with this bug looks perfectly healthy. We need a check that doesn't rely on autograd.
+# With the graph, the gradient is $-4 + 1$. Without it there is no error, and the loss is the same, but the meta
+# gradient is gone. A training run with this bug looks perfectly healthy. We need a check that doesn't rely on autograd.
 #
 # ### Exercise 2: a numerical slope
 #
@@ -147,8 +147,8 @@ if dglab.check(finite_difference):
 #
 # <details><summary>Hint</summary>
 #
-# The loop above takes such a step. Which argument made the difference there? An optimizer won't do: it changes `theta`
-# in place, outside the graph.
+# The loop above takes such a step. Which argument of `autograd.grad` kept the meta gradient? An optimizer won't
+# do: it changes `theta` in place, outside the graph.
 #
 # </details>
 
@@ -261,8 +261,8 @@ print("The labels of the first row:", *given[ranking[:12]].tolist())
 plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": digits.images[ranking[-12:]]})
 
 # %% [markdown]
-# Most of them, with no training. It works because the judge *knows something that training doesn't*. Keep that in
-# mind.
+# One look-ahead finds most of the spoiled labels, with no training. It works because the judge has labels that are
+# right, so it *knows something that training doesn't*. Keep that in mind.
 #
 # ## From there to Eq. 10
 #
@@ -370,9 +370,9 @@ print(f"finite differences: {(real_meta_loss(weights + nudge) - real_meta_loss(w
 # %% [markdown]
 # ## Your own method
 #
-# In dglab a *method* is a class that says how to learn from one batch of each source. Once it is registered under a
-# name, it trains, resumes and sweeps like the library's own. `Dsfg` has lesson 5's three stages. We derive from it,
-# and replace the part that gives the generator its losses.
+# In dglab a *method* is a class that says how to learn from one batch of each source. `dglab.train` takes your class as
+# it takes the library's own. (`dglab.register_method` gives it a name, for sweeps and the command line.) `Dsfg` has
+# lesson 5's three stages. We derive from it, and replace the part that gives the generator its losses.
 #
 # ### Exercise 8 (build): DSFG's meta step
 #
@@ -435,8 +435,8 @@ dglab.check(MyDsfg)
 #
 # <details><summary>Hint</summary>
 #
-# It is the meta step with other actors. Here the model takes images alone, and `named_parameters` gives all of
-# $\theta$.
+# MLDG takes the same look-ahead step as DSFG. Some sources take the step, and the held-out source judges it. Here the
+# model takes images alone, and `named_parameters` gives all of $\theta$.
 #
 # </details>
 
@@ -463,14 +463,15 @@ class MyMldg(dglab.Method):
 
 dglab.check(MyMldg)
 
+# %% [markdown]
+# If you edit one of your methods later, run its cell and then a training cell, and you get a new run. To train a change
+# that you made on purpose, and that the check refuses, set `variant=True` here.
+
 # %%
-built = yours_or_ours(MyDsfg, MyMldg)
-dglab.register_method("my_dsfg")(built.MyDsfg)
-dglab.register_method("my_mldg")(built.MyMldg)
-dglab.get_recipe("baseline", method="my_mldg").method
+built = yours_or_ours(MyDsfg, MyMldg, variant=False)
 
 # %% [markdown]
-# ## A problem where it helps
+# ## A problem where it stops the generator from cheating
 #
 # These are lesson 5's bars: the tint says which bar is the true one, and that bar's direction is the label. Now each
 # image also has a white dot. In the sources, the dot's place gives the label away. In the target, `orange`, it is
@@ -483,13 +484,14 @@ rows = {
     for name in ("red", "orange")
     for label in (0, 1)
 }
+rows["the last, red only"] = rows["orange, vertical"][:, :1]  # the channel that holds the true bar
 plots.image_rows(rows, "In a source, the dot is at the upper left if the label is horizontal")
 
 # %% [markdown]
 # The network averages its feature maps over the image, so it can hardly tell where the dot is. But the *generator*
-# can. It can **cheat**: read the label from the dot, and signal it by its choice of filters. The cross-domain loss is
-# delighted. The in-domain loss, whose weights are fixed, gains nothing from filters that are trained to pass on
-# signals, so the judge should object.
+# can. It can **cheat**: read the label from the dot, and signal it by its choice of filters. That lowers the
+# cross-domain loss. But the in-domain loss has fixed weights, so the signal can't reach it. Filters that only pass on
+# the signal make that loss worse, and so the meta loss should push against them.
 #
 # **Predict.** Rank these on `orange`: a plain network; DSFG with a weak prior, $\alpha = 0.03$, without the meta loss
 # and with it; and DSFG with a strong prior, $\alpha = 1$.
@@ -498,7 +500,7 @@ plots.image_rows(rows, "In a source, the dot is at the upper left if the label i
 contenders = {
     "4 shared filters": {"recipe": "baseline_bars"},
     "weak prior, no meta": {"recipe": "dsfg_bars", "alpha": 0.03, "stages": "no_meta"},  # beta is 0 in this recipe
-    "weak prior, your meta": {"recipe": "dsfg_bars", "method": "my_dsfg", "alpha": 0.03, "beta": 0, "look_ahead": 3},
+    "weak prior, meta": {"recipe": "dsfg_bars", "method": built.MyDsfg, "alpha": 0.03, "beta": 0, "look_ahead": 3},
     "strong prior, no meta": {"recipe": "dsfg_bars", "alpha": 1.0, "stages": "no_meta"},
 }
 results = []
@@ -511,9 +513,11 @@ plots.seed_spread(pd.DataFrame(results), "Marked bars, five seeds each", xlabel=
 
 # %% [markdown]
 # With a weak prior and no meta loss, the generator cheats: perfect on the sources, and near chance on the target.
-# With the meta loss, some seeds escape and some don't, so the mean rises. Five seeds
-# give only a rough figure. Here are twenty, shipped with dglab. The *standard error* says how far their mean might
-# move with twenty other seeds; lesson 7 explains it.
+# With the meta loss, some seeds stop cheating and some don't. The mean rises, but on these five seeds only to about the
+# plain network's level. So the meta loss repairs harm that the generator did.
+#
+# Five seeds give only a rough figure. Here are twenty, shipped with dglab. The *standard error* says how far their mean
+# might move with twenty other seeds; lesson 7 explains it.
 
 # %%
 twenty = load_results("marked_bars")
@@ -535,7 +539,7 @@ print(f"The meta loss gains {gain.mean():.0f} ± {gain.sem():.0f} points (mean �
 
 # %%
 SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200), "warmup": 0.1, "device": device}
-run = dglab.train("dsfg", method="my_dsfg", **SETTINGS, watch=explorers.LiveCurve())
+run = dglab.train("dsfg", method=built.MyDsfg, **SETTINGS, watch=explorers.LiveCurve())
 
 # %% [markdown]
 # **Predict.** The paper has $\alpha = 50$ and $\beta = 0.002$, and its learning rate implies $\delta = 0.01$. How
@@ -544,14 +548,13 @@ run = dglab.train("dsfg", method="my_dsfg", **SETTINGS, watch=explorers.LiveCurv
 
 # %%
 explorers.gradient_sizes(
-    {"yours": run, "trained with α = 50": dglab.load_run("dsfg_alpha_50_without_blended")}, domains
+    {"trained above": run, "trained with α = 50": dglab.load_run("dsfg_alpha_50_without_blended")}, domains
 )
 
 # %% [markdown]
-# At the paper's settings the prior, multiplied by 50, drowns every other term. The meta term gains on them as the
-# prior weakens or the step grows, and on some batches a long step alone is enough.
-# Recall its three factors: one is the judge's gradient, and the in-domain stage works all
-# the time to make that one small.
+# At the paper's settings the prior is multiplied by 50, and its gradient is far larger than any other term's. The meta
+# term matters more with a weaker prior or a longer step. On some batches a long step alone is enough. Recall the meta
+# gradient's three factors. One of them is the judge's gradient, and the in-domain stage keeps that one small.
 #
 # Now for $\alpha$ and $\beta$. The prior alone would put everything on the image's own group, and the entropy alone
 # would spread it evenly. When both are large enough to drown the other terms, what counts is their ratio.
@@ -564,10 +567,10 @@ grid = load_results("dsfg_search").query("look_ahead == 0.1 and reduction == 'me
 explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 
 # %% [markdown]
-# At best the two tie. Neither term can tell the shared group from another source's, so the best that $\beta$ can do for
-# it is an even share. At the paper's ratio of 25,000 to 1, the shared group starves. (The paper's sums over filters
-# would only make both terms larger still.) The weights change completely over this grid, and the target's accuracy
-# changes by a few points.
+# No setting does that: at best the two groups tie. Neither term can tell the shared group from another source's, so the
+# best that $\beta$ can do for it is an even share. At the paper's ratio of 25,000 to 1, the shared group gets almost no
+# weight. (The paper's sums over filters would only make both terms larger still.) The weights change completely over
+# this grid, and the target's accuracy changes by a few points.
 #
 # ## What does it buy?
 #
@@ -576,8 +579,8 @@ explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
 # %%
 runs = {
     "baseline": dglab.train("baseline", **SETTINGS),
-    "your DSFG": run,
-    "your MLDG": dglab.train("baseline", method="my_mldg", name="my_mldg", **SETTINGS),
+    "DSFG": dglab.train("dsfg", method=built.MyDsfg, **SETTINGS),  # trained above, so it returns at once
+    "MLDG": dglab.train("baseline", method=built.MyMldg, name="mldg", **SETTINGS),
 }
 plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in runs.items()}, "blended is the target")
 
@@ -585,14 +588,19 @@ plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in runs.
 # One seed and one target can't rank methods that are this close. Here is the full comparison, shipped with dglab: each
 # domain in turn is the target, with three seeds. `baseline_fconv` has groups but no generator, and averages them.
 #
+# Runs with the same seed see the same batches, so we subtract the baseline's score seed by seed.
+#
 # **Predict.** Which will be larger: the gap between DSFG with and without the meta loss, or the gap between seeds?
 
 # %%
 study = load_results("dsfg_comparison")
 study["accuracy"] = [row[row["target"]] for _, row in study.iterrows()]
-table = study.pivot(index=["label", "seed"], columns="target", values="accuracy")[list(domains)].droplevel("seed")
-table = table.loc[study["label"].unique()]
-plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Accuracy on the domain that was left out")
+table = study.pivot(index=["label", "seed"], columns="target", values="accuracy")[list(domains)]
+gains = table.sub(table.loc["baseline"], level="seed").droplevel("seed").loc[study["label"].unique()].drop("baseline")
+print("Points over the baseline on each target, as a mean of the seeds:")
+print((100 * gains.groupby("label", sort=False).mean()).round(1).to_string())
+means = gains.mean(axis=1).to_frame("mean of the four targets")
+plots.seed_spread(means, "Gain on the domain that was left out", xlabel="points over the baseline with the same seed")
 
 # %% [markdown]
 # **What we find.** On the mean of the four targets, DSFG is level with the baseline, and with itself without the meta

@@ -40,10 +40,11 @@ papers.published_and_measured()
 # The picture shows the MetaCNN paper's Table 2: train on MNIST, and test on three real benchmarks, SVHN (house
 # numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the published
 # figures. The dots are runs that ship with dglab. Each line names a network and its augmentation; `no addressing` is
-# MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. (The menu's other tables
-# have more controls on digits, and both methods on the photographs and drawings of PACS. In `metacnn_table4` the stars
-# are an AlexNet's and our dots a ResNet's.) We found no code for either method, so these are our own implementations.
-# In this lesson *our* runs are the shipped ones, and *yours* are those that you train.
+# MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. The lesson's last section
+# explains the verdicts at the right. (The menu's other tables have more controls on digits, and both methods on the
+# photographs and drawings of PACS. In "MetaCNN on PACS" the stars are an AlexNet's and our dots a ResNet's.) We found
+# no code for either method, so these are our own implementations. In this lesson *our* runs are the shipped ones, and
+# *yours* are those that you train.
 #
 # Start with the top line. **A replication first has to reproduce the baseline**, or else nothing below it can be
 # compared. Our plain network lands within 3 points of the published one, a *point* being one percentage point of
@@ -127,9 +128,9 @@ for name, run in (("sound", plain), ("broken", broken)):
 plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.evaluate(broken, domains)})
 
 # %% [markdown]
-# No. MNIST is so easy that a few live channels can read it. But you are no longer testing the network that you
-# describe, and any change that happens to keep more channels alive will pass for a better method. So check a control
-# in two ways before you use it: is it alive, and is it near its published figure?
+# The source's score doesn't show the damage. MNIST is so easy that a few live channels can read it. But you are no
+# longer testing the network that you describe, and any change that happens to keep more channels alive will pass for a
+# better method. So check a control in two ways before you use it: is it alive, and is it near its published figure?
 #
 # ## Trap 3: one seed
 #
@@ -235,7 +236,8 @@ coverage["the promise"] = [95] * len(factors)
 plots.curves(coverage, factors, xlabel="standard errors to each side", ylabel="caught (%)", title="20,000 studies")
 
 # %% [markdown]
-# If 82 catch the truth, 18 claim an effect, and not 5. The trouble is that $s$ is itself a guess. Three numbers quite
+# About 18 studies in 100 claim an effect, where the rule promised 5.
+# The trouble is that $s$ is itself a guess. Three numbers quite
 # often lie close together by luck, and then the interval is far too narrow. To make up for that, the factor must be
 # 4.3 with three seeds, and 2.8 with five. These are the places where the curves cross the line. For Gaussian luck they
 # are known exactly: they come from Student's $t$ distribution with $n - 1$ *degrees of freedom*.
@@ -305,7 +307,7 @@ for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
 #
 # <details><summary>Hint</summary>
 #
-# One array decides, and the other is read. For each run, find a *place* in the first, and look it up in the second.
+# For each run, find the *place* of the best score in `validation`. Then read `target` at that place.
 #
 # </details>
 
@@ -349,18 +351,18 @@ if dglab.check(oracle_gain):
 
 # %% [markdown]
 # **Predict.** Can the oracle's gain ever be negative? Will it be larger for a target whose curve is smooth, or
-# jagged? Look through your nine runs. (Where validation scores tie, the explorer takes the last checkpoint, so its
-# means may differ a little from yours.)
+# jagged? Look through your nine runs.
 
 # %%
 explorers.selection(records)
 
 # %% [markdown]
-# It can't be negative, and it feeds on every wobble of the curve. Some of the wobble is real: a network can get worse
+# The oracle's gain can't be negative, and every wobble of the curve makes it larger.
+# Some of the wobble is real: a network can get worse
 # on a target while it gets better on the source. Some is the luck of these 200 images, and wouldn't recur on others.
 # Here are the shipped runs on the real benchmarks, each scored on 300 images of a target. Compare the oracle's
 # average gain with the 1.5 points that separate DSFG from its baseline in the paper. A larger test set would leave
-# the oracle less luck to feed on.
+# the oracle less luck to choose from.
 
 # %%
 explorers.selection(load_records("metacnn_table2"))
@@ -565,8 +567,8 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #
 # - Reproduce the baseline first, and check that it is alive. Then change one thing.
 # - Report a gain with its t-interval over seeds. Finding no gain is not the same as showing that there is none.
-# - Whatever is chosen on the target flatters the score, and more so the more there was to choose from.
-# - A verdict names its implementation, its data and its scale.
+# - Any choice that is made on the target makes the score too high. More options to choose from make it higher still.
+# - When you state a result, say which implementation, data and length of training it is about.
 #
 # **Where this fails.** A matched control can be unfair too: if a method needs another learning rate, the same one for
 # both is a handicap. And source validation is honest but weak, since it can't see which checkpoint suits a target.

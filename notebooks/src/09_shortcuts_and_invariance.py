@@ -30,7 +30,7 @@ print("Networks train on:", device)
 torch.manual_seed(0)
 domains = dglab.load_domains("coloured_mnist", size=14)
 rows = {
-    f"{name}, {label}": domain.images[domain.labels == number][:14]
+    f"{name}, {label}": domain.images[domain.labels == number][:14, [0, 1, 1]]  # green is drawn as cyan
     for name, domain in domains.items()
     for number, label in enumerate(domain.classes)
 }
@@ -41,7 +41,8 @@ plots.image_rows(rows, "Two sources and a target, by label")
 #
 # This is **Coloured MNIST** ([Arjovsky et al., 2019](https://arxiv.org/abs/1907.02893)). There are two classes, the
 # digits 0 to 4 and the digits 5 to 9. `flip_10` and `flip_20` are the sources, and `flip_90` is the target. Look along
-# the rows. Some digits seem to be in the wrong one, and the colours are not random. The images were made like this:
+# the rows. Some digits seem to be in the wrong one, and the colours are not random. (Each digit is red or green. The
+# picture draws green as cyan, which is easier to tell from red.) The images were made like this:
 
 # %%
 diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9}, label_noise=0.25)
@@ -74,8 +75,7 @@ diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9}, label
 #
 # <details><summary>Hint</summary>
 #
-# A conditional probability is a share: of all the cases that could have produced what you see, how many are of this
-# kind?
+# The cues can disagree in the two ways above. Out of the sum of those two chances, what share belongs to the first?
 #
 # </details>
 
@@ -122,8 +122,8 @@ erm = dglab.train(**SETTINGS, data=domains, target="flip_90")
 plots.accuracy_bars({"ERM": dglab.evaluate(erm, domains)}, "Trained on flip_10 and flip_20")
 
 # %% [markdown]
-# About 90, 80 and 10: the colour's own accuracies, give or take the luck of a small test set. To be wrong nine times
-# in ten takes knowledge. A model that had learned nothing would score 50%.
+# About 90, 80 and 10. These are the colour's own accuracies, give or take the luck of a small test set. Guessing scores
+# 50%. A score of 10% means that the model has learned a rule, and that the rule is reversed in the target.
 #
 # ### Exercise 2: who pays?
 #
@@ -182,7 +182,8 @@ print(f"In a source: {usual:.0%} right where the colour matches the label, and {
 #
 # <details><summary>Hint</summary>
 #
-# Collect the sources' losses in a list. Of the two ways to make one tensor from a list, only one keeps the graph.
+# Collect the sources' losses in a list. `torch.tensor` and `torch.stack` both make one tensor from a list, but only one
+# of them keeps the gradients.
 #
 # </details>
 
@@ -223,8 +224,8 @@ dglab.check(source_risks)
 #
 # <details><summary>Hint</summary>
 #
-# What must last from one step to the next belongs on `self`. The risks are used twice, and only one of the two uses
-# may carry a gradient.
+# What must last from one step to the next belongs on `self`. The risks are used twice: to update $q$, and in the
+# loss. Detach them for the update.
 #
 # </details>
 
@@ -357,8 +358,8 @@ explorers.shortcut_strength()
 # 1. Nothing. The shortcut is now invariant too, and IRM has no objection to it.
 # 2. GroupDRO, since the worst source now prefers the shape. It helps if some source *contradicts* the shortcut, and
 #    not if all merely differ in how far they support it.
-# 3. The shape is now the better cue, and ERM takes it. A shortcut is taken because it pays.
-# 4. IRM. Its caution has a price wherever the shortcut happens to hold.
+# 3. The shape is now the better cue, and ERM takes it. ERM takes a shortcut only if that lowers the training loss.
+# 4. IRM is worst, because it ignores the colour, and the colour is now right in the target.
 # 5. Near a hundred. The two sources differ so little that the penalty is tiny beside the risk.
 #
 # </details>
@@ -381,13 +382,11 @@ explorers.shortcut_strength()
 
 # %%
 built = yours_or_ours(MyGroupDro, MyIrm)
-dglab.register_method("my_group_dro")(built.MyGroupDro)
-dglab.register_method("my_irm")(built.MyIrm)
 
 contenders = {
     "ERM": {},
-    "your GroupDRO": {"method": "my_group_dro", "dro_step": 0.1},
-    "your IRM": {"method": "my_irm", "irm_weight": 10_000, "irm_start": 0.3},
+    "GroupDRO": {"method": built.MyGroupDro, "dro_step": 0.1},
+    "IRM": {"method": built.MyIrm, "irm_weight": 10_000, "irm_start": 0.3},
     "CORAL": {"method": "coral"},
     "MixStyle": {"method": "mixstyle"},
     "weight averaging": {"weight_averaging": 0.5},
@@ -400,17 +399,21 @@ for label, changes in contenders.items():
         history = {key: [row[key] for row in run.history] for key in ("step", "validation_accuracy", "oracle/flip_90")}
         records.append({"label": label, "seed": seed, "history": history, "target": None})
 
-first_seed = {record["label"]: record["history"] for record in records if record["seed"] == 0}
-lines = {label: [100 * score for score in history["oracle/flip_90"]] for label, history in first_seed.items()}
+lines = {}
+for record in records:
+    if record["label"] == "IRM" or record["seed"] == 0:
+        lines[f"{record['label']}, seed {record['seed']}"] = [100 * x for x in record["history"]["oracle/flip_90"]]
+lines = dict(sorted(lines.items(), key=lambda line: -line[1][-1]))  # the best first
 plots.curves(lines, history["step"], xlabel="step", ylabel="accuracy (%)", title="On the target", ylim=(0, 80))
 
 # %% [markdown]
 # Five methods stay far below guessing. CORAL has little to align, since the two sources' images barely differ.
-# MixStyle and averaging make a model steadier, and this one is steadily wrong. GroupDRO attends to `flip_20`, where
-# the colour is still the better cue. None of them is broken: each was made for another kind of shift.
+# MixStyle and averaging make a model steadier, but they don't change which cue it uses. GroupDRO attends to `flip_20`,
+# where the colour is still the better cue. None of them is broken: each was made for another kind of shift.
 #
-# IRM follows them until its penalty is switched on, and then climbs past guessing, toward the shape's 75%. So IRM
-# wins. Or does it?
+# IRM follows them until its penalty is switched on, and then it climbs. The plot shows both of its seeds, because they
+# end far apart: in our run, one passes guessing, and the other stays under it. Both beat the other five methods. But
+# that win depends on how we choose a checkpoint.
 #
 # ## Who wins depends on who chooses
 #
@@ -429,13 +432,13 @@ for record in records:
 plots.seed_spread(pd.DataFrame(by_rule), "Accuracy on the target, under three rules for the checkpoint", xlim=(0, 75))
 
 # %% [markdown]
-# Under the last two rules IRM leads, though its seeds differ widely: it is a delicate method.
+# Under the last two rules IRM leads, though its seeds differ widely.
 #
 # Under source validation, IRM is no better than ERM. The explorer shows why. Giving up the shortcut *lowers* the
 # sources' accuracy, from over 80% to at most 75%. So that rule keeps a checkpoint from before the penalty took hold.
 
 # %%
-explorers.selection(records).set(run="your IRM, seed 0")
+explorers.selection(records).set(run="IRM, seed 0")
 
 # %% [markdown]
 # Is "the last" honest, then? Only if the settings were chosen without the target, and ours were not. We took a large
@@ -453,7 +456,9 @@ explorers.selection(records).set(run="your IRM, seed 0")
 # Choose "only A right", and check the colour against the label.
 
 # %%
-irm = dglab.train(**SETTINGS | contenders["your IRM"] | {"name": "your_irm"}, data=domains, target="flip_90")
+irm = dglab.train(
+    **SETTINGS | contenders["IRM"] | {"method": built.MyIrm, "name": "irm"}, data=domains, target="flip_90"
+)
 explorers.side_by_side(erm, irm, domains)
 
 # %% [markdown]
@@ -462,8 +467,8 @@ explorers.side_by_side(erm, irm, domains)
 # - ERM takes a shortcut when that is the better cue in training. If the shortcut reverses, the score falls below
 #   chance.
 # - Several sources can expose a cue whose reliability varies. They can't expose one that is the same in all of them.
-# - GroupDRO prepares for mixtures of the sources. IRM tries to go beyond them, and pays for it on the sources.
-# - So source validation rejects the very model that we want. A ranking of methods is a ranking under one rule.
+# - GroupDRO prepares for mixtures of the sources. IRM also aims at other domains, and so scores lower on the sources.
+# - So source validation rejects the model that we want. When you rank methods, say how you chose their checkpoints.
 #
 # **Where this fails.** Coloured MNIST was built for IRM. Its penalty is the square of a noisy slope, so it needs very
 # large batches, and a network that has memorised its training images has no slope at all. With few sources and many

@@ -51,7 +51,8 @@ plots.image_rows({name: domain.images[5::18] for name, domain in domains.items()
 # the same 210 *subjects*, and of those 119 are for training, 30 for validation and 61 for the test. We train on the
 # three coloured styles, and test on the black stencils.
 #
-# That is 357 images, far too few to learn what a mammal looks like. So we borrow eyes.
+# That is 357 images, far too few to learn what a mammal looks like. So we start from a network that has already
+# learned to see.
 
 # %%
 diagrams.bag_of_atoms(domains["painted"].images[5])
@@ -131,8 +132,8 @@ for name, domain in domains.items():
 plots.image_rows(rows, "The tokens most like one at the painted duck's beak")
 
 # %% [markdown]
-# Beaks, and then muzzles, in any colour and in none. SIFT was designed to ignore brightness. This descriptor
-# has learned to ignore far more.
+# The nearest tokens are beaks, and then muzzles, whatever their colour, and in the black stencils too. SIFT was
+# designed to ignore brightness. This descriptor has learned to ignore colour and drawing style as well.
 #
 # ## Look up: a few atoms for each token
 #
@@ -222,7 +223,7 @@ def learn_dictionary(atoms, batches, n_active, rate):
 dglab.check(learn_dictionary)
 
 # %% [markdown]
-# We start the atoms as random tokens, so that none is dead at birth. No label is used.
+# We start the atoms as random tokens, so that each matches some token from the start. No label is used.
 
 # %%
 learner = yours_or_ours(pursue, learn_dictionary)
@@ -344,13 +345,13 @@ cnn = dglab.train("erm_classroom", "drawings", source=SOURCES, steps=scaled(150)
 scores = {
     "a small CNN": dglab.evaluate(cnn, dglab.load_domains("drawings", size=32, only=list(domains))),
     "a probe": dglab.evaluate(fitted(frozen.pool, domains), domains),
-    "your bag": dglab.evaluate(yours, domains),
+    "the bag": dglab.evaluate(yours, domains),
 }
 plots.accuracy_bars(scores, f"{TARGET} is the target")
 
 # %% [markdown]
 # Pretraining is worth tens of points, more than every method of this course together. The bag and the probe are level,
-# within what 210 images can tell. So the bag's merit is not its score. It is that we can *read* it.
+# within what 210 images can tell. So the bag doesn't score higher. Its advantage is that we can see *why* it answers.
 #
 # ## The concept atlas
 #
@@ -495,7 +496,7 @@ atlas = explorers.concept_atlas(fooled, {name: marked[name] for name in SOURCES}
 atlas.set(sort="shortcut", atom=int(suspicion.indices[0]))
 
 # %% [markdown]
-# A list of suspects is no verdict: a source may simply draw its shirts in its own way. It takes a person to look at
+# A suspect is not always a shortcut: a source may simply draw its shirts in its own way. It takes a person to look at
 # the pictures and say "that is a banner". Look at your suspects, and switch off those that are, with the button. That
 # sets their weights in the classifier to zero. Then we bring the target back. If you have switched off none, the next
 # cell takes your top two.
@@ -510,9 +511,9 @@ after = test.set(off=guilty).accuracies()
 plots.accuracy_bars({"as trained": before, f"without the atoms {guilty}": after}, "On the marked domains")
 
 # %% [markdown]
-# What the shortcut cost comes back, with no retraining and no target data. What the band hides does not. And in other
-# cases some of the shortcut may stay, since tokens look at each other, and so a
-# little of the mark leaks into the rest of the image.
+# Switching off the atoms wins back the points that the shortcut cost, with no retraining and no target data. It can't
+# win back the points that are lost because the band hides part of each drawing. In other cases some of the shortcut
+# may stay: tokens look at each other, so a little of the mark leaks into the rest of the image.
 #
 # ## What does "unseen" mean now?
 #
@@ -526,7 +527,7 @@ plots.accuracy_bars({"as trained": before, f"without the atoms {guilty}": after}
 # another style.
 
 # %%
-target_score = scores["your bag"][TARGET]
+target_score = scores["the bag"][TARGET]
 new = target_score["unseen_groups"]
 print(f"All {target_score['n']} stencils: {target_score['accuracy']:.0%}")
 print(f"The {new['n']} whose subject training never saw: {new['accuracy']:.0%}")

@@ -34,7 +34,7 @@ def test_each_typical_mistake_gets_its_own_hint(name, seed):
         ),
         ("ista", lambda patches, atoms, *_: 1e9 * patches @ atoms.T, "diverges"),
         ("soft_threshold", lambda codes, threshold: None, "`return` missing"),
-        ("soft_threshold", lambda codes, threshold: codes.T, "expected shape (5, 8) on the test input, got (8, 5)"),
+        ("soft_threshold", lambda codes, threshold: codes.T, "Are two axes swapped?"),
         ("soft_threshold", lambda codes, threshold: codes.zero_(), "changed one of its arguments"),
         ("soft_threshold", lambda codes, threshold: codes + 1, "a value is"),
         ("soft_threshold", lambda codes: codes, "TypeError"),
@@ -156,3 +156,46 @@ def test_the_scale_setting(monkeypatch):
         monkeypatch.setenv("DGLAB_SCALE", bad)
         with pytest.raises(DglabError, match="DGLAB_SCALE must be a positive number"):
             scaled(100)
+
+
+ERROR_GRADIENT = "def error_gradient(codes, patches, atoms): return {} * (codes @ atoms - patches) @ atoms.T\n"
+
+
+def test_an_answer_that_is_edited_after_it_was_collected_is_used_at_once(capsys):
+    notebook = {"__name__": "__main__", "yours_or_ours": yours_or_ours}
+    exec(ERROR_GRADIENT.format(2) + "built = yours_or_ours(error_gradient)", notebook)
+    assert notebook["built"].error_gradient is EXERCISES["error_gradient"].solution
+    assert "variant=True" in capsys.readouterr().out
+    exec(ERROR_GRADIENT.format(1), notebook)
+    assert notebook["built"].error_gradient.__wrapped__ is notebook["error_gradient"]
+    notebook["error_gradient"] = 0.5
+    assert callable(notebook["built"].error_gradient)
+    assert capsys.readouterr().out == "Using your error_gradient.\n"
+
+
+IRM = """class MyIrm(dglab.Method):
+    irm_weight: float = 1.0
+    irm_start: float = 0.3
+    def loss(self, model, batches, progress):
+        return {} * torch.nn.functional.cross_entropy(model(batches[0][0]), batches[0][1])
+"""
+
+
+def test_a_variant_of_a_method_trains_and_each_edit_gives_a_new_run(small, capsys):
+    notebook = {"__name__": "__main__", "yours_or_ours": yours_or_ours, "torch": torch, "dglab": dglab}
+    exec(IRM.format(1) + "built = yours_or_ours(MyIrm, variant=True)", notebook)
+    assert capsys.readouterr().out.startswith("Using your variant of MyIrm")
+
+    def first_loss():
+        options = {"source": "mnist", "steps": 1, "channels": (2, 2), "hidden": (), "progress": False}
+        return dglab.train("erm", small, method=notebook["built"].MyIrm, **options).history[0]["loss"]
+
+    before = first_loss()
+    exec(IRM.format(3), notebook)
+    assert first_loss() == pytest.approx(3 * before)
+
+
+def test_a_default_that_autoreload_sets_on_the_class_is_the_one_that_trains():
+    mine = defined(IRM.format(1)).MyIrm
+    mine.irm_weight = 25.0
+    assert dglab.get_recipe("erm", method=mine).method.irm_weight == 25

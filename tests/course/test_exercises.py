@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from dglab.course.judging import N_CASES, judge
 OTHER_ANSWERS = Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
 SEEDS = [0, FIRST_SEED]
 
-# Two slips in each of the short other answers: what is replaced, by what, and words of the hint that this must earn.
+# Slips in each of the other answers: what is replaced, by what, and words of the hint that this must earn.
 SLIPS = {
     "accuracy": [(" / len(right)", "", "number of right answers"), ("sum(right)", "100 * sum(right)", "percentage")],
     "confusion_matrix": [("[label, prediction]", "[prediction, label]", "swapped"), ("+= 1", "= 1", "exceeds 1")],
@@ -78,7 +79,114 @@ SLIPS = {
     "neighbour_agreement": [("[:, 1]", "[:, 0]", "its own nearest"), ("[:, 1]", "[:, -1]", "farthest")],
     "gain_over_control": [("method - control", "control - method", "reversed"), (" / np.sqrt(n)", "", "one seed")],
     "best_of": [("[:n]", "", "all tries"), ("max(", "np.mean(", "mean try")],
+    "SmallNet": [("(images - 0.5) / 0.5", "images", "not centred"), ("-1))", "-1)).softmax(1)", "probabilities")],
+    "train_network": [("opt.zero_grad()", "pass", "pile up"), ("augment(x)", "x", "not augmented")],
+    "repaint": [("(1 - images[i, c]) * paper", "paper", "shows through"), ("+ (1 -", "#", "still black")],
+    "k_means": [("(w == j).any()", "True", "0 / 0"), ("range(n_rounds)", "range(1)", "one round")],
+    "encode_images": [(".sqrt()", "", "square root"), (".sqrt()", ".mul(len(d)).sqrt()", "root of the counts")],
+    "fit_classifier": [("ridge * torch.eye(B.shape[1])", "ridge", "diagonal"), ("+ ridge *", "+ 0 *", "missing")],
+    "bag_accuracy": [(".mean()", ".sum()", "number of right"), ("vocabulary) @", "vocabulary) ** 2 @", "roots")],
+    "lasso_objective": [("0.5 * ", "", "1/2"), (".abs()", "", "magnitude")],
+    "choose_support": [
+        ("atoms) / c", "atoms)", "not divided by c"),
+        ("range(n_iterations)", "range(1)", "first iteration"),
+    ],
+    "fit_supports": [(".squeeze()", "", "axis of length 1"), (".mT @ M)", ")", "coefficients")],
+    "rebuild_images": [("safe_c(atoms)", "1", "diverges"), ("windows.fold(", "(", "Fold them")],
+    "sparse_codes": [("0.0001", "0", "ridge is missing"), ("c = patches", "c = patches.detach()", "Don't detach")],
+    "updated_usage": [
+        ("codes != 0", "codes > 0", "negative code"),
+        (" / n.mean()", "", "mean is 1"),
+        ("(codes != 0).float()", "codes.sign().abs()", "keeps the codes' graph"),
+    ],
+    "AtomLayer": [
+        (".detach()", "", "detached atoms"),
+        ("self.usage if self.training else", "self.usage if True else", "bias is still on"),
+        ("codes = sparse", "self.codes = codes = sparse", "`self.codes` keeps the graph"),
+        ("self.atoms", "self.M", "must be called `self.atoms`"),
+    ],
+    "GroupedConv": [
+        ("torch.stack([bank] * n_groups)", "bank.expand(n_groups, -1, -1, -1, -1)", "Use `repeat`"),
+        ("torch.stack([bank] * n_groups)", "0.1 * torch.randn(n_groups, *bank.shape)", "start as a copy"),
+    ],
+    "in_domain_loss": [("[source]", "[0]", "source 0"), ("[source]", "[source + 1]", "adds the 1 itself")],
+    "WeightNet": [
+        (".softmax(1)", ".softmax(-1)", "over the filters"),
+        ("F.adaptive_avg_pool2d(", "F.avg_pool2d(", "adaptive pooling"),
+        (".softmax(1)", ".softmax(1).detach()", "could never learn"),
+        (".flatten(1)", ".flatten(1).detach()", "is something detached"),
+    ],
+    "generator_loss": [("+ beta", "- beta", "already has its sign"), ("y(logits", "y(logits.softmax(1)", "softmax")],
+    "example_gradients": [(").mean()", ").sum()", "not their sum"), ("return w", "return -w", "flipped")],
+    "step_ahead": [
+        ("look_ahead(loss, v, step_size)", "v - step_size * torch.autograd.grad(loss, v)[0]", "`create_graph=True`"),
+        ("look_ahead(loss, v, step_size)", "v - step_size * RETAINED(loss, v)[0]", "Give `autograd.grad` `create"),
+        ("v, step_size)", "v, -step_size)", "uphill"),
+    ],
+    "MyDsfg": [
+        ("step_ahead(", "STEP(torch.autograd.grad, ", "taken without `create_graph=True`"),
+        ("step_ahead(", "STEP(RETAINED, ", "Give `autograd.grad` `create_graph=True`"),
+        ("model, ahead,", "model, theta,", "as it is"),
+    ],
+    "MyMldg": [
+        ("step_ahead(", "STEP(torch.autograd.grad, ", "taken without `create_graph=True`"),
+        ("step_ahead(", "STEP(RETAINED, ", "Give `autograd.grad` `create_graph=True`"),
+        ("self.meta_weight * ", "", "`self.meta_weight` is not used"),
+    ],
+    "interval_coverage": [(" / g.shape[1] ** 0.5", "", "too wide"), ("abs(", "(", "either side")],
+    "t_interval": [("0.975", "0.95", "90% interval"), (") - 1", ")", "degrees of freedom")],
+    "leave_one_out": [(" if m != n", "", "among its own"), ("([m for m in names if m != n], n)", "n", "list of pairs")],
+    "paired_study": [("v.argmax()", "t.argmax()", "by the target"), ("v.argmax()", "-1", "last checkpoint")],
+    "confidence_and_right": [(".softmax(1)", "", "largest logit"), ("p == labels", "p", "holds the answers")],
+    "wilson_interval": [
+        ("c - r, c + r", "c + r, c - r", "swapped"),
+        ("c - r, c + r", "p + s * z * (p * (1 - p) / n) ** 0.5 for s in (-1, 1)", "plain"),
+    ],
+    "track_record": [
+        ("(c, r, a)", "(a, b, a)", "own labels"),
+        ("(e), torch.tensor(t)", "(t), torch.tensor(e)", "swapped"),
+    ],
+    "chance_colour_wins": [("a / (a + b)", "a", "Divide it"), ("a / (a", "b / (a", "shape is right")],
+    "group_accuracies": [(".mean()", ".sum()", "counts"), (".mean().item()", ".sum() / len(right)", "group's own")],
+    "source_risks": [("y)\n", "y).item()\n", "no gradient"), ("return out", "return out.mean()", "their mean")],
+    "MyGroupDro": [
+        ("a / sum(q)", "a", "don't sum to 1"),
+        ("exp(self", "exp(-self", "sign is flipped"),
+        ("zip(self.q, r, strict=False)]", "zip([1] * len(r), r)]", "start afresh"),
+    ],
+    "irm_penalty": [(", create_graph=True", "", "`create_graph=True`"), ("g**2", "g", "Square it")],
+    "MyIrm": [
+        ("source_risks(model, batches).mean() + ", "", "risk is missing"),
+        (") / rho", ")", "not divided"),
+        ("progress >= self.irm_start", "True", "from the start"),
+    ],
+    "token_similarity": [(" / query.norm()", "", "query is not"), (" / tokens.norm(dim=-1) / query.norm()", "", "dot")],
+    "pursue": [("i] += v", "i] = v", "chosen twice"), (".clamp(min=0)", "", "negative code")],
+    "learn_dictionary": [("m / m.norm()", "m", "unit length"), ("rate * ", "", "`rate` is not used")],
+    "MyBag": [(".permute(0, 2, 3, 1)", "", "scrambled"), (".sqrt()", "", "root is missing")],
+    "atom_votes": [(" - weight[rival, j]", "", "rival's"), ("return ", "return -", "flipped")],
+    "shortcut_gap": [(" - lead(~in_source)", "", "this source alone"), ("(~in_source)", "(in_source | True)", "all")],
+    "accuracy_by_class": [
+        ("if label == c", "if answer == c", "true label"),
+        ("np.mean(", "1 / len(pairs) * sum(", "own"),
+    ],
+    "source_votes": [("(weight - weight.mean(0))", "weight", "as they are"), (".max(0).values", "", "row for each")],
+    "lost_votes": [(".relu()", "", "Stop at zero"), (".mean(0)", ".sum(0)", "Compare means")],
+    "close_ups": [(', mode="bilinear"', "", "only repeated"), ("scale_factor=2", "scale_factor=1", "still small")],
+    "fit_correction": [("old_logits + F", "F", "old logits"), ("penalty * d", "2 * penalty * d", "one half")],
+    "site_loss": [
+        ("/ len(present)", "/ logits.shape[1]", "all classes"),
+        ("[:, present], renumbered", ", labels", "still"),
+    ],
 }
+# Two ways to step that lack `create_graph`: RETAINED follows the advice in torch's own error.
+SLIPS_HELPERS = """
+def RETAINED(loss, parameters):
+    return torch.autograd.grad(loss, parameters, retain_graph=True)
+
+def STEP(grad, loss, theta, size):
+    return {name: p - size * g for (name, p), g in zip(theta.items(), grad(loss, list(theta.values())))}
+"""
 
 
 def functions(source):
@@ -88,6 +196,11 @@ def functions(source):
     namespace = {"__name__": "answers"}
     exec(compile(ast.Module(body, []), "answers", "exec"), namespace)
     return namespace
+
+
+@cache
+def other_answers():
+    return functions(OTHER_ANSWERS)
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["blank", "solved"])
@@ -110,20 +223,21 @@ def test_the_blank_fails_and_the_solution_passes(name, handed_out):
 @pytest.mark.parametrize("name", EXERCISES)
 def test_a_different_correct_answer_passes(name):
     for seed in SEEDS:
-        assert judge(EXERCISES[name], functions(OTHER_ANSWERS)[name], seed).message == "correct."
+        assert judge(EXERCISES[name], other_answers()[name], seed).message == "correct."
 
 
-@pytest.mark.parametrize("name", SLIPS)
+@pytest.mark.parametrize("name", EXERCISES)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_two_slips_each_get_their_own_hint(name, seed):
-    (source,) = [part for part in OTHER_ANSWERS.split("\n\n\n") if part.startswith(f"def {name}(")]
+def test_slips_as_a_student_writes_them_each_get_their_own_hint(name, seed):
+    (source,) = [part for part in OTHER_ANSWERS.split("\n\n\n") if part.startswith((f"def {name}(", f"class {name}("))]
     hints = set()
     for old, new, words in SLIPS[name]:
-        answer = functions(OTHER_ANSWERS.replace(source, source.replace(old, new)))[name]
-        hint = judge(EXERCISES[name], answer, seed).message
-        assert hint in EXERCISES[name].mistakes and words in hint
-        hints.add(hint)
-    assert len(hints) == 2
+        namespace = dict(other_answers())
+        exec(SLIPS_HELPERS + source.replace(old, new), namespace)
+        verdict = judge(EXERCISES[name], namespace[name], seed)
+        assert not verdict and words in verdict.message, (old, new)
+        hints.add(verdict.message)
+    assert len(hints) == len(SLIPS[name]) >= 2
 
 
 @pytest.mark.parametrize("name", [name for name in EXERCISES if not isinstance(EXERCISES[name].solution, type)])

@@ -121,6 +121,7 @@ def test_a_download_from_a_course_platform_as_a_folder_and_as_a_zip(tmp_path):
         assert rows.keys() == expected.keys()
         for name, (score, note) in expected.items():
             assert rows[name]["score"] == score and note in rows[name]["notes"], name
+            assert rows[name]["out_of"] == "5", name
         assert len({row["feedback"] for row in rows.values()}) == len(rows)
 
 
@@ -135,6 +136,15 @@ def test_a_notebook_of_the_second_release_keeps_its_points_though_its_tensors_st
     assert "torch.eye(n_active)" in (released / "04_learning_meta_features.ipynb").read_text("utf-8")
     rows = grade(released)
     assert list(rows["score"]) == list(rows["out_of"]) == [8, 9, 9, 8, 9, 9, 9, 9, 6, 6]
+
+
+def test_progress_says_why_a_cell_fails_although_its_answer_earns_its_point():
+    solved = make_notebook("03_ista_addressing", solved=True)
+    solved.cells = [cell for cell in solved.cells if not cell.source.startswith("def soft_threshold")]
+    nbformat.write(solved, "mine.ipynb")
+    report = progress()
+    assert "mine.ipynb: 8 of 9" in report and "  passed       safe_c\n" in report
+    assert "ista (it earns its point, but its cell fails until you finish soft_threshold)" in report
 
 
 def test_a_comment_adds_no_lesson(tmp_path):

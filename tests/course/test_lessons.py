@@ -1,3 +1,4 @@
+import ast
 import os
 import re
 from pathlib import Path
@@ -41,6 +42,26 @@ def exercises_of(lesson):
     return re.findall(r"dglab\.check\((\w+)\)", "\n".join(code_of(lesson, solved=False)))
 
 
+def with_other_answers(lesson, sources):
+    """The lesson's code, with each answer replaced by the one in other_answers.py. Pure pictures are left out."""
+    others = ast.parse(Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")).body
+    by_name = {node.name: node for node in others if getattr(node, "name", None) in exercises_of(lesson)}
+    kept = [ast.unparse(node) for node in others if isinstance(node, ast.Import)]
+    from_answers = set(by_name)  # the names whose values may depend on an answer
+    for source in sources:
+        statements = [by_name.get(getattr(node, "name", None), node) for node in ast.parse(source).body]
+        nodes = [node for statement in statements for node in ast.walk(statement)]
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        if names & from_answers:
+            from_answers |= {
+                node.id for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store) and hasattr(node, "id")
+            }
+            from_answers |= {statement.name for statement in statements if hasattr(statement, "name")}
+        if names & from_answers or not all(isinstance(statement, ast.Expr) for statement in statements):
+            kept.append("\n".join(map(ast.unparse, statements)) + "\npass")
+    return kept
+
+
 def outputs(cells):
     return [output for cell in cells for output in cell.get("outputs", [])]
 
@@ -49,7 +70,7 @@ def outputs(cells):
     "lesson", [name if name.startswith("02") else pytest.param(name, marks=pytest.mark.slow) for name in lessons()]
 )
 def test_the_lesson_runs_offline_solved_on_a_device_and_blank_on_the_cpu(lesson, monkeypatch, device, request):
-    """The device is the stand-in for a GPU, or the one that pytest's --device names."""
+    """The device is the stand-in for a GPU, or the one that pytest's --device names. Other answers run last."""
     changes = SHORTER.get(lesson[:2], {})
     if lesson[:2] in ("10", "11"):
         changes = changes | {'"facebook/dinov2-small"': repr(request.getfixturevalue("tiny_transformer"))}
@@ -68,10 +89,14 @@ def test_the_lesson_runs_offline_solved_on_a_device_and_blank_on_the_cpu(lesson,
     trained_there = f"{WATCH}.check_training(device, [{ALSO_THERE.get(lesson[:2], '')}])"
     solved = cells(*code_of(lesson, True), trained_there, f"{WATCH}.move_every_control()", *again)
     blank = cells(*code_of(lesson, False))  # it shares the solved lesson's folder, and finds the library's runs trained
+    others = list(map(new_code_cell, with_other_answers(lesson, [cell.source for cell in blank])))
     notebook = make_notebook(lesson, solved=False)
     start = f"__import__('sys').path.append({str(IN_THE_KERNEL.parent)!r}); __import__('in_the_kernel').start()"
     notebook.cells = [*cells(start), *solved, *cells(f"{WATCH}.leave_the_device()\n%reset -f"), *blank]
+    notebook.cells += [*cells("%reset -f"), *others]
     execute(notebook)
+    printed = "".join(output.get("text", "") for output in outputs(others))
+    assert re.findall(r"✓ (\w+):", printed) == exercises_of(lesson) and "stands in" not in printed
     check_outputs(lesson, outputs(blank), solved=False)
     check_outputs(lesson, outputs(solved), solved=True)
 

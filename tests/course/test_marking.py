@@ -1,11 +1,17 @@
 """Which answers earn credit. The class is graded once, and each test reads the rows that concern it."""
 
+import ast
 import csv
+import json
 
 import nbformat
 import pytest
 
-from dglab.course.grading.gradebook import grade
+from dglab.course.build import lessons, make_notebook
+from dglab.course.grading import marking
+from dglab.course.grading.gradebook import FIRST_SEED, grade
+from dglab.course.grading.submissions import Submission
+from dglab.course.grading.worker import Worker
 
 SOFT = "def soft_threshold(codes, threshold):\n    return codes - codes.clamp(-threshold, threshold)\n"
 SAFE_C = "def safe_c(atoms):\n    return torch.linalg.svdvals(atoms)[0] ** 2\n"
@@ -159,3 +165,40 @@ def test_an_answer_that_would_fail_on_a_gpu_earns_nothing(rows):
 
 def test_a_helper_named_like_another_lessons_exercise_adds_no_lesson(rows):
     assert rows["namesake.ipynb"]["lesson"] == "03_ista_addressing"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lesson", lessons())
+def test_leaving_any_one_exercise_blank_costs_one_point(lesson, tmp_path, monkeypatch):
+    marks = {}
+
+    class InThisProcess:
+        """The grader's own worker. It is quicker here, where the same code needs to be judged only once."""
+
+        def __init__(self, submission, limits):
+            self.worker, self.submission = Worker(), submission
+
+        def start(self):
+            return self.worker.read(self.submission)
+
+        def ask(self, method, name, *arguments, seconds=None):
+            if method == "plan":
+                return self.worker.plan(name, *arguments)
+            places, given, _ = arguments
+            key = name, *given, *(ast.dump(self.worker.notebook.statements[place].node) for place in places)
+            if key not in marks:
+                marks[key] = self.worker.mark(name, *arguments)
+            return marks[key]
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(marking, "Process", InThisProcess)
+    blank, solved = make_notebook(lesson, False), make_notebook(lesson, True)
+    places = [place for place, cell in enumerate(blank.cells) if "raise NotImplementedError" in cell.source]
+    for name, place in zip(marking.syllabus()[lesson], places, strict=True):
+        cells = [*solved.cells[:place], blank.cells[place], *solved.cells[place + 1 :]]
+        path = tmp_path / f"{name}.ipynb"
+        path.write_text(json.dumps({"cells": cells}))
+        result = marking._mark_notebook(Submission(path.name, path), None, FIRST_SEED)
+        assert {name: mark.status for name, mark in result.marks.items() if not mark.points} == {name: "blank"}

@@ -57,9 +57,9 @@ def test_each_way_to_follow_the_device_passes(line):
     ("line", "words"),
     [
         ("images.sum().item(), images[images > 0.5], images.nonzero().tolist(), images.cpu().numpy()", "correct."),
-        ("images[torch.arange(2)], torch.zeros(9)[ink.argmax() % 9], torch.zeros(5, 3).copy_(ink)", "correct."),
+        ("images[torch.arange(2)], torch.zeros(9)[ink.argmax() % 9], torch.zeros(ink.shape).copy_(ink)", "correct."),
         ("torch.nn.Linear(3, 1).to(ink.device)(ink), torch.nn.Linear(3, 1).to(ink)(ink)", "correct."),
-        ("images.sum().item(); torch.zeros(5, 3) + ink", "A tensor of shape (5, 3) stays"),
+        ("images.sum().item(); torch.zeros(3) + ink", "A tensor of shape (3,) stays"),
         ("table = torch.eye(3); table[ink.argmax(1)]", "`table` stays"),
         ("table = torch.eye(3); ink + table[0]", "`table` stays"),
         ("copy = ink.cpu(); copy + paper", "`copy` stays"),

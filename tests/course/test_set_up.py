@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import venv
 from importlib.util import find_spec
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from dglab.course import doctor, start
-from dglab.course.build import SET_UP
+from dglab.course.build import SET_UP, make_notebook
 
 STAND_IN = """
 [build-system]
@@ -84,6 +86,30 @@ def test_start_keeps_edited_and_emptied_lessons_and_restores_deleted_ones(capsys
     start.start("my lessons é", solutions=True, launch=False)
     assert (edited.read_text(), emptied.read_text(), deleted.read_bytes()) == ("my work", "", original)
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["Kept", "Kept", "Wrote"]
+
+
+def test_a_students_copy_shows_its_diagrams_and_no_answer():
+    paths = start.start(launch=False)
+    visible = {}
+    for path in paths:
+        cells = nbformat.read(path, 4).cells
+        nbformat.validate(nbformat.read(path, 4))
+        code = [cell for cell in cells if cell.cell_type == "code"]
+        assert [bool(cell.outputs) for cell in code] == ["diagrams." in cell.source for cell in code], path
+        text = "\n".join(cell.source for cell in cells)
+        source = "\n".join(cell.source for cell in make_notebook(path.stem, solved=False).cells)
+        assert set(source.splitlines()) <= set(text.splitlines()), "some text is lost"
+        visible[path.stem[:2]] = re.sub(r"<details>.*?</details>", "", text, flags=re.DOTALL)
+        assert visible[path.stem[:2]].count("**Predict") == source.count("**Predict")
+    answers = {
+        "01": "lose tens of points",
+        "03": "error explodes",
+        "04": "wins under noise",
+        "09": "About 90, 80 and 10",
+    }
+    for lesson, answer in answers.items():
+        assert answer in next(path for path in paths if path.stem[:2] == lesson).read_text("utf-8")
+        assert answer not in visible[lesson]
 
 
 def test_jupyter_labs_terminals_find_the_dglab_command(monkeypatch):

@@ -9,19 +9,31 @@ from dglab import bomf
 from .base import TRANSPOSED, as_tensor, exercise, integer, uniform
 
 
-def _atoms() -> Tensor:
-    """Alike enough that c = 1 diverges."""
-    return F.normalize(torch.randn(12, 7) + 0.8, dim=1)
+def _atoms(dim: int | None = None) -> Tensor:
+    """Draw atoms that are so much alike that c = 1 diverges."""
+    return F.normalize(torch.randn(integer(11, 14), dim or integer(7, 9)) + 0.8, dim=1)
+
+
+def _patches_and_atoms(n_patches: int | None = None) -> tuple[Tensor, Tensor]:
+    atoms = _atoms()
+    return torch.randn(n_patches or integer(4, 6), atoms.shape[1]), atoms
+
+
+def _coded_case() -> tuple[Tensor, Tensor, Tensor]:
+    patches, atoms = _patches_and_atoms()
+    return torch.randn(len(patches), len(atoms)), patches, atoms
 
 
 @exercise(
-    lambda: (torch.randn(4, 12), torch.randn(4, 7), _atoms()),
+    _coded_case,
     {
         "the sign is flipped: this points downhill, and a gradient points uphill.": lambda g, p, m: (p - g @ m) @ m.T,
         "this is twice too large. The 1/2 in the error cancels the 2 from the square.": lambda *x: (
             2 * error_gradient(*x)
         ),
-        "this is the misfit, (patch, dim). Correlate it with the atoms.": lambda g, p, m: g @ m - p,
+        "this is `codes @ atoms - patches`, (patch, dim). Take its dot product with each atom.": lambda g, p, m: (
+            g @ m - p
+        ),
     },
     crashes=TRANSPOSED,
 )
@@ -30,15 +42,15 @@ def error_gradient(codes: Tensor, patches: Tensor, atoms: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (2 * torch.randn(5, 8), uniform(0.4, 0.9)),
+    lambda: (2 * torch.randn(integer(4, 6), integer(7, 9)), uniform(0.4, 0.9)),
     {
         "this is a hard threshold. The survivors must shrink too.": lambda z, t: F.hardshrink(z, t),
         "the negative codes are lost. Shrink the magnitude, then restore the sign.": lambda z, t: (z - t).relu(),
         "small codes cross zero instead of stopping there. Clamp the magnitude.": lambda z, t: z - t * z.sign(),
     },
 )
-def soft_threshold(codes: Tensor, threshold: float) -> Tensor:
-    return F.softshrink(codes, threshold)
+def soft_threshold(codes: Tensor, threshold: float | Tensor) -> Tensor:
+    return codes.sign() * (codes.abs() - threshold).clamp(min=0)
 
 
 @exercise(
@@ -61,8 +73,8 @@ def safe_c(atoms: Tensor) -> Tensor:
 
 
 def _ista_case() -> tuple[Tensor, Tensor, float, float, int]:
-    atoms = _atoms()
-    return torch.randn(4, 7), atoms, uniform(0.2, 0.4), float(safe_c(atoms)), integer(4, 8)
+    patches, atoms = _patches_and_atoms()
+    return patches, atoms, uniform(0.2, 0.4), float(safe_c(atoms)), integer(4, 8)
 
 
 @exercise(
@@ -84,9 +96,11 @@ def ista(patches: Tensor, atoms: Tensor, penalty: float, c: float, n_iterations:
 
 
 def _refit_case() -> tuple[Tensor, Tensor, Tensor]:
-    code = torch.zeros(12)
-    code[torch.randperm(12)[:3]] = torch.tensor([0.5, -0.3, 0.8])
-    return torch.randn(7), _atoms(), code
+    patches, atoms = _patches_and_atoms()
+    weights = torch.tensor([0.5, -0.3, 0.8, -0.6])[: integer(2, 4)]
+    code = torch.zeros(len(atoms))
+    code[torch.randperm(len(atoms))[: len(weights)]] = weights
+    return patches[0], atoms, code
 
 
 @exercise(
@@ -107,7 +121,7 @@ def refit(patch: Tensor, atoms: Tensor, code: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randn(4, 12), torch.randn(4, 7), _atoms(), uniform(0.2, 0.6)),
+    lambda: (*_coded_case(), uniform(0.2, 0.6)),
     {
         "the error lacks its 1/2.": lambda g, p, m, t: 2 * lasso_objective(g, p, m, t / 2),
         "negative weights lower the penalty. Charge for their magnitude.": (
@@ -122,8 +136,8 @@ def lasso_objective(codes: Tensor, patches: Tensor, atoms: Tensor, penalty: floa
 
 
 def _choice_case() -> tuple[Tensor, Tensor, int, float, int]:
-    atoms = _atoms()
-    return torch.randn(200, 7), atoms, integer(2, 4), float(safe_c(atoms)), integer(5, 9)
+    patches, atoms = _patches_and_atoms(integer(180, 220))
+    return patches, atoms, integer(2, 4), float(safe_c(atoms)), integer(5, 9)
 
 
 def _choose(
@@ -142,10 +156,10 @@ def _choose(
         "this is the choice of the first iteration: the atoms most like the patch. Do the codes change in the loop?": (
             lambda p, m, k, c, n: _choose(p, m, k, c, 1)
         ),
-        "the threshold silences one of the survivors too. It is the largest magnitude that must go.": (
+        "the threshold is too high, so one atom too few survives. Ask `topk` for `n_active + 1` magnitudes.": (
             lambda *case: _choose(*case, n_spare=0)
         ),
-        "the threshold is divided by c. It takes the place of `penalty / c`, whole.": (
+        "the threshold is divided by c. Use the magnitude as it is: it replaces all of `penalty / c`.": (
             lambda p, m, k, c, n: _choose(p, m, k, c, n, divisor=c)
         ),
         "the step diverges, because the gradient is not divided by c.": lambda p, m, k, c, n: _choose(p, m, k, 1, n),
@@ -163,8 +177,13 @@ def choose_support(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_it
     return _choose(patches, atoms, n_active, c, n_iterations)
 
 
+def _supports_case() -> tuple[Tensor, Tensor, Tensor]:
+    patches, atoms = _patches_and_atoms(integer(5, 6))
+    return patches, atoms, torch.rand(len(patches), len(atoms)).argsort()[:, : integer(2, 4)]
+
+
 @exercise(
-    lambda: (torch.randn(5, 7), _atoms(), torch.rand(5, 12).argsort()[:, : integer(2, 4)]),
+    _supports_case,
     {
         "this treats the atoms as orthogonal. Solve with their Gram matrix.": (
             lambda p, m, s: (p[:, None] @ m[s].mT @ m[s])[:, 0]
@@ -182,8 +201,9 @@ def fit_supports(patches: Tensor, atoms: Tensor, support: Tensor) -> Tensor:
 
 
 def _rebuild_case() -> tuple[Tensor, Tensor, bomf.Windows, int, int]:
-    atoms = F.normalize(torch.randn(12, 8) + 0.8, dim=1)
-    return torch.randn(3, 2, 6, 7), atoms, bomf.Windows((2, 6, 7), (2, 2, 2), (1, 1, 1)), integer(2, 4), integer(5, 9)
+    images = torch.randn(integer(2, 4), integer(2, 4), integer(4, 6), integer(7, 9))
+    windows = bomf.Windows(images.shape[1:], (images.shape[1], 2, 2), (1, 1, 1))
+    return images, _atoms(4 * images.shape[1]), windows, integer(2, 4), integer(5, 9)
 
 
 @exercise(

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from dglab._utils.errors import DglabError
 from dglab._utils.registry import Registry, calling_module
@@ -45,6 +46,30 @@ def with_weights(module: Any, weights: Sequence[Tensor]) -> nn.Module:
     return module
 
 
+def check_that_it_can_be_copied(module: nn.Module) -> None:
+    """Refuse a module that has kept a tensor of its forward pass. The explorers copy a network, and that would fail."""
+    for part in module.modules():
+        for name, value in (*vars(part).items(), *part.named_buffers(recurse=False)):
+            if any(isinstance(leaf, Tensor) and leaf.grad_fn for leaf in tree_leaves(value)):
+                raise Misuse(
+                    f"`self.{name}` keeps the graph of a forward pass, so the network can't be copied. "
+                    "Use a local variable, or detach what you store."
+                )
+
+
+def observe_network(network: Any, weights: Sequence[Tensor], images: Tensor) -> tuple[Tensor, ...]:
+    """Return the network's output with these weights, and the gradient by its parameters, sorted by their shapes."""
+    network = with_weights(network, weights)
+    output = network(images)
+    check_that_it_can_be_copied(network)
+    output = as_tensor(output)
+    if not output.requires_grad:
+        raise Misuse("the output has no gradient, so the network could never learn. Don't detach it.")
+    parameters = sorted(network.parameters(), key=lambda parameter: parameter.shape)
+    _, *gradients = with_gradients(output / 10, *parameters)  # a tenth keeps rounding errors under the tolerance
+    return output, torch.cat([gradient.flatten() for gradient in gradients])
+
+
 def with_gradients(value: Any, *leaves: Tensor) -> tuple[Tensor, ...]:
     """Return `value`, and the gradient of its squared length by each leaf. A leaf that it doesn't use gets zeros."""
     value = as_tensor(value)
@@ -79,6 +104,11 @@ def integer(low: int, high: int) -> int:
     A case should draw its plain numbers too, so that an answer can't assume them.
     """
     return int(torch.randint(low, high + 1, ()))
+
+
+def lengths(n_axes: int, low: int = 3) -> list[int]:
+    """Draw a length for each axis, from `low` up. No two are equal, so a transposed answer has the wrong shape."""
+    return (low + torch.randperm(n_axes + 3)[:n_axes]).tolist()
 
 
 def uniform(low: float, high: float) -> float:

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from dglab.data import dark_background
 from dglab.models.front_ends import Centre
 
-from .base import Function, Misuse, as_tensor, exercise, integer, uniform, with_weights
+from .base import Function, Misuse, as_tensor, exercise, integer, lengths, observe_network, uniform
 
 
 def _accuracy_case() -> tuple[Tensor, Tensor]:
     n_images = 2 * integer(20, 30) + 1  # odd, so that the error rate is never the accuracy
-    return torch.randn(n_images, 4), torch.randint(4, (n_images,))
+    n_classes = integer(3, 5)
+    return torch.randn(n_images, n_classes), torch.randint(n_classes, (n_images,))
 
 
 @exercise(
@@ -36,7 +37,7 @@ def accuracy(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randint(4, (60,)), torch.randint(4, (60,)), integer(5, 9)),
+    lambda: (*torch.randint(4, (2, integer(50, 70))), integer(5, 9)),
     {
         "rows and columns are swapped. A row is a true class.": lambda y, p, n: confusion_matrix(p, y, n),
         "no count exceeds 1: `matrix[labels, predictions] += 1` adds only once for a pair that repeats.": (
@@ -49,8 +50,17 @@ def confusion_matrix(labels: Tensor, predictions: Tensor, n_classes: int) -> Ten
     return (labels * n_classes + predictions).bincount(minlength=n_classes**2).view(n_classes, n_classes)
 
 
+def _images(at_least: int = 4, side: int = 4) -> Tensor:
+    height, width = lengths(2, low=side)
+    return torch.rand(at_least + integer(0, 3), 3, height, width)
+
+
+def _on_both_signs(function: Function, images: Tensor, factor: float) -> tuple[Any, Any]:
+    return function(images, -factor), function(images, factor)
+
+
 @exercise(
-    lambda: (torch.rand(2, 3, 4, 4), uniform(-2.2, -1.2)),
+    lambda: (_images(), uniform(1.2, 2.2)),
     {
         "this scales about black. Subtract 0.5 first, and add it back.": lambda x, f: (f * x).clamp(0, 1),
         "a dark pixel's difference from 0.5 is negative. Keep its sign.": (
@@ -58,6 +68,7 @@ def confusion_matrix(labels: Tensor, predictions: Tensor, n_classes: int) -> Ten
         ),
         "some values leave [0, 1]. Clamp them.": lambda x, f: 0.5 + f * (x - 0.5),
     },
+    observe=_on_both_signs,
 )
 def change_contrast(images: Tensor, factor: float) -> Tensor:
     return (0.5 + factor * (images - 0.5)).clamp(0, 1)
@@ -68,7 +79,7 @@ def _flip_where_bright(images: Tensor, *axes: int) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.rand(12, 3, 4, 5),),
+    lambda: (_images(at_least=12),),
     {
         "this decides once for the whole batch. Decide for each image.": lambda x: _flip_where_bright(x, 0, 1, 2, 3),
         "this decides for each channel. Average over the channels too.": lambda x: _flip_where_bright(x, 2, 3),
@@ -85,7 +96,7 @@ def make_dark(images: Tensor) -> Tensor:
 
 def _filter_case() -> tuple[Tensor, Tensor, float]:
     size = 2 * integer(1, 4) + 1
-    return torch.rand(2, 3, 10, 11), torch.randn(3, 3, size, size) / size * 2, uniform(0.25, 0.4)
+    return _images(at_least=2, side=10), torch.randn(3, 3, size, size) / size * 2, uniform(0.25, 0.4)
 
 
 @exercise(
@@ -108,7 +119,7 @@ def random_filter(images: Tensor, weight: Tensor, mix: float) -> Tensor:
 def _network_case() -> tuple[Tensor, int, list[Tensor]]:
     n_classes = integer(3, 9)
     shapes = [(16, 3, 5, 5), (16,), (32, 16, 5, 5), (32,), (n_classes, 800), (n_classes,)]
-    return torch.rand(2, 3, 32, 32), n_classes, [0.1 * torch.randn(shape) for shape in shapes]
+    return torch.rand(integer(2, 4), 3, 32, 32), n_classes, [0.1 * torch.randn(shape) for shape in shapes]
 
 
 def _without(kind: type) -> Function:
@@ -129,7 +140,8 @@ def _without(kind: type) -> Function:
         "cannot be multiplied": "The linear layer needs (image, 800). Print the shape just before it.",
         "before Module.__init__": "Keep the line `super().__init__()`.",
     },
-    observe=lambda make, images, n_classes, weights: with_weights(make(n_classes), weights)(images),
+    observe=lambda make, images, n_classes, weights: observe_network(make(n_classes), weights, images),
+    parts=("the logits", "the gradient by the weights (is something detached?)"),
 )
 class SmallNet(nn.Module):
     def __init__(self, n_classes: int) -> None:
@@ -142,7 +154,7 @@ class SmallNet(nn.Module):
 
 
 def _training_case() -> tuple[nn.Module, Iterator[tuple[Tensor, Tensor]], float, Function]:
-    batches = [(torch.rand(6, 3, 2, 2), torch.randint(4, (6,))) for _ in range(integer(4, 6))]
+    batches = [(torch.rand(n, 3, 2, 2), torch.randint(4, (n,))) for n in lengths(integer(4, 6))]
     return nn.Sequential(nn.Flatten(), nn.Linear(12, 4)), iter(batches), uniform(0.05, 0.1), lambda images: 1 - images
 
 
@@ -190,13 +202,19 @@ def train_network(model: nn.Module, batches: Any, learning_rate: float, augment:
     return _train(model, batches, learning_rate, augment)
 
 
+def _painting_case() -> tuple[Tensor, Tensor, Tensor]:
+    n_images, height, width = lengths(3, low=4)
+    grey = torch.rand(n_images, 1, height, width).expand(-1, 3, -1, -1)
+    return grey, torch.rand(n_images, 3), torch.rand(n_images, 3)
+
+
 @exercise(
-    lambda: (torch.rand(5, 1, 4, 6).expand(-1, 3, -1, -1), torch.rand(5, 3), torch.rand(5, 3)),
+    _painting_case,
     {
         "ink and paper are swapped. A white pixel, 1, is ink.": lambda x, ink, paper: repaint(x, paper, ink),
         "a grey pixel must blend the two colours.": lambda x, ink, paper: repaint(x.round(), ink, paper),
         "the paper is still black.": lambda x, ink, paper: repaint(x, ink, 0 * paper),
-        "the paper shows through the ink. Where a pixel is 1, it has no share.": (
+        "the paper shows through the ink. Where a pixel is 1, the paper's share must be 0.": (
             lambda x, ink, paper: repaint(x, ink + paper, paper)
         ),
     },

@@ -114,7 +114,7 @@ def _middle(images: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.rand(integer(1, 3), 3, 4 * integer(2, 3), 4 * integer(4, 6)),),
+    lambda: (torch.rand(integer(1, 3), 3, 4 * integer(1, 4), 4 * integer(5, 7)),),
     {
         "this is the middle part, still small. Enlarge it to the original size.": _middle,
         "this enlarges the top left corner. The middle half starts a quarter of the way in.": (

@@ -8,19 +8,48 @@ from torch import Tensor, nn
 
 from dglab import dsfg
 
-from .base import Function, Misuse, exercise, integer, uniform, with_gradients, with_weights
+from .base import (
+    Function,
+    Misuse,
+    check_that_it_can_be_copied,
+    exercise,
+    integer,
+    lengths,
+    observe_network,
+    uniform,
+    with_gradients,
+    with_weights,
+)
 
 BROADCAST = {"must match the size|does not broadcast": "Line the axes up: add the missing ones with `[..., None]`."}
 
 
-def _weights(n_images: int) -> Tensor:
-    return (3 * torch.randn(n_images, 4, 5)).softmax(dim=1)
+def _weights() -> Tensor:
+    """Draw weights (image, group, filter), whose three axes have different lengths."""
+    return (3 * torch.randn(integer(10, 12), integer(3, 6), integer(7, 9))).softmax(dim=1)
+
+
+def _maps_case() -> tuple[Tensor, Tensor]:
+    weights = _weights()
+    return torch.randn(*weights.shape, *lengths(2, low=2)), weights
+
+
+def _filters_case() -> tuple[Tensor, Tensor]:
+    weights = _weights()
+    return torch.randn(*weights.shape[1:], *lengths(3, low=2)), weights
+
+
+def _weights_and_domains() -> tuple[Tensor, Tensor]:
+    weights = _weights()
+    return weights, torch.randperm(len(weights)) % (weights.shape[1] - 1)
 
 
 @exercise(
-    lambda: (torch.randn(2, 4, 5, 6, 7), _weights(2)),
+    _maps_case,
     {
-        "this averages over the groups. The weights already sum to 1, so add.": lambda h, w: mix_maps(h, w) / 4,
+        "this averages over the groups. The weights already sum to 1, so add.": (
+            lambda h, w: mix_maps(h, w) / w.shape[1]
+        ),
         "this sums over the filters. Sum over the groups.": lambda h, w: (h * w[..., None, None]).sum(2),
         "the weights are ignored.": lambda h, w: h.mean(1),
     },
@@ -31,10 +60,12 @@ def mix_maps(maps: Tensor, weights: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randn(4, 5, 3, 2, 2), _weights(2)),
+    _filters_case,
     {
         "every image gets the first image's filters.": lambda f, w: mix_filters(f, w[:1])[0],
-        "this averages over the groups. The weights already sum to 1, so add.": lambda f, w: mix_filters(f, w) / 4,
+        "this averages over the groups. The weights already sum to 1, so add.": (
+            lambda f, w: mix_filters(f, w) / len(f)
+        ),
         "each filter has its own weights: don't average them over the filters.": (
             lambda f, w: mix_filters(f, w.mean(2, keepdim=True).expand_as(w))
         ),
@@ -47,7 +78,7 @@ def mix_filters(filters: Tensor, weights: Tensor) -> Tensor:
 
 def _domains_case() -> tuple[Tensor, int, int]:
     n_sources = integer(2, 4)
-    return torch.randperm(6) % n_sources, n_sources + 1, integer(7, 16)
+    return torch.randperm(integer(6, 8)) % n_sources, n_sources + 1, integer(9, 16)
 
 
 @exercise(
@@ -70,15 +101,17 @@ def in_domain_weights(domains: Tensor, n_groups: int, n_filters: int) -> Tensor:
 
 
 @exercise(
-    lambda: (_weights(6), torch.randint(3, (6,))),
+    _weights_and_domains,
     {
         "this is off by one. Group 0 is shared, so source s owns group s + 1.": lambda w, d: prior_loss(w, d - 1),
         "the sign is flipped: the loss must fall as the own group's weight rises.": lambda w, d: -prior_loss(w, d),
         "take the logarithm of each weight first, and then the mean.": (
             lambda w, d: -w[torch.arange(len(d)), d + 1].mean().log()
         ),
-        "this is the paper's sum. We take the mean, over images and filters.": lambda w, d: 30 * prior_loss(w, d),
-        "this sums over the filters. We take the mean over those too.": lambda w, d: 5 * prior_loss(w, d),
+        "this is the paper's sum. We take the mean, over images and filters.": (
+            lambda w, d: len(w) * w.shape[2] * prior_loss(w, d)
+        ),
+        "this sums over the filters. We take the mean over those too.": lambda w, d: w.shape[2] * prior_loss(w, d),
         "`weights[:, domains + 1]` pairs every image with every domain. Index the images too.": (
             lambda w, d: -w[:, d + 1].log().mean()
         ),
@@ -90,11 +123,11 @@ def prior_loss(weights: Tensor, domains: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (_weights(6),),
+    lambda: (_weights(),),
     {
         "this is the entropy itself. The loss is its negative, so that even use lowers it.": lambda w: -entropy_loss(w),
         "average the weights over the filters before the logarithm.": lambda w: (w * w.log()).sum(1).mean(),
-        "sum over the groups, and average over the images only.": lambda w: entropy_loss(w) / 4,
+        "sum over the groups, and average over the images only.": lambda w: entropy_loss(w) / w.shape[1],
         "this sums the weights over the filters. We take their mean.": lambda w: dsfg.entropy_loss(w.log(), "sum"),
     },
 )
@@ -104,11 +137,13 @@ def entropy_loss(weights: Tensor) -> Tensor:
 
 def _convolution_case() -> tuple[Tensor, Tensor, Tensor]:
     size = integer(2, 4)
-    return torch.rand(2, 3, 7, 8), torch.randn(4, 5, 3, size, size), _weights(2)
+    weights = _weights()[: integer(2, 3)]
+    images = torch.rand(len(weights), 3, *lengths(2, low=6))
+    return images, torch.randn(*weights.shape[1:], 3, size, size), weights
 
 
 def _observe_convolution(make: Function, images: Tensor, filters: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-    layer = make(4, 5, filters.shape[-1])
+    layer = make(*filters.shape[:2], filters.shape[-1])
     at_first = [parameter.detach() for parameter in layer.parameters()]
     with_weights(layer, [filters])
     if not (at_first[0] == at_first[0][0]).all() or not 0.07 < at_first[0].std() < 0.14:
@@ -116,7 +151,9 @@ def _observe_convolution(make: Function, images: Tensor, filters: Tensor, weight
     if not at_first[0].is_contiguous():
         raise Misuse("the groups share their memory, so they could never differ. Use `repeat`, and not `expand`.")
     weights = weights.clone().requires_grad_()
-    return with_gradients(layer(images, weights), weights, *layer.parameters())
+    maps = layer(images, weights)
+    check_that_it_can_be_copied(layer)
+    return with_gradients(maps, weights, *layer.parameters())
 
 
 def _convolution_with(change: Function) -> Function:
@@ -153,7 +190,8 @@ class GroupedConv(nn.Module):
 def _generator_case() -> tuple[Tensor, int, int, list[Tensor]]:
     n_groups, n_filters = integer(3, 4), integer(5, 7)
     shapes = [(8, 3, 5, 5), (8,), (n_groups * n_filters, 128), (n_groups * n_filters,)]
-    images = torch.rand(2, 3, 20, 20).contiguous(memory_format=torch.channels_last)  # as the explorers pass them
+    images = torch.rand(integer(2, 4), 3, integer(8, 14), integer(15, 26))
+    images = images.contiguous(memory_format=torch.channels_last)  # as the explorers pass them
     return images, n_groups, n_filters, [0.2 * torch.randn(shape) for shape in shapes]
 
 
@@ -173,9 +211,12 @@ def _generator_with(last: nn.Module) -> Function:
     },
     crashes={
         "view size is not compatible": "`view` needs the values in order in memory. Use `flatten` or `reshape`.",
-        "cannot be multiplied": "The linear layer needs (image, 128). Print the shape just before it.",
+        "cannot be multiplied": "The linear layer needs (image, 128) for images of any size. Use adaptive pooling.",
     },
-    observe=lambda make, images, n_groups, n_filters, weights: with_weights(make(n_groups, n_filters), weights)(images),
+    observe=lambda make, images, n_groups, n_filters, weights: observe_network(
+        make(n_groups, n_filters), weights, images
+    ),
+    parts=("the output", "the gradient by the parameters (is something detached?)"),
 )
 class WeightNet(nn.Module):
     def __init__(self, n_groups: int, n_filters: int) -> None:
@@ -200,14 +241,16 @@ def _needing_gradient(place: int, through: Function = torch.clone) -> Function:
 
 def _in_domain_case() -> tuple[Function, Tensor, Tensor, int, int, int]:
     n_sources, n_filters = integer(2, 4), integer(3, 5)
-    mixer = torch.randn(n_sources + 1, n_filters, 4)
+    n_images, n_classes = lengths(2, low=4)
+    mixer = torch.randn(n_sources + 1, n_filters, n_classes)
 
     def model(images: Tensor, weights: Tensor) -> Tensor:
         if weights.shape != (len(images), *mixer.shape[:2]):
             raise Misuse(f"the model needs weights (image, group, filter), and got the shape {tuple(weights.shape)}.")
         return images + torch.einsum("nsk,skc->nc", weights, mixer)
 
-    return model, torch.randn(6, 4), torch.randint(4, (6,)), integer(1, n_sources - 1), n_sources + 1, n_filters
+    images = torch.randn(n_images, n_classes)
+    return model, images, torch.randint(n_classes, (n_images,)), integer(1, n_sources - 1), n_sources + 1, n_filters
 
 
 @exercise(
@@ -218,7 +261,10 @@ def _in_domain_case() -> tuple[Function, Tensor, Tensor, int, int, int]:
             lambda f, x, y, s, *shape: in_domain_loss(f, x, y, s + 1, *shape)
         ),
     },
-    crashes={"has no len|not subscriptable": "`in_domain_weights` wants a tensor, with a source for each image."},
+    crashes={
+        "has no len|not subscriptable": "`in_domain_weights` wants a tensor, with a source for each image.",
+        "out of bounds": "Is the source off by one? `in_domain_weights` adds the 1 itself.",
+    },
     observe=_needing_gradient(1),
     may_use=(dsfg.in_domain_weights,),
     parts=("the loss", "its gradient (was it turned into a plain number?)"),
@@ -231,8 +277,9 @@ def in_domain_loss(
 
 
 def _terms_case() -> tuple[Tensor, Tensor, Tensor, Tensor, float, float]:
-    labels, domains = torch.randint(4, (6,)), torch.randint(3, (6,))
-    return torch.randn(6, 4), labels, _weights(6), domains, uniform(0.2, 0.4), uniform(0.6, 0.9)
+    weights, domains = _weights_and_domains()
+    logits = torch.randn(len(weights), integer(3, 5))
+    return logits, torch.randint_like(domains, 3), weights, domains, uniform(0.2, 0.4), uniform(0.6, 0.9)
 
 
 @exercise(

@@ -10,11 +10,22 @@ from torch import Tensor, nn
 from dglab.bomf import Dictionary, Windows
 from dglab.bomf.composition import least_squares
 
-from .base import NO_RETURN, TRANSPOSED, Function, Misuse, exercise, integer, with_gradients, with_weights
+from .base import (
+    NO_RETURN,
+    TRANSPOSED,
+    Function,
+    Misuse,
+    check_that_it_can_be_copied,
+    exercise,
+    integer,
+    lengths,
+    with_gradients,
+    with_weights,
+)
 
 
 @exercise(
-    lambda: (3 * torch.randn(5, 8),),
+    lambda: (3 * torch.randn(lengths(2)),),
     {
         "this divides by the squared length, so the rows don't end at length 1.": lambda m: m / m.square().sum(1, True),
         "this normalises the columns. An atom is a row.": lambda m: F.normalize(m, dim=0),
@@ -38,16 +49,25 @@ def _error(codes: Tensor, atoms: Tensor, patches: Tensor) -> Tensor:
     return (codes @ atoms - patches).square().sum(dim=1).mean()
 
 
+def _reconstruction_case() -> tuple[Tensor, Tensor, Tensor]:
+    n_patches, n_atoms, dim = lengths(3)
+    return torch.randn(n_patches, n_atoms), torch.randn(n_atoms, dim), torch.randn(n_patches, dim)
+
+
 @exercise(
-    lambda: (torch.randn(6, 4), torch.randn(4, 9), torch.randn(6, 9)),
+    _reconstruction_case,
     {
         "the value is right, but the gradient reaches the codes and the patches too. Detach both.": _error,
-        "the gradient reaches the patches, so earlier layers could win by shrinking them.": (
+        "the gradient reaches the patches, so earlier layers could lower the loss by shrinking them. Detach them.": (
             lambda g, m, p: _error(g.detach(), m, p)
         ),
-        "the gradient reaches the codes, which the paper holds fixed.": lambda g, m, p: _error(g, m, p.detach()),
-        "this averages over a patch's values too. Sum over those.": lambda g, m, p: reconstruction_loss(g, m, p) / 9,
-        "this sums over the patches. Average over them.": lambda g, m, p: reconstruction_loss(g, m, p) * 6,
+        "the gradient reaches the codes, which the paper holds fixed. Detach them.": (
+            lambda g, m, p: _error(g, m, p.detach())
+        ),
+        "this averages over a patch's values too. Sum over those.": (
+            lambda g, m, p: reconstruction_loss(g, m, p) / p.shape[1]
+        ),
+        "this sums over the patches. Average over them.": lambda g, m, p: reconstruction_loss(g, m, p) * len(p),
     },
     crashes=TRANSPOSED | {"does not require grad|has no attribute 'sum'": "Don't detach the atoms, or call `.item()`."},
     observe=_with_gradients,
@@ -89,8 +109,8 @@ def loss_weights(epoch: int, n_epochs: int) -> tuple[float, float]:
 
 
 def _support_case() -> tuple[Tensor, int]:
-    support, n_atoms = torch.randint(7, (2, 4, 3)), integer(9, 14)
-    support[0, 0, 2] = n_atoms  # one support with an empty slot, and one without
+    support, n_atoms = torch.randint(7, (2, integer(4, 5), integer(2, 3))), integer(9, 14)
+    support[0, 0, -1] = n_atoms  # one support with an empty slot, and one without
     return support, n_atoms
 
 
@@ -117,19 +137,24 @@ def dead_atoms(support: Tensor, n_atoms: int) -> Tensor:
 
 
 def _usage() -> Tensor:
-    return torch.tensor([0, 0.1, 0.2, 0.3, 0.5, 1, 2, 3.9])[torch.randperm(8)]
+    return torch.tensor([0, 0.1, 0.2, 0.3, 0.5, 1, 2, 3.9, 0.8, 1.4])[torch.randperm(integer(8, 10))]
 
 
 def _boost(usage: Tensor) -> Tensor:
     return 1 + 4 * (1 - usage / 0.25).clamp(min=0)
 
 
+def _choice_case() -> tuple[Tensor, Tensor, int]:
+    usage = _usage()
+    return torch.randn(integer(180, 220), len(usage)), usage, integer(2, 5)
+
+
 @exercise(
-    lambda: (torch.randn(200, 8), _usage(), integer(2, 5)),
+    _choice_case,
     {
         "the usage is ignored.": lambda c, u, k: c.abs().topk(k).indices,
         "negative correlations count too. Rank by magnitude.": lambda c, u, k: (c * _boost(u)).topk(k).indices,
-        "much-used atoms are being punished. The boost never falls below 1.": (
+        "much-used atoms are punished. Clamp the boost, so that it never falls below 1.": (
             lambda c, u, k: (c.abs() * (1 + 4 * (1 - u / 0.25))).topk(k).indices
         ),
         "these are the scores. Return their indices.": lambda c, u, k: (c.abs() * _boost(u)).topk(k).values,
@@ -146,10 +171,25 @@ def _observe_codes(function: Function, patches: Tensor, *rest: Any) -> tuple[Ten
     return with_gradients(function(patches, *rest), patches)
 
 
+def _codes_case() -> tuple[Tensor, Tensor, Tensor, int]:
+    usage = _usage()
+    dim = integer(11, 14)
+    atoms = F.normalize(torch.randn(len(usage), dim) + 1.5)  # so much alike that the ridge matters
+    return torch.randn(integer(20, 30), dim), atoms, usage, integer(2, 4)
+
+
+def _without_ridge(patches: Tensor, atoms: Tensor, usage: Tensor, n_active: int) -> Tensor:
+    correlations = patches @ atoms.T
+    support = biased_choice(correlations, usage, n_active)
+    beta = torch.linalg.solve(atoms[support] @ atoms[support].mT, correlations.gather(1, support)[:, :, None])
+    return torch.zeros_like(correlations).scatter(1, support, beta[:, :, 0])
+
+
 @exercise(
-    lambda: (torch.randn(20, 12), F.normalize(torch.randn(8, 12)), _usage(), integer(2, 4)),
+    _codes_case,
     {
-        "the usage is ignored.": lambda p, m, u, k: sparse_codes(p, m, torch.ones(8), k),
+        "the ridge is missing. Add 1e-4 times the identity matrix to the Gram matrix.": _without_ridge,
+        "the usage is ignored.": lambda p, m, u, k: sparse_codes(p, m, torch.ones_like(u), k),
         "these are the correlations. The atoms overlap, so solve with their Gram matrix.": (
             lambda p, m, u, k: p @ m.T * (sparse_codes(p, m, u, k) != 0)
         ),
@@ -174,8 +214,21 @@ def _towards(usage: Tensor, uses: Tensor, rate: float = 0.05) -> Tensor:
     return usage.lerp(uses / uses.float().mean(), rate)
 
 
+def _usage_case() -> tuple[Tensor, Tensor]:
+    usage = _usage()
+    codes = torch.randn(integer(25, 35), len(usage))
+    return usage, codes * (torch.rand_like(codes) < torch.rand_like(usage))
+
+
+def _observe_usage(function: Function, usage: Tensor, codes: Tensor) -> Any:
+    result = function(usage, codes.clone().requires_grad_())  # as in the layer
+    if getattr(result, "requires_grad", False):
+        raise Misuse("the new usage keeps the codes' graph, and a buffer must not. Count with `codes != 0`, or detach.")
+    return result
+
+
 @exercise(
-    lambda: (_usage(), torch.randn(30, 8) * (torch.rand(30, 8) < torch.rand(8))),
+    _usage_case,
     {
         "a negative code is a use too.": lambda u, g: _towards(u, (g > 0).sum(0)),
         "the shares are swapped: the old usage keeps 0.95.": lambda u, g: _towards(u, (g != 0).sum(0), 0.95),
@@ -185,6 +238,7 @@ def _towards(usage: Tensor, uses: Tensor, rate: float = 0.05) -> Tensor:
         ),
     },
     crashes={"could not infer output dtype": "Call `.float()` on the counts before `.mean()`."},
+    observe=_observe_usage,
     allows_numpy=False,
 )
 def updated_usage(usage: Tensor, codes: Tensor) -> Tensor:
@@ -192,18 +246,25 @@ def updated_usage(usage: Tensor, codes: Tensor) -> Tensor:
 
 
 def _layer_case() -> tuple[Tensor, Tensor, Tensor, int]:
-    return torch.randn(2, 4, 5, 4), F.normalize(torch.randn(8, 18)), _usage(), integer(2, 3)
+    usage = _usage()
+    depth = integer(2, 3)  # of the window, in channels
+    features = torch.randn(integer(2, 3), 2 * depth, integer(5, 6), integer(3, 4))
+    return features, F.normalize(torch.randn(len(usage), 9 * depth)), usage, integer(2, 3)
 
 
 def _observe_layer(make: Function, features: Tensor, atoms: Tensor, usage: Tensor, n_active: int) -> tuple[Any, ...]:
-    layer = make(Windows(features.shape[1:], (2, 3, 3), (2, 1, 1)), 18, 8, n_active)
-    lengths = [parameter.detach().norm(dim=-1) for parameter in layer.parameters()]
+    n_atoms, dim = atoms.shape
+    layer = make(Windows(features.shape[1:], (dim // 9, 3, 3), (dim // 9, 1, 1)), dim, n_atoms, n_active)
+    norms = [parameter.detach().norm(dim=-1) for parameter in layer.parameters()]
     with_weights(layer, [atoms])
-    if not torch.allclose(torch.stack([lengths[0], layer.state_dict().get("usage", usage)]), torch.ones(8)):
+    if "atoms" not in dict(layer.named_parameters()):
+        raise Misuse("the parameter must be called `self.atoms`, since the training loop reads it by that name.")
+    if not torch.allclose(torch.stack([norms[0], layer.state_dict().get("usage", usage)]), torch.ones(n_atoms)):
         raise Misuse("a new layer needs atoms of unit length, and a buffer called `usage` that is all ones.")
     layer.usage, features = usage.clone(), features.clone().requires_grad_()
     if not isinstance(result := layer.train()(features), tuple | list) or len(result) != 3:
         raise Misuse("`forward` must return three things: the output, the codes and the patches.")
+    check_that_it_can_be_copied(layer)
     trained = *with_gradients(result[0], features, *layer.parameters()), *result[1:], layer.usage.clone()
     return *trained, layer.eval()(features)[0], layer.usage
 

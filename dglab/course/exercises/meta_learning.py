@@ -18,6 +18,7 @@ from .base import (
     exercise,
     fixing,
     integer,
+    lengths,
     total_of,
     uniform,
     unregistered,
@@ -25,7 +26,7 @@ from .base import (
 )
 
 NO_BACKWARD = "`backward` adds to the `.grad` of everything in the loss. Ask `torch.autograd.grad` instead."
-NO_GRAPH = "the value is right, but no gradient passes through the step. Use `create_graph=True`."
+NO_GRAPH = "the value is right, but no gradient passes through the step. Give `autograd.grad` `create_graph=True`."
 
 
 @exercise(
@@ -43,7 +44,7 @@ def slope_by_hand(w: float, step_size: float, a: Tensor, b: Tensor, goal: Tensor
 
 
 @exercise(
-    lambda: (lambda x: x**3 - 2 * x**2, uniform(1.5, 2.5), uniform(0.2, 0.4)),
+    lambda: (lambda x: x**3 - 2 * x**2, uniform(-2.5, 2.5), uniform(0.2, 0.4)),
     {
         "the two points are `2 * eps` apart.": lambda f, x, eps: 2 * finite_difference(f, x, eps),
         "`/ 2 * eps` multiplies by eps. Put brackets around `2 * eps`.": lambda f, x, eps: (
@@ -67,7 +68,7 @@ def _observe_step(function: Function, theta: Tensor, weights: Tensor, step_size:
 
 
 @exercise(
-    lambda: (torch.randn(4), torch.rand(4), uniform(0.2, 0.5)),
+    lambda: (*torch.randn(2, integer(3, 6)), uniform(0.2, 0.5)),
     {
         NO_GRAPH: lambda loss, theta, d: theta - d * torch.autograd.grad(loss, theta)[0],
         "this steps uphill.": lambda loss, theta, d: look_ahead(loss, theta, -d),
@@ -82,13 +83,17 @@ def look_ahead(loss: Tensor, theta: Tensor, step_size: float) -> Tensor:
     return theta - step_size * torch.autograd.grad(loss, theta, create_graph=True)[0]
 
 
-def _opposed_gradients() -> tuple[list[Tensor], list[Tensor]]:
-    first = [torch.randn(3, 2), torch.randn(4)]
-    return first, [torch.randn_like(part) - part for part in first]
+def _gradients_case() -> tuple[list[Tensor], list[Tensor]]:
+    first = [torch.randn(lengths(n_axes)) for n_axes in (2, 1, 3)[: integer(2, 3)]]
+    return first, [torch.randn_like(part) + part for part in first]
+
+
+def _agreeing_and_opposed(function: Function, first: list[Tensor], second: list[Tensor]) -> tuple[Any, Any]:
+    return function(first, second), function(first, [-part for part in second])
 
 
 @exercise(
-    _opposed_gradients,
+    _gradients_case,
     {
         "only the first parameter is counted. Add up all of them.": lambda a, b: alignment(a[:1], b[:1]),
         "this is the cosine. The Taylor expansion has the plain dot product.": (
@@ -96,6 +101,7 @@ def _opposed_gradients() -> tuple[list[Tensor], list[Tensor]]:
         ),
     },
     crashes={"1D tensors|cannot be multiplied": "Parameters have any shape. Multiply element by element, and sum."},
+    observe=_agreeing_and_opposed,
 )
 def alignment(first: list[Tensor], second: list[Tensor]) -> Tensor:
     return torch.stack([(a * b).sum() for a, b in zip(first, second, strict=True)]).sum()
@@ -111,8 +117,13 @@ def _observe_meta(
     return with_gradients(function(loss, theta, generated, in_domain, step_size), generated)
 
 
+def _meta_case() -> tuple[Tensor, Tensor, Tensor, float]:
+    theta = torch.randn(lengths(2, low=2))
+    return theta, torch.rand_like(theta), torch.rand_like(theta), uniform(0.1, 0.3)
+
+
 @exercise(
-    lambda: (torch.randn(3, 4), torch.rand(3, 4), torch.rand(3, 4), uniform(0.1, 0.3)),
+    _meta_case,
     {
         NO_GRAPH: lambda *inputs: meta_loss(*inputs).detach(),
         "the judge uses the in-domain weights, not the generator's.": lambda f, t, w, _, d: meta_loss(f, t, w, w, d),
@@ -129,8 +140,9 @@ def meta_loss(loss: Function, theta: Tensor, generated: Tensor, in_domain: Tenso
 
 
 def _pulls_case() -> tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor], float]:
-    noisy, clean = ((torch.randn(n, 5), torch.randint(3, (n,))) for n in (integer(6, 8), 4))
-    return torch.randn(5, 3).requires_grad_(), noisy, clean, uniform(1, 2)
+    n_noisy, n_clean, dim, n_classes = lengths(4)
+    noisy, clean = ((torch.randn(n, dim), torch.randint(n_classes, (n,))) for n in (n_noisy, n_clean))
+    return torch.randn(dim, n_classes).requires_grad_(), noisy, clean, uniform(1, 2)
 
 
 @exercise(
@@ -148,8 +160,8 @@ def _pulls_case() -> tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor],
         ),
     },
     crashes={
-        "does not require grad": "Make the weights with `requires_grad=True`, and keep the step's graph.",
-        "not have been used in the graph": "The judge's loss doesn't depend on the weights. Is the step's graph kept?",
+        "does not require grad": "Make the weights with `requires_grad=True`, and the step with `create_graph=True`.",
+        "not have been used in the graph": "The judge's loss doesn't reach the weights. Step with `create_graph=True`.",
     },
     may_use=(dsfg.look_ahead,),
 )
@@ -170,13 +182,25 @@ def _observe_steps(function: Function, first: Tensor, second: Tensor, weight: Te
     return with_gradients(torch.cat([ahead["a"].flatten(), ahead["b"]]), weight, parameters["b"])
 
 
+def _steps_case() -> tuple[Tensor, Tensor, Tensor, float]:
+    first = torch.randn(integer(3, 6))
+    return first, torch.randn(lengths(2, low=2)), torch.rand_like(first), uniform(0.2, 0.5)
+
+
+def _step_without_graph(loss: Tensor, parameters: dict[str, Tensor], step_size: float) -> dict[str, Tensor]:
+    gradients = torch.autograd.grad(loss, list(parameters.values()), retain_graph=True)
+    return {name: parameters[name] - step_size * gradient for name, gradient in zip(parameters, gradients, strict=True)}
+
+
 @exercise(
-    lambda: (torch.randn(4), torch.randn(2, 3), torch.rand(4), uniform(0.2, 0.5)),
+    _steps_case,
     {
-        NO_GRAPH: lambda *case: {name: value.detach() for name, value in step_ahead(*case).items()},
+        NO_GRAPH: _step_without_graph,
+        "the new parameters have no gradient. Don't detach them, and don't use `.data` or `no_grad`.": (
+            lambda *case: {name: value.detach() for name, value in step_ahead(*case).items()}
+        ),
         "this steps uphill.": lambda loss, parameters, d: step_ahead(loss, parameters, -d),
     },
-    crashes={"second time": "One call of `autograd.grad` can take a list of all the parameters. Keep its graph."},
     observe=_observe_steps,
     parts=("the parameters", "the gradient through the step", "the gradient by the old parameters (don't detach them)"),
 )
@@ -185,7 +209,7 @@ def step_ahead(loss: Tensor, parameters: dict[str, Tensor], step_size: float) ->
 
 
 def _mldg_case() -> tuple[nn.Module, list[Batch], float, float]:
-    batches = [(torch.randn(5, 4), torch.randint(3, (5,))) for _ in range(3)]
+    batches = [(torch.randn(n, 4), torch.randint(3, (n,))) for n in lengths(integer(3, 4))]
     return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 3)), batches, uniform(0.5, 1), uniform(0.3, 0.7)
 
 
@@ -198,12 +222,11 @@ def _observe_mldg(cls: type, model: nn.Module, batches: list[Batch], step_size: 
 
 class _FirstOrderMldg(Mldg):
     def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
-        images, labels = batches[(held_out := int(torch.randint(len(batches), (), generator=self.rng)))]
+        held_out = int(torch.randint(len(batches), (), generator=self.rng))
+        images, labels = batches[held_out]
         seen, known = pool(batches[:held_out] + batches[held_out + 1 :])
-        loss, now = F.cross_entropy(model(seen), known), dict(model.named_parameters())
-        ahead = {
-            name: now[name] + (p - now[name]).detach() for name, p in step_ahead(loss, now, self.look_ahead).items()
-        }
+        loss = F.cross_entropy(model(seen), known)
+        ahead = _step_without_graph(loss, dict(model.named_parameters()), self.look_ahead)
         return loss + self.meta_weight * F.cross_entropy(functional_call(model, ahead, images), labels)
 
 
@@ -229,7 +252,8 @@ def _dsfg_case() -> tuple[nn.Module, Tensor, Tensor, Tensor, dict[str, float]]:
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.3)
     settings = {"alpha": uniform(0.2, 0.4), "beta": uniform(0.5, 0.9), "look_ahead": uniform(0.3, 0.6)}
-    return model, torch.rand(4, 3, 4, 4), torch.randint(3, (4,)), torch.arange(4) % 2, settings
+    n_images = integer(4, 6)
+    return model, torch.rand(n_images, 3, 4, 4), torch.randint(3, (n_images,)), torch.arange(n_images) % 2, settings
 
 
 def _observe_dsfg(cls: type, model: Any, images: Tensor, labels: Tensor, domains: Tensor, settings: Any) -> Any:
@@ -249,9 +273,7 @@ class _DetachedDsfg(Dsfg):
 @exercise(
     _dsfg_case,
     {
-        "the values are right, but the meta term gives the generator no gradient. Is something detached?": (
-            _DetachedDsfg
-        ),
+        f"{NO_GRAPH} Don't detach the step's result.": _DetachedDsfg,
         "the judge sees the model as it is. Run it with the parameters after the step.": fixing(Dsfg, look_ahead=0.0),
         "the prior and the entropy need their weights, `self.alpha` and `self.beta`.": (
             fixing(Dsfg, alpha=1.0, beta=1.0)

@@ -6,11 +6,12 @@ from torch import Tensor
 
 from dglab.methods import Batch
 
-from .base import exercise, integer, uniform
+from .base import exercise, integer, lengths, uniform
 
 
 def _leak_case() -> tuple[Tensor, Tensor]:
-    seen, scored = (torch.randint(256, (n, 3, 20, 20), dtype=torch.uint8) for n in (7, 7))
+    height, width = lengths(2, low=18)
+    seen, scored = (torch.randint(256, (integer(7, 9), 3, height, width), dtype=torch.uint8) for _ in range(2))
     scored[[1, 3, integer(4, 6)]] = seen[[4, 3, 0]]
     scored[2] = seen[2].flip(2)  # the same values in other places
     scored[0] = seen[1]
@@ -26,7 +27,9 @@ def _same(seen: Tensor, scored: Tensor) -> Tensor:
     _leak_case,
     {
         "this marks the images of `seen`. Return a flag for each image of `scored`.": lambda a, b: leaked_images(b, a),
-        "this compares only images in the same place. A copy can be anywhere.": lambda a, b: (a == b).flatten(1).all(1),
+        "this compares only images in the same place. A copy can be anywhere.": (
+            lambda a, b: (_same(a, b).all(2) & torch.eye(len(b), len(a)).bool()).any(1)
+        ),
         "one equal pixel is not a copy. All must be equal.": lambda a, b: _same(a, b).any(2).any(1),
         "no copy is found. In a set, a tensor equals only itself, so put its bytes there.": (
             lambda a, b: torch.zeros(len(b))
@@ -76,7 +79,8 @@ def estimated_accuracy(confidence: Tensor, right: Tensor, new_confidence: Tensor
 
 def _confusion_case() -> tuple[Tensor, Tensor, int]:
     n = integer(3, 6)
-    return torch.randint(n, (90,)), torch.randint(n, (90,)), n + 1
+    labels, predicted = torch.randint(n, (2, integer(80, 100)))
+    return labels, predicted, n + 1
 
 
 @exercise(
@@ -101,9 +105,9 @@ def _recalls(counts: Tensor) -> Tensor:
 
 
 def _counts_case() -> tuple[Tensor]:
-    counts = (
-        torch.randint(1, 9, (5, 5)) * torch.tensor([[1], [9], [0], [3], [2]]) + torch.tensor([9, 0, 0, 5, 0]).diag()
-    )
+    n = integer(5, 7)
+    sizes = torch.tensor([1, 9, 0, 3, 2, 4, 1])[:n, None]  # the third class has no images
+    counts = torch.randint(1, 9, (n, n)) * sizes + torch.tensor([9, 0, 0, 5, 0, 2, 0])[:n].diag()
     counts[4, 4] = 0
     return (counts,)
 
@@ -129,8 +133,8 @@ def _agreement(scores: Tensor, groups: Tensor) -> Tensor:
 
 
 def _clusters() -> tuple[Tensor, Tensor]:
-    groups = torch.randint(3, (400,))
-    return torch.randn(400, 4) + groups[:, None], groups
+    groups = torch.randint(3, (integer(350, 450),))
+    return torch.randn(len(groups), integer(3, 5)) + groups[:, None], groups
 
 
 @exercise(
@@ -173,8 +177,13 @@ def gain_over_control(method: Tensor, control: Tensor) -> tuple[Tensor, Tensor]:
     return gains.mean(), gains.std() / len(gains) ** 0.5
 
 
+def _logits_case() -> Batch:
+    n_images = integer(9, 14)
+    return 3 * torch.randn(n_images, integer(3, 5)), torch.randint(3, (n_images,))
+
+
 @exercise(
-    lambda: (3 * torch.randn(9, integer(3, 5)), torch.randint(3, (9,))),
+    _logits_case,
     {
         "that is the largest logit. A confidence is a probability.": lambda z, y: (z.amax(1), z.argmax(1) == y),
         "that is the probability of the true class, which needs the label. Take that of the model's own answer.": (
@@ -210,11 +219,13 @@ def wilson_interval(right: Tensor) -> tuple[Tensor, ...]:
 
 
 def _sites_case() -> tuple[Batch, list[Batch]]:
-    def site(n: int, clarity: float) -> Batch:
-        labels = torch.randint(4, (n,))
-        return torch.randn(n, 4) + clarity * torch.eye(4)[labels], labels
+    n_classes = integer(3, 5)
 
-    return site(80, 2), [site(integer(150, 200), uniform(0, 1.2)) for _ in range(integer(3, 4))]
+    def site(n: int, clarity: float) -> Batch:
+        labels = torch.randint(n_classes, (n,))
+        return torch.randn(n, n_classes) + clarity * torch.eye(n_classes)[labels], labels
+
+    return site(integer(70, 90), 2), [site(integer(150, 200), uniform(0, 1.2)) for _ in range(integer(3, 4))]
 
 
 def _on_itself(source: Batch, sites: list[Batch]) -> tuple[Tensor, Tensor]:

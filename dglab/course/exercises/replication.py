@@ -11,7 +11,7 @@ from .base import Function, Misuse, exercise, integer, uniform
 
 
 @exercise(
-    lambda: (torch.rand(integer(3, 6)),),
+    lambda: (torch.randn(integer(3, 6)),),
     {
         "this is the standard deviation of one run. A mean of n runs varies less, by the root of n.": lambda x: x.std(),
         "divide by the square root of n, not by n.": lambda x: x.std() / len(x),
@@ -80,7 +80,7 @@ def oracle_gain(validation: Tensor, target: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.randn(integer(8, 12), 7), integer(2, 6)),
+    lambda: (torch.randn(integer(10, 14), integer(7, 9)), integer(2, 6)),
     {
         "this takes the best of all tries, and not of the first n.": lambda luck, _: luck.amax(dim=1).mean(),
         "this is the luckiest lab's score. Average over the labs.": lambda luck, n: luck[:, :n].max(),
@@ -110,7 +110,7 @@ def t_interval(gains: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @exercise(
-    lambda: (torch.randn(400, integer(3, 5)), uniform(1.2, 2)),
+    lambda: (torch.randn(integer(350, 450), integer(3, 5)), uniform(1.2, 2)),
     {
         "this is the share of intervals that miss.": lambda *case: 1 - interval_coverage(*case),
         "the intervals are too wide: a mean's error is the deviation divided by the root of n.": (

@@ -15,6 +15,7 @@ from .base import (
     exercise,
     fixing,
     integer,
+    lengths,
     total_of,
     uniform,
     unregistered,
@@ -36,7 +37,7 @@ def chance_colour_wins(label_noise: float, flip: float) -> float:
 
 def _groups_case() -> tuple[Tensor, Tensor, int]:
     n_groups = integer(3, 5)
-    groups = torch.cat([torch.arange(n_groups), torch.randint(n_groups, (60,))])
+    groups = torch.cat([torch.arange(n_groups), torch.randint(n_groups, (integer(50, 70),))])
     return torch.rand(len(groups)) < 0.6, groups, n_groups
 
 
@@ -97,9 +98,34 @@ class _Attached(GroupDro):
         return self.log_q.exp() @ source_risks(model, batches)
 
 
+class _Unnormalised(GroupDro):
+    def setup(self, model: Any, n_sources: int) -> None:
+        self.q = torch.ones(n_sources) / n_sources
+
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
+        self.q = self.q * (self.dro_step * source_risks(model, batches).detach()).exp()
+        return self.q @ source_risks(model, batches)
+
+
+class _Flipped(GroupDro):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
+        self.log_q = (self.log_q - self.dro_step * source_risks(model, batches).detach()).log_softmax(dim=0)
+        return self.log_q.exp() @ source_risks(model, batches)
+
+
+class _Late(GroupDro):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
+        old_weights = self.log_q.softmax(dim=0)
+        super().loss(model, batches, progress)
+        return old_weights @ source_risks(model, batches)
+
+
 @exercise(
     lambda: (*_sources(), uniform(0.5, 1)),
     {
+        "the weights don't sum to 1. After you multiply them, divide them by their sum.": _Unnormalised,
+        "the sign is flipped, so the easiest source gains weight. A larger risk must raise the weight.": _Flipped,
+        "the loss uses the old weights. Update them first.": _Late,
         "the weights stay even, so this is ERM. Update them before you use them.": fixing(GroupDro, dro_step=0.0),
         "the weights start afresh at every step. Keep them on `self`.": _Forgetful,
         "the values are right, but the gradient passes through the weights too. Update them with detached risks.": (
@@ -128,12 +154,17 @@ def _slopes(logits: Tensor, labels: Tensor) -> Tensor:
     return ((logits.softmax(dim=1) - F.one_hot(labels, logits.shape[1])) * logits).sum(dim=1)
 
 
+def _penalty_case() -> tuple[Tensor, Tensor]:
+    n_images, n_classes = lengths(2)
+    return 2 * torch.randn(n_images, n_classes), torch.randint(n_classes, (n_images,))
+
+
 @exercise(
-    lambda: (2 * torch.randn(7, 3), torch.randint(3, (7,))),
+    _penalty_case,
     {
-        "the value is right, but no gradient passes. Keep the slope's graph.": lambda *case: irm_penalty(
-            *case
-        ).detach(),
+        "the value is right, but no gradient passes. Find the slope with `create_graph=True`.": (
+            lambda *case: irm_penalty(*case).detach()
+        ),
         "this is the slope. Square it.": lambda *case: _slopes(*case).mean(),
         "this squares each image's slope. Square the slope of the mean loss.": (
             lambda *case: _slopes(*case).square().mean()
@@ -173,6 +204,11 @@ class _Pooled(Irm):
         return source_risks(model, batches).mean() / self.weight(progress) + irm_penalty(model(images), labels)
 
 
+class _PenaltyAlone(Irm):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        return _irm_loss(model, batches, 1.0)[1]
+
+
 class _Divided(Method):
     irm_weight: float = 100.0
     irm_start: float = 0.4
@@ -185,6 +221,7 @@ class _Divided(Method):
 @exercise(
     lambda: (*_sources(), uniform(3, 9), uniform(0.2, 0.6)),
     {
+        "the risk is missing. With the penalty alone, logits of zero would be best.": _PenaltyAlone,
         "the loss is not divided by the penalty's weight.": _Undivided,
         "this is the penalty of all images together. Each source needs its own.": _Pooled,
         "the penalty has its full weight from the start.": fixing(_Divided, irm_start=0.0),

@@ -11,17 +11,24 @@ from dglab.pretrained import Bag
 from dglab.pretrained.bags import pooled
 from dglab.pretrained.encoders import Features
 
-from .base import TRANSPOSED, Function, exercise, integer, uniform
+from .base import TRANSPOSED, Function, exercise, integer, lengths, uniform
+
+
+def _similarity_case() -> tuple[Tensor, Tensor]:
+    tokens = torch.randn(lengths(3))
+    return tokens, 2 * torch.randn(tokens.shape[2])
 
 
 @exercise(
-    lambda: (torch.randn(3, 5, 7), 2 * torch.randn(7)),
+    _similarity_case,
     {
         "these are dot products. Divide by both lengths.": lambda tokens, query: tokens @ query,
         "the tokens are normalised along the wrong axis. Say which one holds the features.": (
             lambda tokens, query: F.normalize(tokens) @ F.normalize(query, dim=0)
         ),
-        "the query's length is still in it.": lambda tokens, query: F.normalize(tokens, dim=2) @ query,
+        "the query is not normalised. Divide it by its length.": (
+            lambda tokens, query: F.normalize(tokens, dim=2) @ query
+        ),
     },
     allows_numpy=False,
 )
@@ -40,12 +47,17 @@ def _pursue(tokens: Tensor, atoms: Tensor, n_active: int, *, slip: str = "") -> 
 
 
 def _atoms() -> Tensor:
-    """Alike, so that some tokens match none, and some take one twice."""
-    return F.normalize(torch.randn(6, 4) + 0.7, dim=1)
+    """Draw atoms that are much alike, so that some tokens match none, and some take one twice."""
+    return F.normalize(torch.randn(integer(7, 9), integer(3, 6)) + 0.7, dim=1)
+
+
+def _pursuit_case() -> tuple[Tensor, Tensor, int]:
+    atoms = _atoms()
+    return torch.randn(integer(180, 220), atoms.shape[1]), atoms, integer(4, 6)
 
 
 @exercise(
-    lambda: (torch.randn(200, 4), _atoms(), integer(4, 6)),
+    _pursuit_case,
     {
         "the same atom is taken every time. Match what is left of the token.": lambda *x: _pursue(
             *x, slip="no residual"
@@ -63,7 +75,9 @@ def pursue(tokens: Tensor, atoms: Tensor, n_active: int) -> Tensor:
 
 
 def _learning_case() -> tuple[Tensor, Iterator[Tensor], int, float]:
-    return _atoms(), iter([torch.randn(80, 4) + 0.5 for _ in range(3)]), integer(2, 3), uniform(0.2, 0.4)
+    atoms = _atoms()
+    batches = [torch.randn(n_tokens, atoms.shape[1]) + 0.5 for n_tokens in lengths(integer(2, 4), low=80)]
+    return atoms, iter(batches), integer(2, 3), uniform(0.2, 0.4)
 
 
 def _learn(atoms: Tensor, batches: Iterable[Tensor], n_active: int, rate: float, normalise: bool = True) -> Tensor:
@@ -100,20 +114,26 @@ def _bag_with(**methods: Function) -> Function:
     return lambda *settings: type("MyBag", (MyBag,), methods)(*settings)
 
 
+def _bag_case() -> tuple[Tensor, Tensor, Tensor, int]:
+    atoms = _atoms()
+    tokens = torch.randn(integer(2, 5), atoms.shape[1], *lengths(2)) + 1
+    return tokens, 0.5 * torch.randn(atoms.shape[1]), atoms, integer(2, 3)
+
+
 @exercise(
-    lambda: (torch.randn(2, 4, 3, 5) + 1, torch.rand(4), _atoms(), integer(2, 3)),
+    _bag_case,
     {
         "the tokens are scrambled: `reshape` can't move the features to the last axis. Transpose first.": _bag_with(
-            code=lambda self, x: pursue(x.reshape(-1, x.shape[1]), self.atoms, self.n_active).view(len(x), -1, 6)
+            code=lambda self, x: pursue(x.reshape(-1, x.shape[1]), self.atoms, self.n_active).unflatten(0, (len(x), -1))
         ),
         "the square root is missing.": _bag_with(
-            forward=lambda self, x: F.normalize(self.codes(x.tokens).mean(1)) * 6**0.5
+            forward=lambda self, x: F.normalize(self.codes(x.tokens).mean(1)) * len(self.atoms) ** 0.5
         ),
         "take the mean over the positions first, and then its root.": _bag_with(
-            forward=lambda self, x: F.normalize(self.codes(x.tokens).sqrt().mean(1)) * 6**0.5
+            forward=lambda self, x: F.normalize(self.codes(x.tokens).sqrt().mean(1)) * len(self.atoms) ** 0.5
         ),
         "these bags have length 1. Their length must be the root of the number of atoms.": _bag_with(
-            forward=lambda self, x: pooled(self.codes(x.tokens)) / 6**0.5
+            forward=lambda self, x: pooled(self.codes(x.tokens)) / len(self.atoms) ** 0.5
         ),
     },
     crashes=TRANSPOSED,
@@ -137,8 +157,14 @@ class MyBag(Bag):
         return pooled(self.codes(features.tokens))
 
 
+def _votes_case() -> tuple[Tensor, Tensor, int, int]:
+    n_classes, n_atoms = lengths(2, low=4)
+    label, rival = torch.randperm(n_classes)[:2].tolist()
+    return torch.rand(n_atoms), torch.randn(n_classes, n_atoms), label, rival
+
+
 @exercise(
-    lambda: (torch.rand(7), torch.randn(5, 7), integer(0, 1), integer(2, 4)),
+    _votes_case,
     {
         "these are the votes for the first class alone. Subtract its rival's.": lambda b, w, c, r: b * w[c],
         "the sign is flipped.": lambda b, w, c, r: atom_votes(b, w, r, c),
@@ -150,8 +176,8 @@ def atom_votes(bag: Tensor, weight: Tensor, label: int, rival: int) -> Tensor:
 
 
 def _suspects_case() -> tuple[Tensor, Tensor, Tensor]:
-    cells = torch.cat([torch.arange(4), torch.randint(4, (40,))])
-    return torch.rand(44, integer(5, 8)), cells % 2 == 0, cells < 2
+    cells = torch.cat([torch.arange(4), torch.randint(4, (integer(35, 45),))])
+    return torch.rand(len(cells), integer(5, 8)), cells % 2 == 0, cells < 2
 
 
 def _contrast(bags: Tensor, of_class: Tensor, among: Tensor) -> Tensor:

@@ -1,16 +1,29 @@
 """Lesson 2."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dglab import bovw
 
-from .base import TRANSPOSED, Function, exercise, integer, uniform
+from .base import TRANSPOSED, Function, Misuse, as_tensor, exercise, integer, lengths, uniform
+
+
+def _vectors() -> tuple[Tensor, Tensor]:
+    """Draw some dozens of vectors, and a few words of unequal lengths."""
+    n_words, dim = lengths(2, low=5)
+    return torch.randn(integer(25, 35), dim), torch.randn(n_words, dim) * torch.rand(n_words, 1) * 3
+
+
+def _fit_case() -> tuple[Tensor, Tensor]:
+    patches, words = _vectors()
+    return patches, F.normalize(words, dim=1)
 
 
 @exercise(
-    lambda: (torch.randn(30, 6), torch.randn(9, 6) * torch.rand(9, 1) * 3),
+    _vectors,
     {
         "this picks the largest dot product, which favours long words. Use distances.": (
             lambda d, v: (d @ v.T).argmax(1)
@@ -37,15 +50,16 @@ def word_histogram(words: Tensor, n_words: int) -> Tensor:
 
 
 def _geometry() -> tuple[int, int, int, int]:
-    """A height, width, size and stride at which 4 × 5 overlapping windows cover the image exactly."""
+    """Draw a height, width, size and stride at which overlapping windows cover the image exactly."""
     stride = integer(2, 4)
     size = stride + integer(1, 2)
-    return size + 3 * stride, size + 4 * stride, size, stride
+    down, across = lengths(2, low=2)
+    return size + down * stride, size + across * stride, size, stride
 
 
 def _cut_case() -> tuple[Tensor, int, int]:
     height, width, size, stride = _geometry()
-    return torch.rand(2, height, width), size, stride
+    return torch.randn(integer(2, 4), height, width), size, stride
 
 
 @exercise(
@@ -73,7 +87,7 @@ def _one_atom(patches: Tensor, atoms: Tensor, signed: bool = False) -> tuple[Ten
 
 
 @exercise(
-    lambda: (torch.randn(20, 6), F.normalize(torch.randn(9, 6), dim=1)),
+    _fit_case,
     {
         "a strongly negative correlation is a good match too. Choose by magnitude.": (
             lambda p, m: torch.mul(*_one_atom(p, m, signed=True))
@@ -95,7 +109,8 @@ def _summed(patches: Tensor, height: int, width: int, size: int, stride: int) ->
 
 def _fold_case() -> tuple[Tensor, int, int, int, int]:
     height, width, size, stride = _geometry()
-    return torch.rand(20, 2 * size**2), height, width, size, stride
+    n_patches = ((height - size) // stride + 1) * ((width - size) // stride + 1)
+    return torch.randn(n_patches, integer(2, 4) * size**2), height, width, size, stride
 
 
 @exercise(
@@ -120,22 +135,26 @@ def fold_patches(patches: Tensor, height: int, width: int, size: int, stride: in
 
 
 def _clusters_case() -> tuple[Tensor, Tensor, int]:
-    vocabulary = torch.randn(integer(6, 8), 3)
+    dim = integer(2, 4)
+    vocabulary = torch.randn(integer(6, 8), dim)
     vocabulary[2] = 50  # no descriptor is near this word
-    return torch.cat([torch.randn(300, 3), vocabulary[:2], vocabulary[3:]]), vocabulary, integer(2, 4)
+    return torch.cat([torch.randn(300, dim), vocabulary[:2], vocabulary[3:]]), vocabulary, integer(2, 4)
 
 
-def _with_empty_word(value: float) -> Function:
-    return lambda d, v, n: k_means(d, v, n).index_fill(0, torch.tensor(2), value)
+def _observe_words(function: Function, *case: Any) -> Tensor:
+    vocabulary = as_tensor(function(*case))
+    if vocabulary.isnan().any():
+        raise Misuse("a word with no descriptors became 0 / 0. Leave such a word where it is.")
+    return vocabulary
 
 
 @exercise(
     _clusters_case,
     {
-        "a word with no descriptors became 0 / 0. Leave it where it is.": _with_empty_word(torch.nan),
         "this is one round only. Assign the descriptors anew in each round.": lambda d, v, n: k_means(d, v, 1),
         "the words never move.": lambda d, v, n: v,
     },
+    observe=_observe_words,
 )
 def k_means(descriptors: Tensor, vocabulary: Tensor, n_rounds: int) -> Tensor:
     for _ in range(n_rounds):
@@ -145,8 +164,18 @@ def k_means(descriptors: Tensor, vocabulary: Tensor, n_rounds: int) -> Tensor:
     return vocabulary
 
 
+def _described(n_images: int) -> tuple[Tensor, Tensor]:
+    dim = integer(4, 6)
+    return torch.randn(n_images, integer(13, 16), dim), torch.randn(integer(8, 12), dim)
+
+
+def _classifier_case() -> tuple[Tensor, Tensor, int, float]:
+    n_images = integer(25, 35)
+    return torch.rand(n_images, integer(7, 9)), torch.randperm(n_images) % 4, integer(5, 6), uniform(0.5, 2)
+
+
 @exercise(
-    lambda: (torch.randn(4, integer(10, 14), 5), torch.randn(integer(6, 9), 5)),
+    lambda: _described(integer(2, 4)),
     {
         "these are the shares. Take their square root.": lambda d, v: encode_images(d, v).square(),
         "this is the root of the counts. Make them shares first.": lambda d, v: encode_images(d, v) * d.shape[1] ** 0.5,
@@ -159,7 +188,7 @@ def encode_images(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
 
 
 @exercise(
-    lambda: (torch.rand(30, 7), torch.randint(4, (30,)), integer(5, 6), uniform(0.5, 2)),
+    _classifier_case,
     {
         "the ridge is missing.": lambda b, y, n, r: fit_classifier(b, y, n, 0),
         "the ridge is added to every entry. It belongs on the diagonal.": (
@@ -177,8 +206,10 @@ def fit_classifier(bags: Tensor, labels: Tensor, n_classes: int, ridge: float) -
 
 
 def _bag_case() -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    descriptors, vocabulary, weights = torch.randn(101, 9, 4), torch.randn(12, 4), torch.randn(12, 3)
-    labels = (encode_images(descriptors, vocabulary) @ weights + 0.3 * torch.randn(101, 3)).argmax(dim=1)
+    descriptors, vocabulary = _described(integer(90, 110))
+    weights = torch.randn(len(vocabulary), integer(3, 5))
+    scores = encode_images(descriptors, vocabulary) @ weights
+    labels = (scores + 0.3 * torch.randn_like(scores)).argmax(dim=1)
     return descriptors, labels, vocabulary, weights
 
 

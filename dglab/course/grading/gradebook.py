@@ -1,6 +1,7 @@
 """`dglab grade` writes a class's table and feedback pages. `dglab progress` shows one learner's results."""
 
 import re
+import statistics
 import warnings
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from dglab.course.build import START_HERE
 from dglab.course.judging import WANTS_A_GPU
 
 from .feedback import feedback_page
-from .marking import Result, mark_all, syllabus
+from .marking import Mark, Result, mark_all, syllabus
 from .process import Limits
 from .submissions import Submission, find_submissions
 
@@ -83,11 +84,18 @@ def progress(folder: str | Path | None = None) -> str:
     lines = []
     for result in results:
         lines.append(f"{result.file}: {result.score} of {len(result.marks)}" if result.marks else f"{result.file}:")
-        lines += [f"  {WORDS[mark.status]:<13}{name}" for name, mark in result.marks.items()]
+        lines += [_progress_line(name, mark) for name, mark in result.marks.items()]
         lines += [f"  {note}" for note in result.notes]
     passed = {name for result in results for name, mark in result.marks.items() if mark.points}
     total = sum(map(len, syllabus().values()))
     return "\n".join([*lines, f"You have passed {len(passed)} of the course's {total} exercises, as last saved."])
+
+
+def _progress_line(name: str, mark: Mark) -> str:
+    line = f"  {WORDS[mark.status]:<13}{name}"
+    if mark.given:
+        line += f" (it earns its point, but its cell fails until you finish {' and '.join(mark.given)})"
+    return line
 
 
 def _page_name(number: int, result: Result) -> str:
@@ -102,13 +110,16 @@ def _page_name(number: int, result: Result) -> str:
 
 
 def _table(results: list[Result], pages: list[Path]) -> pd.DataFrame:
+    # A file with nothing to grade scores 0 out of the class's usual total, so that `score / out_of` is still a number.
+    totals = [len(result.marks) for result in results if result.marks]
+    usual_total = statistics.mode(totals) if totals else sum(map(len, syllabus().values()))
     table = pd.DataFrame(
         {
             "number": range(1, len(results) + 1),
             "file": [result.file for result in results],
             "lesson": [" ".join(result.lessons) for result in results],
             "score": [result.score for result in results],
-            "out_of": [len(result.marks) for result in results],
+            "out_of": [len(result.marks) or usual_total for result in results],
         }
     )
     for exercises in syllabus().values():

@@ -34,6 +34,7 @@ UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 class Mark:
     status: str  # passed, blank, wrong, borrowed (from the library) or stopped
     message: str
+    given: tuple[str, ...] = ()  # the earlier exercises whose solutions it needed in order to pass
 
     @property
     def points(self) -> int:
@@ -139,7 +140,7 @@ def _mark_answer(process: Process, name: str, failed: list[str], first_seed: int
             status = "stopped"
             message = f"it {error}"
         if status == "passed":
-            return Mark(status, f"correct, given a correct {' and '.join(used)}." if used else message)
+            return Mark(status, f"correct, given a correct {' and '.join(used)}." if used else message, tuple(used))
         if not at_end:
             mark = Mark(status, plain(message))
     return mark
