@@ -306,7 +306,7 @@ def heatmap_page(overview: Overview, by_domain: Mapping[str, Tensor], by_class: 
 
 def _heading(figure: Figure, left: float, top: float, text: str, colour: str = INK, **style: Any) -> None:
     width, height = figure.get_size_inches()
-    style = {"size": 12, "weight": "bold"} | style
+    style = {"size": 12, "weight": "bold", **style}
     figure.text(left / width, 1 - top / height, drawable(text), va="top", color=colour, **style)
 
 
