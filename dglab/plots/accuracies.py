@@ -35,7 +35,9 @@ def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test ac
     table = [{name: _as_score(of_model[name]) for name in colours} for of_model in scores.values()]
     unknown_classes = {name for row in table for score in row.values() for name in score.get("unknown_classes", ())}
     footnote_height = 0.25 if unknown_classes else 0
-    figure = Figure(f"{title}: bars for {', '.join(scores)} on {', '.join(colours)}.", 3.2 + footnote_height)
+    accuracies = [{name: score["accuracy"] for name, score in row.items()} for row in table]
+    in_words = _in_words(dict(zip(scores, accuracies, strict=True)))
+    figure = Figure(f"{title}: bars of accuracy in percent. {in_words}", 3.2 + footnote_height)
     span = 6.7
     axes = figure.panel(0.8, 0.4, span, 2.3, title, ylim=(0, 110), ylabel="accuracy (%)")
     width = 0.84 / len(colours)
@@ -61,6 +63,15 @@ def accuracy_bars(scores: Mapping[str, Mapping[str, Any]], title: str = "Test ac
         names = join_first(shorts(sorted(unknown_classes), 20), 3)
         figure.text(0.08, 0.03, f"* The model lacks the class {names}, which counts as errors.", size=10, color=ACCENT)
     return figure
+
+
+def _in_words(table: Mapping[Any, Mapping[Any, float]]) -> str:
+    """Write a table of shares as percentages, a sentence for each row. An alt text then says what its picture shows."""
+    sentences = []
+    for label, row in table.items():
+        cells = ", ".join(f"{column} {100 * share:.1f}" for column, share in row.items())
+        sentences.append(f"{label}: {cells}.")
+    return " ".join(sentences)
 
 
 def _as_score(score: Score | float) -> Score:
@@ -111,11 +122,12 @@ def curves(
     **axes_options: Any,
 ) -> Figure:
     """Draw a line for each entry of `series`. `axes_options`, such as `yscale="log"`, go to the axes."""
-    figure = Figure(f"{title}: {ylabel} against {xlabel}, for {', '.join(series)}.", 3.5)
+    lines = {name: [float(value) for value in values] for name, values in series.items()}
+    ends = " ".join(f"{name}: from {y[0]:.3g} to {y[-1]:.3g}." for name, y in lines.items() if y)
+    figure = Figure(f"{title}: {ylabel} against {xlabel}. {ends}", 3.5)
     width = max(5.0, 8.3 - 0.085 * max(map(len, series), default=0))  # the rest is for the legend
     axes = figure.panel(0.9, 0.4, width, 2.5, title, xlabel=xlabel, ylabel=ylabel)
-    for number, (name, values) in enumerate(series.items()):
-        y = [float(value) for value in values]
+    for number, (name, y) in enumerate(lines.items()):
         style = {"marker": "os^Dv"[number % 5], "ms": 5} if len(y) <= 15 else {"ls": ("-", "--", "-.", ":")[number % 4]}
         axes.plot(range(len(y)) if x is None else list(x), y, label=name, **style)  # type: ignore[arg-type]
     axes.set(**axes_options)
@@ -155,7 +167,8 @@ def seed_spread(table: "pd.DataFrame", title: str, xlabel: str = "test accuracy 
     is_paired = len(labels) > 1 and table.index.value_counts().nunique() == 1
     height = 0.4 * len(labels)
     width = 7.5 / len(table.columns)
-    figure = Figure(f"{title}: each seed's accuracy on {', '.join(table.columns)}.", height + 1.4)
+    means = table.groupby(level=0, sort=False).mean().to_dict("index")
+    figure = Figure(f"{title}: a dot for each seed. The means follow. {_in_words(means)}", height + 1.4)
     figure.suptitle(title, x=0.01, y=1 - 0.1 / (height + 1.4), ha="left", size=12)
     for i, (column, colour) in enumerate(domain_colours(table.columns).items()):
         axes = figure.panel(2.4 + i * width, 0.8, width - 0.3, height, column, ylim=(len(labels) - 0.5, -0.5))
