@@ -276,7 +276,8 @@ def heatmap_page(overview: Overview, by_domain: Mapping[str, Tensor], by_class: 
     figure = Figure(
         f"{overview.title}: the share of each atom's use in each domain, and in each class.", _page_height(overview)
     )
-    axes = _without_axis(figure.panel(1.3, 1.05, width, min(5.0, 0.4 * len(names))))
+    height = min(5.0, 0.4 * len(names))
+    axes = _without_axis(figure.panel(1.3, 1.05, width, height))
     # Seaborn draws the whole figure to place its labels, so call seaborn first, while the figure is nearly empty.
     sns.heatmap(table, ax=axes, cmap="Purples", vmin=0, vmax=1, lw=1, cbar=False, xticklabels=False, yticklabels=False)
     for row, name in enumerate(names):
@@ -288,13 +289,13 @@ def heatmap_page(overview: Overview, by_domain: Mapping[str, Tensor], by_class: 
     tile_axes = figure.panel(1.3, 0.48, width, 0.52)
     draw_grid(tile_axes, torch.stack([overview.tiles[atom] for atom in atoms]), len(atoms))
     figure.clickable(tile_axes, by_cell([[{"atom": atom, "show": "atom"} for atom in atoms]]))
-    scale = _without_axis(figure.panel(1.3, 6.15, 2.0, 0.16))
+    scale = _without_axis(figure.panel(1.3, height + 1.15, 2.0, 0.16))
     scale.imshow(np.linspace(0, 1, 50)[None], cmap="Purples", aspect="auto", extent=(0, 1, 0, 1))
     scale.text(-0.03, 0.5, "0%", ha="right", va="center", size=10)
     scale.text(1.03, 0.5, "100%", va="center", size=10)
     note = "Darker is a larger share of the atom's use: among the domains above, and among the classes below.\n"
     note += "A concept is pale above and has one dark class. A style has one dark domain."
-    _heading(figure, 1.3, 6.42, note, size=10, weight="normal")
+    _heading(figure, 1.3, height + 1.42, note, size=10, weight="normal")
     figure.numbers = [
         {"atom": atom, "by": kind, "name": name, "share": float(row[atom])}
         for kind, rows in (("domain", by_domain), ("class", by_class))

@@ -46,7 +46,7 @@ TITLES = {
     "use": "Atoms, the most used first",
     "domain": "Atoms by the domain that they belong to",
     "shortcut": "Suspected shortcuts, the likeliest first",
-    "lost vote": "Atoms by the vote that they lose there",
+    "lost vote": "Atoms by the vote lost at the new site",
 }
 N_DOMAINS, N_CLASSES, N_VOTES, N_ANSWERS = 5, 12, 4, 4  # how many fit on a page
 

@@ -11,7 +11,7 @@
 #
 # - notice that a model has failed at a new site, before anyone has labelled an image there;
 # - find the shortcut that it took, with one source and no new labels;
-# - adapt it with twenty labels, without harming the rare classes;
+# - adapt it with twenty labels, and protect the rare classes when you do;
 # - say which of this course's methods can help at a real site, and which can't.
 #
 # **You need** lesson 10's *bag of atoms*. A frozen network describes each small part of an image. Each description is
@@ -70,8 +70,8 @@ print(f"On {lab_score['n']} test images from the laboratory: {lab_score['accurac
 # %% [markdown]
 # ## A folder arrives from the field
 #
-# A real new site sends images, and no labels. So we write the field's images into a folder, under names that tell
-# nothing. We keep the labels in `expert`, and pretend that each one costs a visit from a plant doctor.
+# A real new site sends images, and no labels. So we write the field's images into a folder, under names that don't show
+# the class. We keep the labels in `expert`, and pretend that an expert must be paid for each one.
 #
 # **Predict.** Write down the accuracy that you expect in the field. Guessing scores 33%. Then run the cell, read what
 # `dglab.predict` says, and write down a second guess.
@@ -88,13 +88,13 @@ for number, (image, label) in enumerate(zip(originals.images, originals.label_na
 table = dglab.predict(run, site, device=device)
 
 # %% [markdown]
-# A third of the training images show rust, and far fewer of the answers do. That has two possible causes. Perhaps rust
-# is rare in this field. Or perhaps the model can't see it there. Without labels, nobody can tell which.
-#
-# This is a lesson, so we may look at all the labels. At a real site you can't, and nothing that we build below needs
-# more than twenty of them.
+# `dglab.predict` warns you. A third of the training images show rust, but only about 10% of the answers are rust. That
+# has two possible causes. Perhaps rust is rare in this field. Or perhaps the model can't recognise it there. Without
+# labels, nobody can tell which.
 #
 # ### Exercise 1: the accuracy of each class
+#
+# This is a lesson, so we may now look at all the labels. At a real site you would not have them.
 #
 # For each class, return the share of *its* images that got the right answer. The mean of those shares is the **balanced
 # accuracy**, in which a rare class counts as much as a common one.
@@ -117,6 +117,9 @@ def accuracy_by_class(labels, answers, n_classes):
 
 dglab.check(accuracy_by_class)
 
+# %% [markdown]
+# **Predict.** Which class will lose most in the field? Will the model be unsure of its wrong answers?
+
 # %%
 scorer = yours_or_ours(accuracy_by_class)
 
@@ -132,22 +135,22 @@ is_right = field_logits.argmax(dim=1) == field.labels
 commonest = int(field.labels.mode().values)
 print(f"In the field: {is_right.float().mean():.0%}")
 print(f"Always answering {classes[commonest]}: {(field.labels == commonest).float().mean():.0%}")
-print(
-    f"The model's mean confidence in its wrong answers: {field_logits[~is_right].softmax(dim=1).amax(dim=1).mean():.0%}"
-)
+confidence = field_logits.softmax(dim=1).amax(dim=1)
+print(f"The model's mean confidence in its wrong answers: {confidence[~is_right].mean():.0%}")
 
 in_the_lab = {name: score["accuracy"] for name, score in lab_score["per_class"].items()}
 in_the_lab["balanced"] = lab_score["balanced_accuracy"]
 plots.accuracy_bars({"in the lab": in_the_lab, "in the field": field_scores(field_logits)}, "Accuracy by class")
 
 # %% [markdown]
-# In the field, the model is no better than always giving the commonest answer, and it is sure of its mistakes. Rust was
-# its best class in the laboratory. In the field, rust is its worst class.
+# The accuracy falls from about 95% in the laboratory to about 48% in the field. Always giving the commonest answer
+# would score about the same. Yet the model's mean confidence in its wrong answers is about 73%. Rust was its best class
+# in the laboratory, and is its worst class in the field.
 #
 # ## Find the shortcut
 #
 # Lesson 10 found a shortcut by comparing sources. Here we have only one source. But we have the new site's images, and
-# that is enough. A shortcut is an atom that has a large vote in the source, and is missing at the new site.
+# that is enough. We look for atoms that have a large vote in the source, and are missing at the new site.
 
 # %%
 diagrams.lost_vote(lab.images[0], field.images[0])
@@ -155,7 +158,7 @@ diagrams.lost_vote(lab.images[0], field.images[0])
 # %% [markdown]
 # Let $W_{cj}$ be the head's weight from atom $j$ to class $c$. Adding one number to all the logits changes no answer.
 # So only the atom's *lead* counts: $W_{cj}$ minus its mean over the classes. Let $\mu_{cj}$ be the atom's mean strength
-# in the source's images of class $c$. The atom's **vote** is the largest push that it gives to any class:
+# in the source's images of class $c$. The atom's **vote** is the most that it adds to the logit of any class:
 #
 # $$v_j = \max_c\; \big(W_{cj} - \bar W_j\big)\, \mu_{cj} .$$
 #
@@ -165,8 +168,9 @@ diagrams.lost_vote(lab.images[0], field.images[0])
 #
 # <details><summary>Hint</summary>
 #
-# First make $\mu$, with a row for each class. It has the same shape as `weight`. Both the mean $\bar W$ and the maximum
-# are taken over the classes, which is axis 0.
+# First make $\mu$, with a row for each class: `torch.stack` joins the classes' mean bags. It has the same shape as
+# `weight`. Both the mean $\bar W$ and the maximum are taken over the classes, which are axis 0. `amax(dim=0)` gives the
+# largest values alone, without their indices.
 #
 # </details>
 
@@ -189,7 +193,8 @@ dglab.check(source_votes)
 #
 # $$\text{lost}_j = v_j \cdot \max\!\Big(1 - \frac{t_j}{s_j + 10^{-9}},\; 0\Big) .$$
 #
-# The small constant protects an atom that never fires. No label of the new site appears in this formula.
+# The small constant avoids a division by zero for an atom that never fires. No label of the new site appears in this
+# formula.
 #
 # ### Exercise 3 (build): the lost votes
 #
@@ -219,7 +224,7 @@ dglab.check(lost_votes)
 # answer.
 #
 # The atlas opens on the first atom of your ranking. Its grid is sorted by the library's version of the same formula.
-# Click the first few tiles. In each picture, the part where the atom fires is outlined, and the rest is faded.
+# Click the first few tiles. The pictures on the right outline the part where the atom fires, and fade the rest.
 
 # %%
 detective = yours_or_ours(source_votes, lost_votes)
@@ -239,25 +244,28 @@ atlas.set(atom=suspects[0])
 
 # %% [markdown]
 # The first atoms show no disease at all. They show what lies *behind* the leaf: a black background, or a grey table.
-# Type a name for such an atom into the box, and dglab keeps the name with the run. Now that we know what to look for,
-# we can sort the laboratory's images by class:
+# Type a name for such an atom into the box, and dglab keeps the name with the run.
+#
+# **Predict.** The next cell sorts the laboratory's images by class. What will differ between the rows, apart from the
+# disease?
 
 # %%
-has_black_background = (lab.images.amax(dim=1) < 10).float().mean(dim=(1, 2)) > 0.05
+is_flagged = (lab.images.amax(dim=1) < 10).float().mean(dim=(1, 2)) > 0.05
 for number, name in enumerate(classes):
     of_class = lab.labels == number
-    print(f"{name}: {has_black_background[of_class].sum()} of {of_class.sum()} images have a black background")
+    print(f"{name}: in {is_flagged[of_class].sum()} of {of_class.sum()} images, over 5% of the pixels are near 0")
 plots.image_rows({name: lab.images[lab.labels == number][:8] for number, name in enumerate(classes)}, "The laboratory")
 
 # %% [markdown]
-# In the laboratory, a black background means rust. The test images have the same backgrounds, so no test in the
-# laboratory could have found this fault.
+# Of the laboratory's 170 images of rust, 169 have a black background. Almost no other image has one. So the model can
+# recognise rust by the background alone. The laboratory's test images have the same backgrounds, so their score could
+# not show this fault.
 #
 # ## First repair: switch the atoms off
 #
-# In lesson 10, switching off the shortcut's atoms won back what the shortcut had cost.
+# In lesson 10, the accuracy rose when we switched off the shortcut's atoms.
 #
-# **Predict.** We switch off your first twelve suspects. How much of the loss will come back?
+# **Predict.** We switch off the first twelve atoms of your ranking. By how many points will the balanced accuracy rise?
 
 # %%
 off = suspects[:12]
@@ -266,12 +274,12 @@ results = {"as trained": field_scores(field_logits), "12 atoms off": field_score
 plots.accuracy_bars(results, "Accuracy in the field")
 
 # %% [markdown]
-# Nothing comes back. The reason is in our own formula: we chose atoms that hardly fire in the field. Their votes are
-# gone there already, so removing them changes little.
+# The balanced accuracy stays at about 51%. Our own formula gives the reason: we chose atoms that hardly fire in the
+# field. They give almost no votes there, so removing them changes little.
 #
 # In lesson 10 the mark was *present* in the target, and voted for the wrong class. Here the shortcut is *absent*. The
 # background was enough to recognise rust in training, so the head learned little about the rust itself. Switching atoms
-# off can remove a wrong reason. It can't add a right one.
+# off removes their votes, but it does not teach the head what rust looks like.
 #
 # ## Second repair: mend the data
 #
@@ -285,8 +293,8 @@ plots.accuracy_bars(results, "Accuracy in the field")
 #
 # <details><summary>Hint</summary>
 #
-# The middle half starts a quarter of the way in, and ends three quarters of the way in. The rows and the columns are
-# the last two axes, and an image need not be square.
+# The middle half starts a quarter of the way in, and ends three quarters of the way in. An index must be a whole
+# number, so divide with `//`. The rows and the columns are the last two axes, and an image need not be square.
 #
 # </details>
 
@@ -324,20 +332,20 @@ results["with close-ups"] = field_scores(mended_logits)
 plots.accuracy_bars(results, "Accuracy in the field")
 
 # %% [markdown]
-# Rust gains most, and the balanced accuracy rises by several points. But it stays far below the laboratory's. The
-# background was only one difference between the sites. The light, the distance and the age of the spots differ too.
+# Rust gains most, and the balanced accuracy rises from about 51% to about 60%. That is still far below the laboratory's
+# score. The background was only one difference between the sites. The light, the distance and the age of the spots
+# differ too.
 #
-# Be careful with this gain. We tried four repairs while we wrote this lesson, and kept the one that scored best *in the
-# field*. The others painted the backgrounds black, or used close-ups alone, and they gained little or lost. A score
-# that was used to make a choice is too high, as lesson 7 showed.
+# This gain is probably too high. We chose the close-ups from four repairs of the data, by their scores *in the field*.
+# Lesson 7 showed that a score is too high if it was used to make a choice.
 #
 # ## Third repair: twenty labels
 #
-# So far we have used no label from the field. That is domain generalization, and it has reached its limit here. Now we
-# ask the expert for twenty labels. This is called **adaptation**.
+# So far we have used no label from the field. That is domain generalization. Now we ask the expert for twenty labels,
+# and train on them. This is called **adaptation**.
 #
-# Twenty images can't train a network, or even a new head. So we keep everything, and learn a small correction to the
-# head's weights.
+# Twenty images are too few to train a network, or even a new head. So we keep the whole model, and learn a small
+# correction to the head's weights.
 
 # %%
 diagrams.head_correction(field.images[1])
@@ -347,7 +355,8 @@ diagrams.head_correction(field.images[1])
 #
 # $$\text{loss}(\text{old logits} + Dz,\ \text{labels}) + \frac{\text{penalty}}{2} \sum_{c,j} D_{cj}^2 .$$
 #
-# The penalty keeps $D$ small. Where the twenty labels say nothing, $D$ stays at zero, and the old head decides.
+# The penalty keeps $D$ small. So the new head stays near the old one, and changes only as far as the twenty labels
+# require.
 #
 # ### Exercise 5 (build): the correction
 #
@@ -387,7 +396,8 @@ dglab.check(fit_correction)
 # To test it fairly, we split the field in two. Labels come from one half, and we score on the other half. One draw of
 # twenty labels can be lucky, so we take the mean of ten draws.
 #
-# **Predict.** How many points will twenty labels win? How many labels would it take to match the close-ups?
+# **Predict.** By how many points will twenty labels raise the balanced accuracy? How many labels would it take to match
+# the close-ups?
 
 # %%
 fitter = yours_or_ours(fit_correction)
@@ -423,14 +433,13 @@ for draw in range(N_DRAWS):
         curve[place] += 100 * class_scores(logits, scored).mean() / N_DRAWS
 print(f"Balanced accuracy with no labels: {curve[0]:.0f}%. With 20: {curve[3]:.0f}%. With 80: {curve[5]:.0f}%.")
 lines = {"adapted": curve, "close-ups, no labels": [100 * results["with close-ups"]["balanced"]] * len(budgets)}
-plots.curves(
-    lines, budgets, xlabel="labelled images from the field", ylabel="balanced accuracy (%)", title="What labels buy"
-)
+title = "Accuracy in the field after adapting"
+plots.curves(lines, budgets, xlabel="labelled images from the field", ylabel="balanced accuracy (%)", title=title)
 
 # %% [markdown]
-# Twenty labels gain a little more than our best repair of the data, and the curve is still rising at eighty. We changed
-# only the head, so the embedding must have held this information all the time. The laboratory gave the head no reason
-# to use it, and the field's labels do.
+# Twenty labels gain about 9 points, which is about as much as the close-ups gained. Eighty labels gain about 18. We
+# changed only the head, so the embedding already held this information. In the laboratory, the head did not need it,
+# because the background was enough.
 #
 # ### Where it goes wrong: a site with mostly one class
 #
@@ -444,14 +453,15 @@ plots.curves(
 # 2. **A class that has no label is left out of the softmax.** Cross-entropy pushes down every class but the true one. A
 #    class with no label would be pushed down twenty times, and never up.
 #
-# ### Exercise 6 (build): a loss for a lopsided site
+# ### Exercise 6 (build): a loss for such a site
 #
-# Return that loss.
+# Return the cross-entropy with both changes.
 #
 # <details><summary>Hint</summary>
 #
 # `labels.bincount(minlength=...)` counts each class's labels. To leave a class out of the softmax, set its logit to
-# `-torch.inf`, with `masked_fill`. `F.cross_entropy(..., reduction="none")` gives each image's loss.
+# `-torch.inf`, with `masked_fill`. `F.cross_entropy(..., reduction="none")` gives each image's loss. Take the last mean
+# over only the classes that have labels.
 #
 # </details>
 
@@ -473,7 +483,8 @@ dglab.check(site_loss)
 # We imitate such a site by labelling eighteen images of gray leaf spot, and two others. We also try a popular method
 # that needs no labels, **centring**. It moves the site's embeddings so that their mean equals the source's mean.
 #
-# **Predict.** What will each method do to the two rare classes? For centring, ask what the site's mean looks like.
+# **Predict.** Will `site_loss` raise the balanced accuracy? Which class will centring harm? Think about which images
+# make up the site's mean.
 
 # %%
 guard = yours_or_ours(site_loss)
@@ -502,14 +513,15 @@ for name, by_class in totals.items():
 plots.accuracy_bars(lopsided, "When nine images in ten are gray leaf spot")
 
 # %% [markdown]
-# - **The plain loss** learns that this site is mostly gray leaf spot. It then misses more of both rare classes, and at
-#   a real site those are often the ones that matter.
-# - **Centring** harms the *common* class. This site's mean is mostly gray leaf spot, so centring subtracts the disease
-#   itself. The balanced accuracy hides this, but nine images in ten are of that class.
-# - **`site_loss`** keeps the balanced accuracy about where it was. It gains nothing here: two labels of the rare
-#   classes are too few to learn from.
+# - **The plain loss** learns that this site is mostly gray leaf spot. It then misses more of the rare classes: blight
+#   falls from about 60% to about 33%. At a real site, the rare classes are often the important ones.
+# - **Centring** harms the *common* class, which falls from about 73% to about 40%. This site's mean is mostly gray leaf
+#   spot, so centring subtracts the disease itself. The balanced accuracy hides this loss, but nine images in ten are of
+#   that class.
+# - **`site_loss`** reduces the harm, but does not remove it: blight falls to about 48%. The balanced accuracy stays
+#   about where it was, because two labels of the rare classes are too few to learn from.
 #
-# ## Spend your twenty labels
+# ## Adapt with dglab
 #
 # Now we do it as you would at a real site. `dglab.predict` has marked twenty images in its column `to_label`. They are
 # a *random* sample, and not the hardest images, because only a random sample also measures the accuracy.
@@ -520,8 +532,8 @@ pictures = originals.images[marked.index.tolist()]
 plots.image_rows({"1 to 10": pictures[:10], "11 to 20": pictures[10:]}, "The images for the expert")
 
 # %% [markdown]
-# The expert writes each class into the column `true_label`. `dglab.adapt` then fits a correction with your
-# `site_loss`'s two rules. It adds a third rule: the more uneven the labels are, the less of the correction it keeps.
+# The expert writes each class into the column `true_label`. `dglab.adapt` then fits a correction with the same two
+# rules as `site_loss`. It adds a third rule: the more uneven the labels are, the less of the correction it keeps.
 #
 # It has no other labels to test with. So it leaves out each of the twenty in turn, fits on the other nineteen, and
 # scores the one that it left out.
@@ -539,22 +551,24 @@ for name, candidate in (("before", run), ("after", adapted)):
     print(f"  {name}: {score['accuracy']:.0%}, balanced {score['balanced_accuracy']:.0%}")
 
 # %% [markdown]
-# The adapted model is better, but the twenty labels alone can't show it: each image is worth five points. They do show
-# the more important fact, that the laboratory's score is not true here.
+# On the other images, the accuracy rises by about 16 points, and the balanced accuracy by about 7. But the twenty
+# labels alone can't show that, because their interval for the change includes zero. Each image is worth five points.
+# The twenty labels do show a more important fact: the model is much worse here than in the laboratory.
 #
-# This model is still not fit for a farm. The next step is more labels. When a model is good enough,
+# This model is still not good enough for a farm. The next step is more labels. When a model is good enough,
 # `dglab.export(adapted, "model.pt2")` writes it as one file that runs without dglab.
 #
 # ## What can the course's methods do here?
 #
-# We have not trained these on maize. Each statement follows from what the method needs.
+# We have not trained the methods of the first two items on maize. Those statements follow from what each method needs.
 #
 # - **Filter groups, the meta step, GroupDRO and IRM** need two or more sources, and we had one laboratory. A second
 #   laboratory would help them only if its backgrounds went with the classes in another way.
-# - **A BoMF layer on the pixels** removes what its atoms can't draw. A flat black background is the easiest thing to
-#   draw, so it stays.
+# - **A BoMF layer on the pixels** removes what its atoms can't draw. A flat black background is easy to draw, so the
+#   layer would keep it.
 # - **Augmentation** helps if it varies the cue that misleads. The close-ups did so, but first we had to find the cue.
-# - **Atoms on a pretrained network** mended nothing, but they showed us the cause, with no new labels.
+# - **Atoms on a pretrained network** showed us the cause, with no new labels. Switching them off did not raise the
+#   score.
 #
 # ## What you learned
 #
@@ -563,9 +577,9 @@ for name, candidate in (("before", run), ("after", adapted)):
 # - The atoms that lose their votes show the shortcut. Switching them off doesn't teach the model the true cue.
 # - A few random labels both measure and improve a model. Protect the classes that those labels miss.
 #
-# **Where this fails.** The ranking also lists honest atoms if the site really lacks their class, so always look at the
-# pictures. A correction of the head can use only what the embedding holds. And our adapted model has seen this field,
-# so the next field needs a test of its own.
+# **Where this fails.** If the site really lacks a class, the ranking also lists that class's useful atoms, so always
+# look at the pictures. A correction of the head can use only what the embedding holds. And our adapted model has seen
+# this field, so the next field needs a test of its own.
 #
 # **Open questions**
 #
@@ -586,16 +600,20 @@ for name, candidate in (("before", run), ("after", adapted)):
 #
 # | Mechanism (lessons) | When it helps | The simplest thing that does as well |
 # | --- | --- | --- |
-# | Augmentation (1) | You can imitate the shift without changing the label. | It is the simplest. Try it first. |
-# | BoMF (2 to 4) | The shift adds what atoms can't draw, such as noise. | A blur, unless the class is in fine detail. |
+# | Augmentation (1) | You can imitate the shift, and keep the label. | Nothing is simpler. Try it first. |
+# | BoMF (2 to 4) | The shift adds noise, which atoms can't draw. | A blur comes close, except on fine detail. |
 # | Filter groups (5) | The sources need conflicting filters. | A plain network, if there is no conflict. |
-# | The meta step (6) | The judge objects to something that training likes. | Leaving it out, on ordinary digits. |
-# | GroupDRO (9) | The target is another mixture of the sources. | Plain training, if the sources are equally hard. |
+# | The meta step (6) | The generator learns a shortcut of the sources. | Leaving the step out, on our digits. |
+# | GroupDRO (9) | One source contradicts the shortcut. | Plain training, on our digits. |
 # | IRM (9) | A shortcut is more reliable in some sources than in others. | Removing the cue, if you know it. |
-# | A pretrained network (10) | Your images are at all like those of the web. | Nothing in this course comes near it. |
-# | A bag of atoms on it (10, 11) | You need to see *why* the model answers. | A probe, if you need only the score. |
-# | A few labels (11) | You can get them. They are also the only true test. | Here, nothing without labels did. |
+# | A pretrained network (10) | Your images are similar to those on the web. | Nothing in this course comes near it. |
+# | A bag of atoms on it (10, 11) | You need to see *why* the model answers. | A linear layer on the class token. |
+# | A few labels (11) | You can get them. They also test the model. | Mending the data, which matched 20 labels here. |
 #
-# At a new site, work from the bottom of this table upwards. Start from a pretrained network, look at what it has
-# learned, and label a small random sample. Try a special method only when you can name the shift that it is made for,
-# and compare it with a plain control over several seeds.
+# Here is how large some of these effects were, from `docs/results.md`. The augmentation RandConv gains 14 points on
+# other kinds of digits, where BoMF gains nothing. Under strong noise, BoMF gains 38 points, and a blur gains 33. On
+# digits that we built to conflict, filter groups gain 10 points with the meta step, and 14 without it.
+#
+# At a new site, start with the last three rows. Use a pretrained network, look at what it has learned, and label a
+# small random sample. Try a special method only when you can name the shift that it is made for, and compare it with a
+# plain control over several seeds.

@@ -67,7 +67,11 @@ SLIPS = {
         ("a - b", "b - a", "flipped"),
         ("zip(method, control", "zip(method.T, control.T", "between targets"),
     ],
-    "estimated_accuracy": [("count(False)", "count(True)", "as are wrong"), (">=", "<", "estimated error")],
+    "estimated_accuracy": [
+        ("count(False)", "count(True)", "as are wrong"),
+        (">=", "<", "estimated error"),
+        ("sorted(", "list(", "not sorted"),
+    ],
     "honest_scores": [("v.argmax()", "t.argmax()", "oracle's score"), ("[t[", "[v[", "validation scores")],
     "oracle_gain": [("t.max()", "target.max()", "of all runs"), ("v.argmax()", "-1", "last checkpoint")],
     "leaked_images": [(".all()", ".any()", "one equal pixel"), ("(a == b).all()", "a.sum() == b.sum()", "same sum")],
@@ -140,6 +144,7 @@ SLIPS = {
     "confidence_and_right": [(".softmax(1)", "", "largest logit"), ("p == labels", "p", "holds the answers")],
     "wilson_interval": [
         ("c - r, c + r", "c + r, c - r", "swapped"),
+        ("/ (2 * n)", "/ 2 * n", "brackets"),
         ("c - r, c + r", "p + s * z * (p * (1 - p) / n) ** 0.5 for s in (-1, 1)", "plain"),
     ],
     "track_record": [
@@ -170,13 +175,34 @@ SLIPS = {
         ("if label == c", "if answer == c", "true label"),
         ("np.mean(", "1 / len(pairs) * sum(", "own"),
     ],
-    "source_votes": [("(weight - weight.mean(0))", "weight", "as they are"), (".max(0).values", "", "row for each")],
-    "lost_votes": [(".relu()", "", "Stop at zero"), (".mean(0)", ".sum(0)", "Compare means")],
-    "close_ups": [(', mode="bilinear"', "", "only repeated"), ("scale_factor=2", "scale_factor=1", "still small")],
-    "fit_correction": [("old_logits + F", "F", "old logits"), ("penalty * d", "2 * penalty * d", "one half")],
+    "source_votes": [
+        ("(weight - weight.mean(0))", "weight", "as they are"),
+        (".max(0).values", "", "row for each"),
+        ("weight.mean(0)", "weight.mean()", "all the weights"),
+        (".values", "", "their indices"),
+    ],
+    "lost_votes": [
+        (".relu()", "", "Stop at zero"),
+        (".mean(0)", ".sum(0)", "Compare means"),
+        (" + 1e-9", "", "0 / 0"),
+        (".mean(0)", ".mean()", "all the atoms"),
+    ],
+    "close_ups": [
+        (', mode="bilinear"', "", "only repeated"),
+        ("scale_factor=2", "scale_factor=1", "still small"),
+        ("// 4", "/ 4", "gives a float"),
+        ("-rows, columns:-columns], scale_factor=2", "2 * rows, columns : 2 * columns], scale_factor=4", "the centre"),
+    ],
+    "fit_correction": [
+        ("old_logits + F", "F", "old logits"),
+        ("penalty * d", "2 * penalty * d", "one half"),
+        ("penalty * d", "penalty * d / d.numel()", "their sum"),
+        ("(gradient + penalty * d)", "(total := gradient + penalty * d + (total if _ else 0))", "Clear them"),
+    ],
     "site_loss": [
         ("/ len(present)", "/ logits.shape[1]", "all classes"),
         ("[:, present], renumbered", ", labels", "still"),
+        ("for c in present", "for c in range(logits.shape[1])", "NaN"),
     ],
 }
 # Two ways to step that lack `create_graph`: RETAINED follows the advice in torch's own error.

@@ -64,6 +64,12 @@ def _pushes(weight: Tensor, bags: Tensor, labels: Tensor, axis: int = 0) -> Tens
         "the mean weight is taken over the atoms. Take it over the classes, which are axis 0.": (
             lambda *case: _pushes(*case, axis=1).amax(dim=0)
         ),
+        "the mean is taken over all the weights. Each atom needs its own mean, over axis 0.": (
+            lambda weight, bags, labels: ((weight - weight.mean()) * _class_means(bags, labels, len(weight))).amax(0)
+        ),
+        "`max(dim=0)` returns the values and their indices. Use `amax(dim=0)`, which returns only the values.": (
+            lambda *case: _pushes(*case).max(dim=0)
+        ),
         "this uses the mean bag of all images. Each class needs the mean of its own images.": (
             lambda weight, bags, labels: ((weight - weight.mean(dim=0)) * bags.mean(dim=0)).amax(dim=0)
         ),
@@ -99,6 +105,12 @@ def _share_kept(source_bags: Tensor, site_bags: Tensor) -> Tensor:
         "this compares sums, but the sites have different numbers of images. Compare means.": (
             lambda votes, source, site: lost_votes(votes, len(source) * source, len(site) * site)
         ),
+        "an atom that never fires gives 0 / 0. Add 1e-9 to the source's mean.": (
+            lambda votes, source, site: votes * (1 - site.mean(dim=0) / source.mean(dim=0)).clamp(min=0)
+        ),
+        "the means are taken over all the atoms too. Take them only over the images, which are axis 0.": (
+            lambda votes, source, site: votes * (1 - site.mean() / source.mean()).clamp(min=0)
+        ),
         "the two sites are swapped. Divide the new site's mean by the source's.": (
             lambda votes, source, site: lost_votes(votes, site, source)
         ),
@@ -108,9 +120,10 @@ def lost_votes(votes: Tensor, source_bags: Tensor, site_bags: Tensor) -> Tensor:
     return votes * (1 - _share_kept(source_bags, site_bags)).clamp(min=0)
 
 
-def _middle(images: Tensor) -> Tensor:
+def _middle(images: Tensor, end: int = 3) -> Tensor:
+    """Cut each side from one quarter of its length to `end` quarters."""
     height, width = images.shape[2:]
-    return images[:, :, height // 4 : 3 * height // 4, width // 4 : 3 * width // 4]
+    return images[:, :, height // 4 : end * height // 4, width // 4 : end * width // 4]
 
 
 @exercise(
@@ -120,8 +133,12 @@ def _middle(images: Tensor) -> Tensor:
         "this enlarges the top left corner. The middle half starts a quarter of the way in.": (
             lambda x: F.interpolate(x[:, :, : x.shape[2] // 2, : x.shape[3] // 2], x.shape[2:], mode="bilinear")
         ),
+        "the part ends at the centre of the image. It must end three quarters of the way in.": (
+            lambda x: F.interpolate(_middle(x, end=2), x.shape[2:], mode="bilinear")
+        ),
         'each pixel is only repeated. Pass mode="bilinear".': lambda x: F.interpolate(_middle(x), x.shape[2:]),
     },
+    crashes={"slice indices must be integers": "`/` gives a float. Divide with `//`."},
 )
 def close_ups(images: Tensor) -> Tensor:
     return F.interpolate(_middle(images), images.shape[2:], mode="bilinear")
@@ -150,11 +167,12 @@ def _descend(
     clears: bool = True,
 ) -> Tensor:
     correction = embeddings.new_zeros(old_logits.shape[1], embeddings.shape[1], requires_grad=True)
-    optimizer = torch.optim.SGD([correction], lr=rate, weight_decay=penalty)
+    optimizer = torch.optim.SGD([correction], lr=rate)
     for _ in range(n_steps):
         if clears:
             optimizer.zero_grad()
-        loss(old_logits + embeddings @ correction.T, labels).backward()
+        total = loss(old_logits + embeddings @ correction.T, labels) + penalty / 2 * correction.square().sum()
+        total.backward()
         optimizer.step()
     return correction.detach()
 
@@ -168,8 +186,13 @@ def _descend(
         "the penalty is missing from the loss.": lambda z, old, y, loss, _, *steps: _descend(
             z, old, y, loss, 0, *steps
         ),
-        "the penalty is twice too large. It has a factor of one half.": (
+        "the penalty is twice as large as it should be. Multiply it by one half.": (
             lambda z, old, y, loss, penalty, *steps: _descend(z, old, y, loss, 2 * penalty, *steps)
+        ),
+        "the penalty takes the mean of the squares. Take their sum.": (
+            lambda z, old, y, loss, penalty, *steps: _descend(
+                z, old, y, loss, penalty / (old.shape[1] * z.shape[1]), *steps
+            )
         ),
         "this uses the plain cross-entropy. Call the `loss` that you are given.": (
             lambda z, old, y, _, *settings: _descend(z, old, y, F.cross_entropy, *settings)
@@ -219,6 +242,11 @@ def _without_absent(logits: Tensor, labels: Tensor, value: float = -torch.inf) -
         ),
         "a logit of 0 is still in the softmax. Use `-torch.inf`.": (
             lambda logits, labels: _balanced(_without_absent(logits, labels, 0), labels)
+        ),
+        "a class without a label has no images, so its mean is NaN. Leave that class out of the last mean.": (
+            lambda logits, labels: _class_means(
+                F.cross_entropy(_without_absent(logits, labels), labels, reduction="none"), labels, logits.shape[1]
+            ).mean()
         ),
         "this divides by the number of all classes. Count only those that have labels.": (
             lambda logits, labels: site_loss(logits, labels) * len(labels.unique()) / logits.shape[1]

@@ -31,7 +31,7 @@ def _same(seen: Tensor, scored: Tensor) -> Tensor:
             lambda a, b: (_same(a, b).all(2) & torch.eye(len(b), len(a)).bool()).any(1)
         ),
         "one equal pixel is not a copy. All must be equal.": lambda a, b: _same(a, b).any(2).any(1),
-        "no copy is found. In a set, a tensor equals only itself, so put its bytes there.": (
+        "no copy is found. A set doesn't compare tensors by their values. Put each image's bytes into the set.": (
             lambda a, b: torch.zeros(len(b))
         ),
         "different images can have the same sum. Compare the pixels themselves.": (
@@ -60,10 +60,13 @@ def _share_above(confidence: Tensor, place: Tensor | int, new: Tensor) -> Tensor
 @exercise(
     _estimate_case,
     {
-        "this is the accuracy on the source. The new confidences play no part in it.": lambda c, r, n: r.float().mean(),
+        "this is the accuracy on the source. Use the new confidences too.": lambda c, r, n: r.float().mean(),
         "this is the mean confidence. Count the images that reach the threshold.": lambda c, r, n: n.mean(),
         "this is the share under the threshold: the estimated error.": lambda *case: 1 - estimated_accuracy(*case),
-        "as many images must lie under the threshold as are wrong, not as are right.": (
+        "the confidences are not sorted. Sort them in rising order before you take the threshold.": (
+            lambda c, r, n: (n >= c[(~r).sum()]).float().mean()
+        ),
+        "this counts the right answers. As many images must lie under the threshold as are wrong.": (
             lambda c, r, n: _share_above(c, r.sum(), n)
         ),
         "a confidence that equals the threshold counts too.": lambda c, r, n: estimated_accuracy(c, r, n) - 1 / len(n),
@@ -140,7 +143,9 @@ def _clusters() -> tuple[Tensor, Tensor]:
 @exercise(
     _clusters,
     {
-        "every image is its own nearest neighbour. Rule out the diagonal.": lambda f, g: torch.tensor(1.0),
+        "every image is its own nearest neighbour. Set the diagonal of the distances to infinity.": lambda f, g: (
+            torch.tensor(1.0)
+        ),
         "this takes the farthest image. Use `argmin`.": lambda f, g: _agreement(torch.cdist(f, f), g),
         "this ranks by the dot product, which favours long vectors. Use the distance.": (
             lambda f, g: _agreement(f @ f.T, g)
@@ -156,10 +161,10 @@ def neighbour_agreement(features: Tensor, groups: Tensor) -> Tensor:
     lambda: tuple(torch.rand(2, integer(3, 6))),
     {
         "the sign is reversed. A gain is the method minus the control.": lambda m, c: gain_over_control(c, m),
-        "this is the spread of one seed. The mean's error is smaller, by the root of their number.": (
+        "this is the spread of one seed. Divide it by the square root of the number of seeds.": (
             lambda m, c: ((m - c).mean(), (m - c).std())
         ),
-        "this divides by the number of seeds. Divide by its root.": lambda m, c: (
+        "this divides by the number of seeds. Divide by the square root of that number.": lambda m, c: (
             (m - c).mean(),
             (m - c).std() / len(m),
         ),
@@ -206,10 +211,18 @@ def _normal_interval(right: Tensor) -> tuple[Tensor, Tensor]:
     return share - reach, share + reach
 
 
+def _without_brackets(right: Tensor) -> tuple[Tensor, Tensor]:
+    n = len(right)
+    error = (1.96**2 / 2 * n - 1.96**2 / (2 * n)) / (1 + 1.96**2 / n)
+    low, high = wilson_interval(right)
+    return low + error, high + error
+
+
 @exercise(
     lambda: (torch.arange(integer(12, 20)) >= integer(2, 4),),
     {
         "this is the plain interval, around the measured share. Use the two extra terms.": _normal_interval,
+        "`z**2 / 2 * n` multiplies by n. Write `z**2 / (2 * n)`, with brackets.": _without_brackets,
         "the ends are swapped. Return the lower first.": lambda right: wilson_interval(right)[::-1],
     },
     crashes={"could not infer output dtype": "Call `.float()` on the flags before `.mean()`."},
