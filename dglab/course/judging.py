@@ -120,7 +120,7 @@ def _describe_mismatch(actual: list[Tensor], expected: list[Tensor], names: tupl
         return f"{where}expected shape {tuple(wanted.shape)} on the test input, got {tuple(got.shape)}.{swapped}"
     if not got.abs().max() < 1e4 * max(1.0, float(wanted.abs().max())):
         causes = "a step that diverges, a division by zero, or a mean of nothing"
-        return f"{where}the values blow up or are not finite. Look for {causes}."
+        return f"{where}the values are huge or not finite. Look for {causes}."
     worst = int((got - wanted).abs().argmax())
     return (
         f"{where}a value is {got.flatten()[worst]:.4g} where {wanted.flatten()[worst]:.4g} "

@@ -19,7 +19,7 @@ SEEDS = [0, FIRST_SEED]
 SLIPS = {
     "accuracy": [(" / len(right)", "", "number of right answers"), ("sum(right)", "100 * sum(right)", "percentage")],
     "confusion_matrix": [("[label, prediction]", "[prediction, label]", "swapped"), ("+= 1", "= 1", "exceeds 1")],
-    "change_contrast": [(" + (1 - factor) / 2", "", "about black"), ("0, 1)", "-9, 9)", "Clamp")],
+    "change_contrast": [(" + (1 - factor) / 2", "", "the pixel itself"), ("0, 1)", "-9, 9)", "Clamp")],
     "make_dark": [("image.mean()", "images.mean()", "whole batch"), ("> 0.5", "< 0.5", "inverts the dark")],
     "random_filter": [("mix *", "(1 - mix) *", "shares are swapped"), (" / 2 + 0.5", "", "Map it back")],
     "nearest_word": [
@@ -30,17 +30,18 @@ SLIPS = {
     "cut_patches": [("size + 1", "size", "last window"), ("1, stride)", "1)", "stride is ignored")],
     "best_atom_fit": [
         ("errors.argmin(1)", "(patches @ atoms.T).argmax(1)", "strongly negative"),
-        ("fits[range(len(patches)), ", "atoms[", "bare atoms"),
+        ("fits[range(len(patches)), ", "atoms[", "unscaled"),
     ],
-    "fold_patches": [(" / count", "", "summed"), ("/ count", "* (stride / size) ** 2", "no single divisor")],
+    "fold_patches": [(" / count", "", "summed"), ("/ count", "* (stride / size) ** 2", "one number")],
     "error_gradient": [("0.5 * ", "", "twice too large"), ("return ", "return -", "sign is flipped")],
     "soft_threshold": [
         (" - (-codes - threshold).relu()", "", "negative codes are lost"),
         ("return ", "return codes * (codes.abs() > threshold)  # ", "hard threshold"),
+        ("return ", "return codes.sign() * max(codes.abs() - threshold, 0)  # ", "take single numbers"),
     ],
     "safe_c": [(" ** 2", "", "singular value"), ("** 2", "** -2", "this is the step")],
     "ista": [("penalty / c", "penalty", "`penalty / c`"), ("range(n", "range(1, n", "one iteration short")],
-    "refit": [("code.abs()", "code", "negative code"), ("basis @ basis.T @ patch", "code @ atoms", "shrunken code")],
+    "refit": [("code.abs()", "code", "negative code"), ("basis @ basis.T @ patch", "code @ atoms", "in `code`")],
     "unit_atoms": [("math.sqrt", "", "squared length"), ("math.sqrt(atom @ atom)", "atoms.norm()", "whole matrix")],
     "dead_atoms": [(") - set", ") & set", "atoms in use"), (".flatten()", "[:, 0]", "first slot")],
     "biased_choice": [(".abs()", "", "negative correlations"), ("usage < 0.25", "usage < 99", "punished")],
@@ -84,8 +85,8 @@ SLIPS = {
     "gain_over_control": [("method - control", "control - method", "reversed"), (" / np.sqrt(n)", "", "one seed")],
     "best_of": [("[:n]", "", "all tries"), ("max(", "np.mean(", "mean try")],
     "SmallNet": [("(images - 0.5) / 0.5", "images", "not centred"), ("-1))", "-1)).softmax(1)", "probabilities")],
-    "train_network": [("opt.zero_grad()", "pass", "pile up"), ("augment(x)", "x", "not augmented")],
-    "repaint": [("(1 - images[i, c]) * paper", "paper", "shows through"), ("+ (1 -", "#", "still black")],
+    "train_network": [("opt.zero_grad()", "pass", "add up"), ("augment(x)", "x", "not augmented")],
+    "repaint": [("(1 - images[i, c]) * paper", "paper", "added to the ink"), ("+ (1 -", "#", "still black")],
     "k_means": [("(w == j).any()", "True", "0 / 0"), ("range(n_rounds)", "range(1)", "one round")],
     "encode_images": [(".sqrt()", "", "square root"), (".sqrt()", ".mul(len(d)).sqrt()", "root of the counts")],
     "fit_classifier": [("ridge * torch.eye(B.shape[1])", "ridge", "diagonal"), ("+ ridge *", "+ 0 *", "missing")],
@@ -94,8 +95,10 @@ SLIPS = {
     "choose_support": [
         ("atoms) / c", "atoms)", "not divided by c"),
         ("range(n_iterations)", "range(1)", "first iteration"),
+        ("n_active + 1", "n_active", "Does each patch keep"),
+        ("return g.", "return g.topk(n_active).indices  # ", "negative weight"),
     ],
-    "fit_supports": [(".squeeze()", "", "axis of length 1"), (".mT @ M)", ")", "coefficients")],
+    "fit_supports": [(".squeeze()", "", "axis of length 1"), (".mT @ M)", ")", "the weights")],
     "rebuild_images": [("safe_c(atoms)", "1", "diverges"), ("windows.fold(", "(", "Fold them")],
     "sparse_codes": [("0.0001", "0", "ridge is missing"), ("c = patches", "c = patches.detach()", "Don't detach")],
     "updated_usage": [

@@ -1,5 +1,7 @@
 """Lesson 3."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -27,7 +29,7 @@ def _coded_case() -> tuple[Tensor, Tensor, Tensor]:
 @exercise(
     _coded_case,
     {
-        "the sign is flipped: this points downhill, and a gradient points uphill.": lambda g, p, m: (p - g @ m) @ m.T,
+        "the sign is flipped. The bracket is the rebuilt patch minus the patch.": lambda g, p, m: (p - g @ m) @ m.T,
         "this is twice too large. The 1/2 in the error cancels the 2 from the square.": lambda *x: (
             2 * error_gradient(*x)
         ),
@@ -44,10 +46,13 @@ def error_gradient(codes: Tensor, patches: Tensor, atoms: Tensor) -> Tensor:
 @exercise(
     lambda: (2 * torch.randn(integer(4, 6), integer(7, 9)), uniform(0.4, 0.9)),
     {
-        "this is a hard threshold. The survivors must shrink too.": lambda z, t: F.hardshrink(z, t),
+        "this is a hard threshold. Large values must also move towards zero, by `threshold`.": lambda z, t: (
+            F.hardshrink(z, t)
+        ),
         "the negative codes are lost. Shrink the magnitude, then restore the sign.": lambda z, t: (z - t).relu(),
         "small codes cross zero instead of stopping there. Clamp the magnitude.": lambda z, t: z - t * z.sign(),
     },
+    crashes={"ambiguous": "Python's `if` and `max` take single numbers. For a tensor, use `.clamp(min=0)`."},
 )
 def soft_threshold(codes: Tensor, threshold: float | Tensor) -> Tensor:
     return codes.sign() * (codes.abs() - threshold).clamp(min=0)
@@ -56,15 +61,15 @@ def soft_threshold(codes: Tensor, threshold: float | Tensor) -> Tensor:
 @exercise(
     lambda: (_atoms(),),
     {
-        "this is the top singular value of `atoms`. The Gram matrix's eigenvalue is its square.": lambda m: safe_c(
-            m
-        ).sqrt(),
-        "this is the smallest eigenvalue, and ISTA would diverge. `eigvalsh` sorts upward.": lambda m: 0.0,
-        "this is the smallest eigenvalue of `atoms.T @ atoms`, and ISTA would diverge. `eigvalsh` sorts upward.": (
+        "this is the top singular value of `atoms`. The Gram matrix's eigenvalue is its square.": (
+            lambda m: safe_c(m).sqrt()
+        ),
+        "this is the smallest eigenvalue. `eigvalsh` returns the largest one last.": lambda m: 0.0,
+        "this is the smallest eigenvalue of `atoms.T @ atoms`. `eigvalsh` returns the largest one last.": (
             lambda m: torch.linalg.eigvalsh(m.T @ m)[0]
         ),
         "this is the step, 1/c. Return c.": lambda m: 1 / safe_c(m),
-        "this is the trace: safe, but larger than it need be.": lambda m: len(m),
+        "this is the sum of all the eigenvalues. Return only the largest.": lambda m: len(m),
     },
     crashes={"square": "Take the eigenvalues of the Gram matrix `atoms @ atoms.T`, not of the atoms."},
 )
@@ -80,7 +85,7 @@ def _ista_case() -> tuple[Tensor, Tensor, float, float, int]:
 @exercise(
     _ista_case,
     {
-        "the threshold must be `penalty / c`: it shrinks with the step.": lambda p, m, t, c, n: ista(p, m, t * c, c, n),
+        "the threshold is not divided by c. It must be `penalty / c`.": lambda p, m, t, c, n: ista(p, m, t * c, c, n),
         "the step diverges, because the gradient is not divided by c.": lambda p, m, t, c, n: ista(p, m, t / c, 1, n),
         "the step diverges, because c is not used. Divide the gradient and the penalty by it.": (
             lambda p, m, t, c, n: ista(p, m, t, 1, n)
@@ -110,8 +115,8 @@ def _refit_case() -> tuple[Tensor, Tensor, Tensor]:
             p @ m[g != 0].T @ m[g != 0]
         ),
         "atoms with a negative code belong to the support too.": lambda p, m, g: refit(p, m, g.relu()),
-        "this uses ISTA's shrunken code. Keep its support, and fit new coefficients.": lambda p, m, g: g @ m,
-        "these are the coefficients. Return the composed patch.": lambda p, m, g: p @ torch.linalg.pinv(m[g != 0]),
+        "this uses the weights in `code`. Keep its support, and fit new weights.": lambda p, m, g: g @ m,
+        "these are the weights. Multiply them by the chosen atoms.": lambda p, m, g: p @ torch.linalg.pinv(m[g != 0]),
     },
     crashes=TRANSPOSED | {"singular": "Solve with the small Gram matrix `chosen @ chosen.T`, of the support alone."},
 )
@@ -123,8 +128,8 @@ def refit(patch: Tensor, atoms: Tensor, code: Tensor) -> Tensor:
 @exercise(
     lambda: (*_coded_case(), uniform(0.2, 0.6)),
     {
-        "the error lacks its 1/2.": lambda g, p, m, t: 2 * lasso_objective(g, p, m, t / 2),
-        "negative weights lower the penalty. Charge for their magnitude.": (
+        "the factor 1/2 before the squared error is missing.": lambda g, p, m, t: 2 * lasso_objective(g, p, m, t / 2),
+        "negative weights lower the penalty. Add up their magnitudes, with `.abs()`.": (
             lambda g, p, m, t: lasso_objective(g, p, m, 0) + t * g.sum(dim=1)
         ),
         "this adds up all the patches. Return a value for each.": lambda *case: lasso_objective(*case).sum(),
@@ -140,13 +145,19 @@ def _choice_case() -> tuple[Tensor, Tensor, int, float, int]:
     return patches, atoms, integer(2, 4), float(safe_c(atoms)), integer(5, 9)
 
 
-def _choose(
+def _last_iteration(
     patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int, n_spare: int = 1, divisor: float = 1
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
+    """Return the codes before and after the last threshold."""
     codes = patches.new_zeros(len(patches), len(atoms))
     for _ in range(n_iterations):
         stepped = codes - error_gradient(codes, patches, atoms) / c
         codes = bomf.soft_threshold(stepped, stepped.abs().topk(n_active + n_spare).values[:, -1:] / divisor)
+    return stepped, codes
+
+
+def _choose(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int, **slip: Any) -> Tensor:
+    stepped, _ = _last_iteration(patches, atoms, n_active, c, n_iterations, **slip)
     return stepped.abs().topk(n_active).indices
 
 
@@ -156,8 +167,14 @@ def _choose(
         "this is the choice of the first iteration: the atoms most like the patch. Do the codes change in the loop?": (
             lambda p, m, k, c, n: _choose(p, m, k, c, 1)
         ),
-        "the threshold is too high, so one atom too few survives. Ask `topk` for `n_active + 1` magnitudes.": (
+        "the threshold is too high, so one atom too few is kept. Ask `topk` for `n_active + 1` magnitudes.": (
             lambda *case: _choose(*case, n_spare=0)
+        ),
+        "the threshold sets the last of your atoms to zero. Use the magnitude in place `n_active + 1`.": (
+            lambda p, m, k, c, n: _last_iteration(p, m, k, c, n, n_spare=0)[1].abs().topk(k).indices
+        ),
+        "atoms with a negative weight are left out. Take `.abs()` before the last `topk`.": (
+            lambda p, m, k, c, n: _last_iteration(p, m, k, c, n)[1].topk(k).indices
         ),
         "the threshold is divided by c. Use the magnitude as it is: it replaces all of `penalty / c`.": (
             lambda p, m, k, c, n: _choose(p, m, k, c, n, divisor=c)
@@ -167,11 +184,12 @@ def _choose(
     crashes=TRANSPOSED
     | {
         "must match the size": "Each patch has its own threshold. Keep them as a column, (patch, 1).",
+        "is invalid for input": "Does each patch keep `n_active` atoms? Use the magnitude in place `n_active + 1`.",
         "softshrink|shape mismatch": "Your `soft_threshold` must now take a column of thresholds. Use arithmetic.",
     },
     observe=lambda function, *case: as_tensor(function(*case)).sort().values,
     may_use=(bomf.soft_threshold,),
-    parts=("the atoms' numbers (is a negative code ranked by its magnitude?)",),
+    parts=("the atoms' indices (does every `topk` get absolute values?)",),
 )
 def choose_support(patches: Tensor, atoms: Tensor, n_active: int, c: float, n_iterations: int) -> Tensor:
     return _choose(patches, atoms, n_active, c, n_iterations)
@@ -188,10 +206,10 @@ def _supports_case() -> tuple[Tensor, Tensor, Tensor]:
         "this treats the atoms as orthogonal. Solve with their Gram matrix.": (
             lambda p, m, s: (p[:, None] @ m[s].mT @ m[s])[:, 0]
         ),
-        "these are the coefficients. Return the composed patches.": (
+        "these are the weights. Multiply them by the chosen atoms.": (
             lambda p, m, s: (p[:, None] @ torch.linalg.pinv(m[s]))[:, 0]
         ),
-        "an axis of length 1 is left over.": lambda *case: fit_supports(*case)[:, None],
+        "the result has an extra axis of length 1. Remove it.": lambda *case: fit_supports(*case)[:, None],
     },
     crashes={"batch2|must match|cannot be multiplied": "In a stack of matrices `.T` reverses all axes. Use `.mT`."},
 )
@@ -212,7 +230,7 @@ def _rebuild_case() -> tuple[Tensor, Tensor, bomf.Windows, int, int]:
         "these are the composed patches. Fold them.": lambda x, m, w, k, n: fit_supports(
             w.unfold(x), m, _choose(w.unfold(x), m, k, float(safe_c(m)), n)
         ),
-        "c = 1 diverges. Work out a safe one.": lambda x, m, w, k, n: w.fold(
+        "ISTA diverges with c = 1. Get c from your `safe_c`.": lambda x, m, w, k, n: w.fold(
             fit_supports(w.unfold(x), m, _choose(w.unfold(x), m, k, 1, n))
         ),
     },

@@ -62,7 +62,7 @@ def _on_both_signs(function: Function, images: Tensor, factor: float) -> tuple[A
 @exercise(
     lambda: (_images(), uniform(1.2, 2.2)),
     {
-        "this scales about black. Subtract 0.5 first, and add it back.": lambda x, f: (f * x).clamp(0, 1),
+        "this multiplies the pixel itself. Subtract 0.5 first, and add it back.": lambda x, f: (f * x).clamp(0, 1),
         "a dark pixel's difference from 0.5 is negative. Keep its sign.": (
             lambda x, f: (0.5 + f * (x - 0.5).abs()).clamp(0, 1)
         ),
@@ -182,12 +182,18 @@ def _observe_training(function: Function, model: Any, *rest: Any) -> tuple[Tenso
 @exercise(
     _training_case,
     {
-        "the gradients pile up from step to step. Clear them each time.": partial(_train, slip="no zero_grad"),
-        "Adam forgets its running averages. Make it once, before the loop.": partial(_train, slip="new optimizer"),
+        "the gradients add up from step to step. Call `zero_grad()` in each step.": partial(
+            _train, slip="no zero_grad"
+        ),
+        "a new Adam in each step loses its running averages. Make it before the loop.": partial(
+            _train, slip="new optimizer"
+        ),
         "the weights never change. Is a call missing, or are the gradients cleared before they are used?": (
             lambda model, batches, _, augment: _train(model, batches, 0, augment)
         ),
-        "the images are not augmented.": lambda model, batches, rate, _: _train(model, batches, rate, torch.clone),
+        "the images are not augmented. Call `augment` on each batch.": lambda model, batches, rate, _: _train(
+            model, batches, rate, torch.clone
+        ),
         "`learning_rate` is not used.": lambda model, batches, _, augment: _train(model, batches, 1e-3, augment),
         "this is plain gradient descent. Use Adam.": partial(_train, kind=torch.optim.SGD),
         "this stops after one batch. Is the `return` inside the loop?": (
@@ -212,9 +218,13 @@ def _painting_case() -> tuple[Tensor, Tensor, Tensor]:
     _painting_case,
     {
         "ink and paper are swapped. A white pixel, 1, is ink.": lambda x, ink, paper: repaint(x, paper, ink),
-        "a grey pixel must blend the two colours.": lambda x, ink, paper: repaint(x.round(), ink, paper),
-        "the paper is still black.": lambda x, ink, paper: repaint(x, ink, 0 * paper),
-        "the paper shows through the ink. Where a pixel is 1, the paper's share must be 0.": (
+        "each pixel is all ink or all paper. A grey pixel must blend the two.": lambda x, ink, paper: repaint(
+            x.round(), ink, paper
+        ),
+        "the paper is still black. Add `1 - images` times the paper's colour.": lambda x, ink, paper: repaint(
+            x, ink, 0 * paper
+        ),
+        "the paper's colour is added to the ink too. Where a pixel is 1, the paper's share must be 0.": (
             lambda x, ink, paper: repaint(x, ink + paper, paper)
         ),
     },

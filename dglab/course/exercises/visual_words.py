@@ -30,7 +30,7 @@ def _fit_case() -> tuple[Tensor, Tensor]:
         ),
         "this picks the farthest word. Use `argmin`.": lambda d, v: torch.cdist(d, v).argmax(1),
         "`min` returns the distances too. Use `argmin`.": lambda d, v: torch.cdist(d, v).min(1),
-        "this finds a descriptor for each word. Reduce over the other axis.": lambda d, v: nearest_word(v, d),
+        "this finds a descriptor for each word. Search along the other axis.": lambda d, v: nearest_word(v, d),
     },
 )
 def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def nearest_word(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
     lambda: (torch.randint(7, (integer(20, 30),)), integer(9, 14)),
     {
         "these are counts. Divide by the number of keypoints.": lambda w, n: w.bincount(minlength=n),
-        "words that never occur need their zeros too: see `minlength`.": lambda w, n: w.bincount() / len(w),
+        "words that never occur need zeros too. Give `bincount` a `minlength`.": lambda w, n: w.bincount() / len(w),
         "divide by the number of keypoints, not of words.": lambda w, n: w.bincount(minlength=n) / n,
     },
 )
@@ -69,8 +69,8 @@ def _cut_case() -> tuple[Tensor, int, int]:
         "the last window of each row and column is missing. Does your `range` reach it?": (
             lambda x, k, s: cut_patches(x[:, :-1, :-1], k, s)
         ),
-        "the stride is ignored.": lambda x, k, s: cut_patches(x, k, 1),
-        "the shape is right, but the values are scrambled: `reshape` can't stand in for a transpose.": (
+        "the stride is ignored. Start a window only at every `stride`-th pixel.": lambda x, k, s: cut_patches(x, k, 1),
+        "the shape is right, but the values are in the wrong order. Transpose with `.T`, not `reshape`.": (
             lambda x, k, s: F.unfold(x, k, stride=s).reshape(-1, len(x) * k * k)
         ),
     },
@@ -92,7 +92,7 @@ def _one_atom(patches: Tensor, atoms: Tensor, signed: bool = False) -> tuple[Ten
         "a strongly negative correlation is a good match too. Choose by magnitude.": (
             lambda p, m: torch.mul(*_one_atom(p, m, signed=True))
         ),
-        "these are the bare atoms. Scale each by its correlation.": lambda p, m: _one_atom(p, m)[1],
+        "these are the atoms, unscaled. Scale each by its correlation.": lambda p, m: _one_atom(p, m)[1],
         "choose by magnitude, but scale by the correlation with its sign.": (
             lambda p, m: _one_atom(p, m)[0].abs() * _one_atom(p, m)[1]
         ),
@@ -117,10 +117,10 @@ def _fold_case() -> tuple[Tensor, int, int, int, int]:
     _fold_case,
     {
         "the overlaps are summed. Divide each pixel by the number of patches that cover it.": _summed,
-        "the patches are scrambled: `reshape` can't stand in for a transpose.": (
+        "the values are in the wrong order. Transpose the patches with `.T`, not `reshape`.": (
             lambda p, *geometry: fold_patches(p.reshape(p.shape[::-1]).T, *geometry)
         ),
-        "pixels are covered by different numbers of patches, so no single divisor will do. Fold a tensor of ones.": (
+        "this divides all pixels by one number. Fold a tensor of ones, to count the patches over each pixel.": (
             lambda p, h, w, k, s: _summed(p, h, w, k, s) / (k / s) ** 2
         ),
     },
@@ -152,7 +152,7 @@ def _observe_words(function: Function, *case: Any) -> Tensor:
     _clusters_case,
     {
         "this is one round only. Assign the descriptors anew in each round.": lambda d, v, n: k_means(d, v, 1),
-        "the words never move.": lambda d, v, n: v,
+        "the words never move. Set each word to the mean of its descriptors, and return the result.": lambda d, v, n: v,
     },
     observe=_observe_words,
 )
@@ -190,7 +190,7 @@ def encode_images(descriptors: Tensor, vocabulary: Tensor) -> Tensor:
 @exercise(
     _classifier_case,
     {
-        "the ridge is missing.": lambda b, y, n, r: fit_classifier(b, y, n, 0),
+        "the ridge is missing. Add `ridge` times the identity matrix.": lambda b, y, n, r: fit_classifier(b, y, n, 0),
         "the ridge is added to every entry. It belongs on the diagonal.": (
             lambda b, y, n, r: torch.linalg.solve(b.T @ b + r, b.T @ F.one_hot(y, n).float())
         ),
@@ -221,7 +221,7 @@ def _bag_case() -> tuple[Tensor, Tensor, Tensor, Tensor]:
         "the weights were fitted to the roots of the histograms. Use your `encode_images`.": (
             lambda d, y, v, w: ((encode_images(d, v).square() @ w).argmax(1) == y).float().mean()
         ),
-        "this takes the class with the lowest score.": lambda d, y, v, w: bag_accuracy(d, y, v, -w),
+        "this takes the class with the lowest score. Use `argmax`.": lambda d, y, v, w: bag_accuracy(d, y, v, -w),
     },
     crashes={"could not infer output dtype": "Call `.float()` on the comparison before `.mean()`."},
 )
