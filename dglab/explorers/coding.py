@@ -98,7 +98,7 @@ def ista_progress_figure(
     figure.numbers = {"iteration": range(len(objectives)), "objective": objectives.numpy()}
     diverges = not objectives[-1] <= objectives[0]  # also true for NaN
     title = f"A real patch: {int(codes.count_nonzero())} of {len(codes)} atoms in use"
-    axes = figure.panel(4.9, 0.4, 3.6, 1.2, title, xlabel="atom", ylabel="code", xlim=(-1, len(codes)))
+    axes = figure.panel(4.9, 0.4, 3.6, 1.2, title, xlabel="atom", ylabel="weight", xlim=(-1, len(codes)))
     axes.vlines(np.arange(len(codes)), 0, codes.nan_to_num().clamp(-1e6, 1e6), color=SECOND, lw=2)
     axes.axhline(0, color=MUTED, lw=0.8)
     axes.locator_params(axis="y", nbins=3)
@@ -131,7 +131,7 @@ def _draw_l1_geometry(axes: Axes, atoms: Tensor, patch: Tensor, path: Tensor, so
     axes.plot(*torch.linalg.solve(atoms.T, patch), "x", color=INK, ms=8, mew=2, label="least squares")
     axes.plot(*solution, "*", color=SECOND, ms=15, label="L1 solution")
     axes.plot(*path.clamp(-50, 50).T, ".-", color=ACCENT, lw=1.2, label="ISTA")
-    axes.set(xlim=(-0.6, 1.4), ylim=(-0.6, 1.4), xticks=[0, 1], yticks=[0, 1], xlabel="code 1", ylabel="code 2")
+    axes.set(xlim=(-0.6, 1.4), ylim=(-0.6, 1.4), xticks=[0, 1], yticks=[0, 1], xlabel="weight 1", ylabel="weight 2")
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, handletextpad=0.3, columnspacing=0.8)
 
 
@@ -153,9 +153,9 @@ def atom_by_atom(model: Model, domains: Images = None) -> View:
         patch = steps.patches[0]
         chosen = F.pad(atoms, (0, 0, 0, 1))[steps.support[0]]  # an empty slot gets the added row of zeros
         fits = [ridge_solve(chosen[:j] @ chosen[:j].T, chosen[:j] @ patch) for j in range(n_slots + 1)]
-        return atom_by_atom_figure(
-            picture, (top, left), window, patch, chosen, fits, n, partial(as_pixels, model=network)
-        )
+        names = [f"atom {number}" if number < len(atoms) else "no atom" for number in steps.support[0].tolist()]
+        to_pixels = partial(as_pixels, model=network)
+        return atom_by_atom_figure(picture, (top, left), window, patch, chosen, fits, n, to_pixels, names)
 
     return View(
         draw,
@@ -177,10 +177,12 @@ def atom_by_atom_figure(
     fits: Sequence[Tensor],
     n: int,
     as_pixels: Callable[[Tensor], Tensor] = torch.clone,
+    names: Sequence[str] = (),
 ) -> Figure:
     """Draw a patch that is rebuilt from the first `n` of its chosen `atoms`.
 
     `fits[j]` holds the coefficients of the first `j` atoms. `as_pixels` takes the image and its patches to [0, 1].
+    `names` go under the atoms.
     """
     figure = Figure("A patch rebuilt from its atoms one at a time, with the error that is left.", 3.9)
     axes = figure.panel(0.1, 0.4, 2.5, 2.5, "Click to move the window")
@@ -188,12 +190,14 @@ def atom_by_atom_figure(
     outline(axes, *corner, window[1], window[2])
     figure.clickable(axes, by_pixel)
 
-    axes = figure.panel(
-        2.9, 0.4, 7.0, 7.0 / max(8, len(atoms)), "Its atoms, as addressing ranked them, and their coefficients"
-    )
+    title = "The chosen atoms, best first, and their weights"
+    axes = figure.panel(2.9, 0.4, 7.0, 7.0 / max(8, len(atoms)), title)
     tiles = as_tiles(atoms, window)
     draw_grid(axes, torch.cat([tiles[:n], 0.8 + 0.2 * tiles[n:]]), max(8, len(atoms)))
-    caption(axes, 0, [f"× {value:.2f}" for value in fits[n].tolist()])
+    captions = [f"× {value:.2f}" for value in fits[n].tolist()]
+    if names:
+        captions = [f"{name}\n{weight}" for name, weight in zip(names[:n], captions, strict=True)]
+    caption(axes, 0, captions)
 
     composed = fits[n] @ atoms[:n]
     before, after = as_pixels(torch.stack([patch, composed]).view(2, *window))

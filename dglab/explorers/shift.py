@@ -64,7 +64,8 @@ def shifted_predictions_figure(
     confidence, predicted = logits.softmax(dim=1).max(dim=1)
     right = predicted == labels
     score = float(right.float().mean())
-    figure = Figure(f"Shifted images with the model's answers. Accuracy is {score:.0%}, against {clean:.0%}.", 2.9)
+    summary = f"Accuracy is {score:.0%}, against {clean:.0%} with no shift. Mean confidence is {confidence.mean():.0%}."
+    figure = Figure(f"Shifted images with the model's answers. {summary}", 2.9)
     n_rows = 2 if len(images) > 6 else 1
     for row in range(n_rows):
         axes = figure.panel(0.1, 0.4 + 1.2 * row, 5.4, 0.9, "" if row else "Shifted images, and the model's answers")
@@ -124,7 +125,8 @@ def curves_of(test: StressTest, shifts: Sequence[str], strengths: Sequence[float
 def every_shift_figure(table: "pd.DataFrame", images: Mapping[str, Tensor], domain: str) -> Figure:
     """Draw a panel for each shift. `table` is from `stress`, and `images[shift]` is one image at each strength."""
     models = ", ".join(map(str, table["model"].unique()))
-    figure = Figure(f"Accuracy of {models} on {domain}, against the strength of {', '.join(images)}.", HEIGHT)
+    subject = f"Accuracy of {models} on {domain}, against the strength of {', '.join(images)}."
+    figure = Figure(f"{subject} {_final_scores(table)}", HEIGHT)
     figure.numbers = table
     n_rows = math.ceil(len(images) / N_COLUMNS)
     n_columns = math.ceil(len(images) / n_rows)
@@ -175,6 +177,16 @@ def draw_curves(axes: Axes, table: "pd.DataFrame") -> dict[str, Line2D]:
     axes.grid(axis="y", color="#eeeeee")
     axes.set_axisbelow(True)
     return lines
+
+
+def _final_scores(table: "pd.DataFrame") -> str:
+    """Write each model's accuracy at each shift's greatest strength, as a sentence for the alt text."""
+    strongest = table[table["strength"] == table["strength"].max()]
+    sentences = []
+    for model, rows in strongest.groupby("model", sort=False):
+        scores = [f"{shift} {accuracy:.0%}" for shift, accuracy in zip(rows["shift"], rows["accuracy"], strict=True)]
+        sentences.append(f"At the greatest strength, {model} scores: {', '.join(scores)}.")
+    return " ".join(sentences)
 
 
 def _add_keys(figure: Figure, lines: Mapping[str, Line2D]) -> None:

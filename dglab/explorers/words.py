@@ -102,7 +102,8 @@ def tile_shuffle_figure(
     pair: Tensor, histograms: Tensor, accuracies: Mapping[str, tuple[float, float]], n: int
 ) -> Figure:
     """Draw an image and its shuffled copy, their histograms, and each model's accuracy before and after."""
-    figure = Figure("An image and its shuffled tiles, their word histograms, and the accuracy of two models.", 3.2)
+    changes = [f"{name} goes from {whole:.0%} to {shuffled:.0%}." for name, (whole, shuffled) in accuracies.items()]
+    figure = Figure(f"An image and its shuffled tiles, with their word histograms. {' '.join(changes)}", 3.2)
     draw_grid(figure.panel(0.9, 0.4, 1.1, 2.2), pair, 1, ["whole", "shuffled"])
     overlap = float(histograms.amin(dim=0).sum())
     axes = figure.panel(
