@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 1. Domain shift
 #
-# **A model reads 98% of handwritten digits correctly. What does it score on digits that merely *look* different?**
+# **A model reads 98% of handwritten digits correctly. What does it score on digits that only *look* different?**
 #
 # By the end of this lesson you can
 #
@@ -12,14 +12,14 @@
 #
 # **You need** basic PyTorch: tensors, layers and an optimizer. Allow 90 minutes.
 #
-# **How the lessons work.** Run the cells in order. Pictures with controls are *explorers*; they come alive once you
-# have run their cell. At each *Predict*, write down your guess before you go on. In the copy that
-# `dglab start` gives you, the text with the answer is folded: run the cell first, and then open it.
+# **How the lessons work.** Run the cells in order. Pictures with controls are *explorers*; their controls work once you
+# have run their cell. At each *Predict*, write down your guess before you go on. In the copy that `dglab start` gives
+# you, the text with the answer is folded: run the cell first, and then open it.
 #
-# Each exercise ends with `dglab.check`, which answers at once. Those marked *build* add up to something that the
-# lesson then trains. Until yours pass, the library's code stands in and the cell says so, so the lesson runs even if
-# you skip them. Write answers in plain PyTorch: one that calls dglab earns no credit. `dglab progress`, in a terminal,
-# lists what you have passed.
+# Each exercise ends with `dglab.check`, which answers at once. The lesson goes on to train what you write in the
+# exercises marked *build*. Until your answer passes, the lesson uses the library's code and says so. So you can skip an
+# exercise and go on. Write answers in plain PyTorch: an answer that calls dglab earns no credit. `dglab progress`, in a
+# terminal, lists what you have passed.
 #
 # The next cell picks the `device` that trains: a GPU if you have one, and otherwise the CPU. The lessons take the same
 # steps on both. To train ten times as long, run `%env DGLAB_SCALE=10` in a cell first. Your scores may then differ
@@ -55,13 +55,13 @@ explorers.domain_gallery(domains)
 # | `blended` | other MNIST digits, blended into photographs (a generated stand-in for the MNIST-M benchmark) |
 # | `printed` | fonts in random colours, blurred, with neighbours (a generated stand-in for house-number photos) |
 #
-# In `printed`, the label is the middle digit. Pick a class in the explorer, and compare the mean images. You read all
-# four rows at a glance, although their pixel values, at the right, have little in common.
+# In `printed`, the label is the middle digit. Pick a class in the explorer, and compare the mean images. You can read
+# all four rows easily, although their pixel values, at the right, are very different.
 #
-# We will train on one domain, the **source**, and test on the others, the **targets**. In **domain
-# generalization** the targets stay unseen until the final test: we may not train on them, even without labels, and
-# we may not use them to choose a *checkpoint*, the saved weights that we keep. That is the position of anyone who
-# ships a model to a hospital, a camera or a country that they have no data from.
+# We will train on one domain, the **source**, and test on the others, the **targets**. In **domain generalization** the
+# targets stay unseen until the final test: we may not train on them, even without labels, and we may not use them to
+# choose a *checkpoint*, the saved weights that we keep. You are in this position whenever your model will be used at a
+# hospital, or with a camera, from which you have no data.
 
 # %%
 diagrams.sources_and_target(domains["mnist"].images, domains["printed"].images)
@@ -117,12 +117,12 @@ if dglab.check(accuracy):
 # \qquad \text{we minimise } \; \frac{1}{n} \sum_{i=1}^{n} \ell(f(x_i), y_i), \quad (x_i, y_i) \sim S.$$
 #
 # An expected loss is called a *risk*, so this is **empirical risk minimisation** (ERM). It is what every ordinary
-# training loop does. With enough images, that mean approaches the risk on $S$. Nothing ties it to $T$. To see why
-# not, take two models that agree on every white-on-black digit, and disagree on every black-on-white one. The source
-# gives both the same loss, so ERM has no reason to prefer either. Which one we get is an accident of the network and
-# the optimizer.
+# training loop does. With enough images, that mean approaches the risk on $S$. It need not approach the risk on $T$. To
+# see why, take two models that agree on every white-on-black digit, and disagree on every black-on-white one. The
+# source gives both the same loss, so ERM has no reason to prefer either. The network and the optimizer decide which one
+# we get, and the data has no part in that choice.
 #
-# Let us build ERM, and see which accident we get.
+# Let us build ERM, and see which model we get.
 #
 # ### Exercise 2 (build): a network
 #
@@ -137,8 +137,9 @@ if dglab.check(accuracy):
 #
 # <details><summary>Hint</summary>
 #
-# Only three of these steps have weights, and a module finds them only if they are kept on `self`. The ReLU and the
-# pooling are plain functions in `F`. When you flatten, keep the first axis, which counts the images.
+# Only three layers have weights: two `nn.Conv2d` and one `nn.Linear`. Store each on `self`, so that the module finds
+# its weights. `F.relu` and `F.max_pool2d` are plain functions. When you flatten, keep the first axis, which counts the
+# images.
 #
 # </details>
 
@@ -174,8 +175,9 @@ dglab.check(SmallNet)
 #
 # <details><summary>Hint</summary>
 #
-# A step has four parts: work out the loss, clear the old gradients, find the new ones, and let the optimizer move.
-# Adam keeps running averages from step to step, so think about where it is made.
+# A step has four parts: compute the loss, clear the old gradients, compute the new gradients, and call the optimizer's
+# `step`. Adam keeps running averages from step to step, so make the optimizer only once. `.item()` turns a tensor into
+# a plain number.
 #
 # </details>
 
@@ -208,9 +210,10 @@ dglab.check(train_network)
 # Your answers never need to move their arguments. But if an answer makes a new tensor, make it on the device of an
 # argument `x`, as in `torch.zeros(3, device=x.device)`. `dglab.check` tests this, even on a machine without a GPU.
 #
-# Now we train your network. `yours_or_ours` collects your pieces under the name `built`, and `scaled` applies
-# `DGLAB_SCALE` to a number of steps. An untrained network gives each of ten classes a tenth, so the loss should start
-# near $\log 10 = 2.3$. If a loss starts anywhere else, suspect a bug.
+# Now we train the network. `yours_or_ours` collects your answers under the name `built`, and takes the library's code
+# for any that don't pass. `scaled` applies `DGLAB_SCALE` to a number of steps. An untrained network gives each of the
+# ten classes a probability of about 0.1, so the loss should start near $\log 10 = 2.3$. If a loss starts anywhere else,
+# suspect a bug.
 
 # %%
 built = yours_or_ours(SmallNet, train_network)
@@ -235,27 +238,28 @@ model, losses = trained_with(lambda images: images)
 plots.curves({"each batch": losses}, xlabel="step", ylabel="loss", title="Training on mnist")
 
 # %% [markdown]
-# **Predict.** The small model will score about 98% on the source. Write down a score for each of the three targets;
-# guessing gives 10%. We also test the large network, which has 200 times as many weights and saw the same images. Will
-# it close the gap?
+# **Predict.** The small model will score about 97% on the source. Write down a score for each of the three targets;
+# guessing gives 10%. We also test the large network, which has about 200 times as many weights and saw the same images.
+# Will the large network score as well on the targets as on the source?
 
 # %%
 scores = {"the small model": dglab.evaluate(model, domains), "the large model": dglab.evaluate(large, domains)}
 plots.accuracy_bars(scores, "Trained on mnist alone")
 
 # %% [markdown]
-# Both models lose tens of points on every target, so size doesn't close the gap. This is not overfitting: the `mnist`
-# bars are on unseen images too. Each model has learned a rule that is right for the source. No source image shows that
-# the rule is wrong elsewhere.
+# Both models score at least 25 points lower on every target than on the source. (A *point* is one percentage point of
+# accuracy.) So a larger network does not solve the problem. The cause is not overfitting, because the `mnist` bars are
+# measured on unseen images too. Each model has learned a rule that is right for the source, and no source image shows
+# that the rule is wrong elsewhere.
 #
-# ### Exercise 4: what is taken for what?
+# ### Exercise 4: which digits does the model confuse?
 #
 # In a *confusion matrix*, entry `[i, j]` counts the images of true class `i` that the model called `j`.
 #
 # <details><summary>Hint</summary>
 #
-# Start from a table of zeros, and go through the images one at a time. Beware of doing it in one indexed `+=`, which
-# counts a repeated pair only once.
+# Start from a table of zeros, on the `device` of the labels. Go through the images one at a time, and add 1 for each. A
+# single `matrix[labels, predictions] += 1` won't work, because it counts a repeated pair only once.
 #
 # </details>
 
@@ -273,7 +277,7 @@ def confusion_matrix(labels, predictions, n_classes):
 
 if dglab.check(confusion_matrix):
     optical = domains["optical"].test
-    print("On optical. Which digits does it take for which?")
+    print("On optical. A row is a true digit, and a column is the model's answer.")
     print(confusion_matrix(optical.labels, predict_logits(model, optical.images).argmax(dim=1), 10))
 
 # %% [markdown]
@@ -287,16 +291,16 @@ if dglab.check(confusion_matrix):
 diagrams.three_shifts(mnist.test.floats()[:200], mnist.test.labels[:200])
 
 # %% [markdown]
-# - Under **covariate shift** the images, $p(x)$, change, and any image still means what it meant. A new scanner does
-#   this. One model could be right everywhere; the trouble is that training never showed it the new images.
-# - Under **label shift** each class looks as before, and the classes come in other proportions, $p(y)$. An epidemic
-#   does this to a clinic.
-# - Under **concept shift** the same image gets another label: $p(y \mid x)$ changes. A new rule for grading tumours
-#   does this. Now no model can be right in both domains, unless it is told which one it is in.
+# - Under **covariate shift** the images, $p(x)$, change, but any given image keeps its label. An example is a new
+#   scanner. One model could be right in both domains, but training never showed it the new images.
+# - Under **label shift** each class looks as before, and the classes come in other proportions, $p(y)$. An example is a
+#   clinic that sees more ill patients during an epidemic.
+# - Under **concept shift** the same image gets another label: $p(y \mid x)$ changes. An example is a new rule for
+#   grading tumours. Now no model can be right in both domains, unless it is told which one it is in.
 #
-# **Predict.** We make one of each from MNIST's test images: their negatives; the eights and nines alone; and the same
-# images with the labels 6 and 9 swapped. Rank the three by the harm that they do. Which could you notice without any
-# labels?
+# **Predict.** We make one shift of each kind from MNIST's test images: their *negatives*, with black and white swapped;
+# the eights and nines alone; and the same images with the labels 6 and 9 swapped. Rank the three by the harm that they
+# do. Which could you notice without any labels?
 
 
 # %%
@@ -319,26 +323,36 @@ for name, (images, labels) in shifted.items():
     )
 
 # %% [markdown]
-# Covariate shift does the most harm, and you can see it in the pixels' brightness. Label shift does little harm,
-# because this model is good at every class. You can see it in the model's answers: it says 9 far more often. Concept
-# shift makes the sixes and the nines wrong. It changes neither the pixels nor the answers, so only labels can reveal
-# it.
+# Here covariate shift does the most harm: accuracy falls by more than 50 points. You can notice it in the pixels'
+# brightness. Label shift does little harm, because this model is good at every class. You can notice it in the model's
+# answers, since the model says 9 far more often. Concept shift makes the sixes and the nines wrong, which costs about
+# 20 points. It changes neither the pixels nor the answers, so only labels can reveal it.
 #
-# Our three targets have covariate shift. That is this course's subject until lesson 9, where a cue changes its meaning.
+# Our three targets have covariate shift. Lessons 1 to 8 are about that kind. In lesson 9, a colour will point to one
+# label in the sources and to another label in the target.
 #
-# ## Which shift does it?
+# ## Which change makes the model fail?
 #
 # A target differs from the source in several ways at once, so its score can't tell us which one matters. We need
 # an experiment: take source images, and change **one thing at a time**.
 #
-# **Predict.** Which does most harm: turning the digits by 15°, blurring them by one pixel, or swapping black and
-# white (contrast −1)? Then try each slider. Watch the model's *confidence* too, the probability that it gives its
-# own answer. Does it know when it is wrong? (The line on a bar shows how far the score might move with other images.)
+# The next explorer has a slider for each change. It starts at contrast −1, which gives the negatives. It also shows the
+# model's *confidence*: the probability that the model gives to its own answer.
+#
+# **Predict.** You have seen the accuracy fall on the negatives. Will the model's mean confidence fall as far?
 
 # %%
-explorers.shift_sliders(model, mnist)
+explorers.shift_sliders(model, mnist).set(contrast=-1)
 
 # %% [markdown]
+# No. The model is right on about 20% of the negatives, but its mean confidence is about 60%. So under a shift, a model
+# can be much more confident than it is accurate.
+#
+# ### Try the other sliders
+#
+# Set the contrast back to 1, and move one slider at a time. How much can you enlarge the digits, or blur them, before
+# the accuracy falls below 90%? (The line on a bar shows how far the score might move with other test images.)
+#
 # ### Exercise 5: make a shift
 #
 # Write the contrast slider. Multiply each pixel's signed difference from mid-grey, 0.5, by `factor`, and keep the
@@ -346,8 +360,7 @@ explorers.shift_sliders(model, mnist)
 #
 # <details><summary>Hint</summary>
 #
-# Which grey stays where it is, whatever the factor? Measure each pixel from there. With a large factor, where does
-# white end up?
+# Subtract 0.5, multiply, and then add 0.5 again. With a large factor, white ends up above 1, so look up `clamp`.
 #
 # </details>
 
@@ -363,28 +376,29 @@ def change_contrast(images, factor):
 dglab.check(change_contrast)
 
 # %% [markdown]
-# Sliders give a feeling; a *stress test* gives a measurement. Below, each shift grows from nothing, at strength 0, to
-# its strongest setting, at 1. The images above each curve show what the model sees. Under `polarity`, dark and
-# light change places, from left to right. Click a panel to see it alone.
+# A *stress test* measures all the shifts at once. Below, each shift grows from nothing, at strength 0, to its strongest
+# setting, at 1. The images above each curve show what the model sees. Under `polarity`, dark and light change places,
+# from left to right. Click a panel to see it alone.
 #
-# **Predict.** Which will cost more: noise in which you can hardly see the digit, or a clean negative?
+# **Predict.** Which will cost more: noise so strong that you can hardly see the digit, or turning a clean digit by 60°?
 
 # %%
 explorers.shift_curves({"the model": model}, mnist)
 
 # %% [markdown]
-# A shift that is easy for you can be hard for the model. The negative of a digit, at the right
-# end of `polarity`, holds exactly the same information as the digit, yet it costs more than half of the accuracy. In
-# MNIST "bright" always means "ink", so the model had no reason to learn anything else. For any run of your own,
-# `dglab.stress` returns these curves as a table.
+# The turn costs more. At full strength, the model scores about 60% under noise, and only about 35% under rotation. The
+# negative, at the right end of `polarity`, costs even more, although it holds exactly the same information as the
+# digit. So a shift that is easy for you can be hard for the model. In MNIST the digits are upright and the ink is
+# always bright, so the model had no reason to learn anything else. For any run of your own, `dglab.stress` returns
+# these curves as a table.
 #
 # ## Undoing a shift
 #
-# That shows what *can* break the model. Is it what breaks it on our targets? If so, undoing the shift should bring
-# accuracy back. We have two suspects:
+# The stress test shows which shifts *can* make the model fail. Do our targets have those shifts? If they do, undoing
+# the shift should bring the accuracy back. We test two guesses:
 #
 # 1. `optical` digits are **too large**: they have no margin.
-# 2. Half of the `printed` digits are **dark on light**: their *polarity* is the opposite of MNIST's.
+# 2. About half of the `printed` digits are **dark on light**: their *polarity* is the opposite of MNIST's.
 #
 # ### Exercise 6: undo the polarity
 #
@@ -429,14 +443,17 @@ repaired = {
 plots.accuracy_bars(repaired, "The same model, on repaired images")
 
 # %% [markdown]
-# Shrinking helps `optical` and harms the rest. A dark background helps `printed`, and `blended` too, but does
-# nothing for `optical`. So each target has a shift of its own, and needs a repair of its own.
+# Shrinking gains about 10 points on `optical`, and harms the other three domains. A dark background gains about 25
+# points on `printed` and about 15 on `blended`, and changes nothing on `optical`. So no single repair helps every
+# target.
 #
 # This is diagnosis, **not** domain generalization: we looked at the targets to choose the repairs. The next target
 # will differ in a way that we haven't thought of.
 #
-# You are such a target. Draw a digit, and then change the ink without changing the shape. Try it small, and in a
-# corner. (If no pad appears, use the "start from" menu.)
+# ### Your handwriting as a target
+#
+# The model has never seen your handwriting. Draw a digit, and then change the ink without changing the shape. Try it
+# small, and in a corner. (If no pad appears, use the "start from" menu.)
 
 # %%
 explorers.draw_a_digit(model)
@@ -444,22 +461,22 @@ explorers.draw_a_digit(model)
 # %% [markdown]
 # ## Preparing for shifts that we haven't seen
 #
-# If the model leans on brightness and colour because they never vary in the source, we can make them vary. Such
-# a random change to the training images is called an **augmentation**.
+# If the model relies on brightness and colour because they never vary in the source, we can make them vary. Such a
+# random change to the training images is called an **augmentation**.
 #
-# An augmentation keeps the label. So it tells the model, by example, that whatever it changes is no evidence. Recall
-# the two imagined models, which differed only on black-on-white digits. Once such digits are in training, the one that
-# misreads them has the higher loss, and ERM can tell the two apart.
+# An augmentation keeps the label. So the model learns that whatever the augmentation changes says nothing about the
+# label. Recall the two imagined models, which differed only on black-on-white digits. Once such digits are in training,
+# the one that misreads them has the higher loss, and ERM can tell the two apart.
 #
 # ### Exercise 7 (build): an augmentation
 #
-# Think of a grey image as a stencil. Where a pixel is 1, paint it with the `ink` colour. Where it is 0, paint the
+# Repaint a grey image in two colours. Where a pixel is 1, paint it with the `ink` colour. Where it is 0, paint the
 # `paper` colour. In between, blend the two in proportion. Each image has its own pair of colours.
 #
 # <details><summary>Hint</summary>
 #
-# A pixel's value is the ink's share, and the rest is the paper's. The colours have two axes and the images have four,
-# so which axes must you add to the colours?
+# A pixel with the value 0.8 gets 0.8 of the ink and 0.2 of the paper. The colours have two axes and the images have
+# four. Add the two missing axes to the colours, by indexing with `None`.
 #
 # </details>
 
@@ -489,10 +506,11 @@ sample = mnist.test.first(12)
 plots.image_rows({"as they are": sample.floats(), "repainted": random_colours(sample.floats())})
 
 # %% [markdown]
-# That needs to know which pixels are ink, so it works only on a source as clean as MNIST. **RandConv** ([Xu et al.,
-# 2021](https://arxiv.org/abs/2007.13003)) works on any image. It passes each training batch through a new random
-# convolution. A small filter scrambles colour and texture, but it can't move a stroke far, so shape is the one cue
-# that stays reliable. With $z = 2x - 1$, a random filter $w$, a random share $m$, and $*$ for convolution:
+# Repainting needs to know which pixels are ink, so it works only on a source as clean as MNIST. **RandConv** ([Xu et
+# al., 2021](https://arxiv.org/abs/2007.13003)) works on any image. It passes each training batch through a new random
+# convolution. A small filter scrambles colour and texture, but it can't move a stroke far, so the shape is the only
+# *cue*, or sign of the label, that stays reliable. With $z = 2x - 1$, a random filter $w$, a random share $m$, and $*$
+# for convolution:
 #
 # $$z' = (1 - m)\, z + m\, (w * z), \qquad x' = (z' + 1) / 2.$$
 
@@ -528,7 +546,7 @@ def random_filter(images, weight, mix):
 dglab.check(random_filter)
 
 # %% [markdown]
-# **Predict.** We train your network twice more, once with each augmentation, and change nothing else. Which target
+# **Predict.** We train the small network twice more, once with each augmentation, and change nothing else. Which target
 # gains least? Will either augmentation cost anything on the source?
 
 # %%
@@ -538,23 +556,24 @@ models = {"no augmentation": model, "repainted": repainted, "RandConv": filtered
 plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in models.items()})
 
 # %% [markdown]
-# `blended` and `printed` gain a lot, although no model has seen either, and the source pays a point or so. `optical`
-# gains least: its shift is one of size, which neither augmentation imitates. An augmentation helps only if it varies
-# what the targets vary.
+# With either augmentation, `blended` and `printed` gain at least 15 points, although no model has seen them. The source
+# loses at most 2 points. `optical` gains least, under 5 points, because its digits differ in size and neither
+# augmentation changes the size. An augmentation helps most when it varies the same thing that differs in the target.
 #
-# Here is the repainted model under the sliders. The contrast slider should now do little harm. Which sliders still
-# lower the accuracy?
+# ### The repainted model under the sliders
+#
+# The explorer starts on the negatives again. Compare the accuracy with the first model's. Which sliders still lower it?
 
 # %%
-explorers.shift_sliders(repainted, mnist)
+explorers.shift_sliders(repainted, mnist).set(contrast=-1)
 
 # %% [markdown]
-# ## The same loop, with its bookkeeping
+# ## The library's training loop
 #
-# The other lessons mostly call `dglab.train`. At its heart is the loop that you wrote. It also lowers the learning
-# rate as it goes, scores the *source's* validation split now and then, and keeps the weights that did best there. It
-# saves its work under `runs/`: if you stop the cell, running it again resumes. A *recipe* names a set of training
-# settings, and any of them can be changed. Here the network is yours.
+# The other lessons mostly call `dglab.train`. It runs the loop of exercise 3. It also lowers the learning rate as it
+# goes, scores the *source's* validation split now and then, and keeps the weights that did best there. It saves its
+# work under `runs/`: if you stop the cell, running it again resumes. A *recipe* names a set of training settings, and
+# any of them can be changed. Here we change three: the network, the augmentation and the number of steps.
 
 # %%
 run = dglab.train(
@@ -577,21 +596,21 @@ run
 # - To find the shift that matters, make it on the source and undo it on the target.
 # - Varying a cue in training stops a model from relying on that cue.
 #
-# **Where this fails.** RandConv helps only where shape decides the class. If colour *is* the evidence, as in a
-# stained tissue sample, it scrambles the evidence.
+# **Where this fails.** RandConv helps only where shape decides the class. If colour *is* the evidence, as in a stained
+# tissue sample, RandConv destroys that evidence.
 #
 # **Open questions**
 #
 # 1. Write an augmentation that helps on `optical`, and pass it to `trained_with`. What does it cost elsewhere?
-# 2. `dglab.train` kept the checkpoint that was best on the source. Is that the best one for the targets? How could
-#    you tell, without looking at them?
-# 3. Could a network *remove* what is foreign in an image, instead of learning to put up with it? That is the idea
-#    of lessons 2 to 4.
+# 2. `dglab.train` kept the checkpoint that was best on the source. Is that the best one for the targets? How could you
+#    tell, without looking at them?
+# 3. Could a network *remove* what is foreign in an image, instead of learning to ignore it? That is the idea of lessons
+#    2 to 4.
 #
 # **Reading**
 #
-# - [Zhou et al., *Domain Generalization: A Survey*](https://arxiv.org/abs/2103.02503) is a map of the field.
+# - [Zhou et al., *Domain Generalization: A Survey*](https://arxiv.org/abs/2103.02503) gives an overview of the field.
 # - [Geirhos et al., *ImageNet-trained CNNs are biased towards texture*](https://arxiv.org/abs/1811.12231) changes one
 #   cue at a time, as we did, on photographs.
-# - [Choi et al., *Progressive Random Convolutions*](https://arxiv.org/abs/2304.00424) takes RandConv further. It is
-#   the augmentation `pro_randconv`.
+# - [Choi et al., *Progressive Random Convolutions*](https://arxiv.org/abs/2304.00424) takes RandConv further. It is the
+#   augmentation `pro_randconv`.
