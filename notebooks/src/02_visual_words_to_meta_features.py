@@ -52,15 +52,16 @@ diagrams.bovw_and_bomf(mnist.test.images[0])
 
 # %% [markdown]
 # Why should this help with domain shift? The vocabulary is made from the source alone. Whatever a target's images look
-# like, the classifier hears of them only in the source's words. If the style is lost in that translation and the shape
-# is kept, the shift never arrives.
+# like, the classifier sees only counts of the source's words. Suppose that a change of style leaves the words the same,
+# and only a change of shape alters them. Then the shift has no effect on the classifier.
 #
 # ### Describe
 #
 # We use SIFT (Lowe, 2004). Around a *keypoint* it lays a 4×4 grid, and in each cell it measures how much edge runs in
-# each of 8 directions: 128 numbers. Edges don't change with brightness. It then scales the numbers to unit length, so
-# contrast drops out too. Polarity does not: in a negative, every edge points the other way. Our keypoints are a 7×7
-# grid, and each sees about 11×11 pixels.
+# each of 8 directions: 128 numbers. Adding brightness does not change an edge. SIFT also scales the numbers to unit
+# length, so contrast has no effect either. But swapping dark and light does change the numbers, because every edge then
+# points the other way. The 128 numbers are called a **descriptor**. Our keypoints are a 7×7 grid, and each sees about
+# 11×11 pixels.
 
 # %%
 train = mnist.train.first(3000)
@@ -114,16 +115,17 @@ if dglab.check(nearest_word):
 # %% [markdown]
 # ### Learn the words
 #
-# Random words are a poor vocabulary: some are near twins, and some common shapes have no word near them. A good one
-# makes the **quantization error** small, the mean of $\lVert d - v_{\text{word}(d)} \rVert^2$. That has two kinds of
-# unknowns, the words and the assignment of descriptors to them, and each is easy to find if the other is held fixed.
+# Random words are a poor vocabulary: some are almost equal, and some common shapes have no word near them. A good one
+# makes the **quantization error** small, the mean of $\lVert d - v_{\text{word}(d)} \rVert^2$. There are two kinds of
+# unknowns: the words, and the assignment of descriptors to words. Each is easy to find if the other is held fixed.
 #
 # - With the words fixed, the best word for a descriptor is the nearest.
 # - With the assignment fixed, the error's gradient by a word $v$ is proportional to $\sum (v - d)$ over that word's
 #   descriptors. It vanishes when $v$ is their **mean**.
 #
-# ***k*-means** takes these two steps in turn. Neither can raise the error, so it settles, though not always at the
-# best vocabulary there is. Remember this pattern of taking turns: lesson 4 learns its vocabulary in the same way.
+# ***k*-means** takes these two steps in turn. Neither step can raise the error, so the error settles at some value,
+# which is not always the lowest possible. Remember this pattern of taking turns: lesson 4 learns its vocabulary in the
+# same way.
 #
 # ### Exercise 2 (build): k-means
 #
@@ -132,8 +134,8 @@ if dglab.check(nearest_word):
 #
 # <details><summary>Hint</summary>
 #
-# Work on a copy. In each round, call your `nearest_word` once. Then go through the words: a comparison with the word's
-# number makes a mask, and a mask picks out rows.
+# Work on `vocabulary.clone()`. In each round, call your `nearest_word` once. Then loop over the words.
+# `descriptors[words == j]` holds the descriptors of word `j`, and there may be none.
 #
 # </details>
 
@@ -156,7 +158,7 @@ def k_means(descriptors, vocabulary, n_rounds):
 dglab.check(k_means)
 
 # %% [markdown]
-# **Predict.** How many rounds will it take to win most of what there is to win: 2, 10 or 100?
+# **Predict.** The error will fall, and then level off. How many rounds will most of the fall take: 2, 6 or 12?
 
 # %%
 learner = yours_or_ours(k_means)
@@ -164,14 +166,17 @@ vocabulary, errors = first_guess, []
 for _ in range(15):
     errors.append(torch.cdist(pool, vocabulary).amin(dim=1).square().mean())
     vocabulary = learner.k_means(pool, vocabulary, 1)
+print(f"The error is {errors[0]:.3f} at first, {errors[2]:.3f} after 2 rounds, and {errors[14]:.3f} after 14.")
 plots.curves({"64 words": errors}, xlabel="rounds", ylabel="quantization error", title="k-means", ylim=(0, None))
 
 # %% [markdown]
-# The first two rounds remove most of the error that can be removed, and the error never rises. It also never comes near
-# zero. A descriptor's squared length is 1, so a good part of each is lost when it is replaced by its word. We will come
-# back to that.
+# The first two rounds give about 90% of the fall. The error then levels off at about 0.24, far from zero. A
+# descriptor's squared length is 1, so about a quarter of it is lost when the descriptor is replaced by its word. We
+# will come back to that loss.
 #
 # ### Count
+#
+# Each image now has 49 words, one for each keypoint. A *histogram* says how often each word occurs.
 #
 # ### Exercise 3 (build): one image's histogram
 #
@@ -179,7 +184,8 @@ plots.curves({"64 words": errors}, xlabel="rounds", ylabel="quantization error",
 #
 # <details><summary>Hint</summary>
 #
-# torch has a function that counts whole numbers. What does it return if the last few words never occur?
+# `torch.bincount` counts whole numbers. If the last few words never occur, its result is too short, unless you tell it
+# the length.
 #
 # </details>
 
@@ -197,9 +203,9 @@ dglab.check(word_histogram)
 # %% [markdown]
 # ### Exercise 4 (build): from images to bags
 #
-# Return each image's **bag**: the square root of its histogram. The root makes each repeat of a word count for less,
-# so that a long straight stroke can't drown a rare and telling word. It also gives every bag a length of 1, since the
-# shares sum to 1.
+# Return each image's **bag**: the square root of its histogram. The root makes each repeat of a word count for less, so
+# that a long straight stroke does not outweigh a rare word that says more about the digit. It also gives every bag a
+# length of 1, since the shares sum to 1.
 #
 # <details><summary>Hint</summary>
 #
@@ -227,7 +233,7 @@ dglab.check(encode_images)
 #
 # An image is now 64 numbers, and a linear classifier can read them. Put the bags in the rows of a matrix $B$. Let $Y$
 # have a row for each image too, with a 1 in its class's column and zeros elsewhere. We want weights $W$ for which the
-# scores $B W$ are close to $Y$, and we charge a little, $r$, for large weights:
+# scores $B W$ are close to $Y$, and we add a small penalty, of strength $r$, for large weights:
 #
 # $$\min_W \; \lVert B W - Y \rVert^2 + r\, \lVert W \rVert^2 .$$
 #
@@ -245,8 +251,8 @@ dglab.check(encode_images)
 #
 # <details><summary>Hint</summary>
 #
-# `F.one_hot` makes $Y$, and `torch.eye` makes $I$. Give `torch.eye` the `device` of the bags. Don't invert the matrix:
-# `torch.linalg` can solve a system directly.
+# `F.one_hot` makes $Y$, as whole numbers, so turn it into floats. `torch.eye` makes $I$; give it the `device` of the
+# bags. Don't invert the matrix: `torch.linalg.solve` solves a system directly.
 #
 # </details>
 
@@ -270,8 +276,8 @@ dglab.check(fit_classifier)
 #
 # <details><summary>Hint</summary>
 #
-# Follow the diagram's upper row from the descriptors on, and then multiply by the weights. What shape has the result,
-# and along which axis is the answer found?
+# Make the bags with your `encode_images`, and multiply them by the weights. That gives a score for each image and
+# class. An image's answer is the class with the highest score.
 #
 # </details>
 
@@ -288,9 +294,9 @@ def bag_accuracy(descriptors, labels, vocabulary, weights):
 dglab.check(bag_accuracy)
 
 # %% [markdown]
-# Now your BoVW is trained, on 3,000 digits. In the explorer, each word is drawn as the mean of the source's
-# neighbourhoods that it stands for; click one to see where it occurs. Find a word for a stroke's end, and one for a
-# bend. Then change the domain: which words does a textured background get?
+# The next cell trains the BoVW classifier on 3,000 digits. In the explorer, each word is drawn as the mean of the
+# source's neighbourhoods that it stands for; click one to see where it occurs. Find a word for a stroke's end, and one
+# for a bend. Then change the domain: which words does a textured background get?
 
 # %%
 built = yours_or_ours(encode_images, fit_classifier, bag_accuracy)
@@ -316,9 +322,10 @@ for name, domain in domains.items():
 plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "Both trained on mnist")
 
 # %% [markdown]
-# BoVW doesn't win on the targets. A vocabulary alone doesn't remove a shift: *every* keypoint must become some word, so
-# a photograph's texture is counted as if it were strokes, and larger, blurrier or dark-on-light strokes get other
-# words. BoVW is well behind even on the source. What has it lost?
+# BoVW loses on every target, by at least 15 points. A vocabulary alone doesn't remove a shift, because *every* keypoint
+# must become some word. A photograph's texture is counted as if it were strokes. Strokes that are larger, more blurred
+# or dark on light get other words. BoVW is also about 20 points behind on the source, so the bag must have lost some
+# information.
 #
 # ## What the bag loses
 #
@@ -329,17 +336,20 @@ plots.accuracy_bars({"BoVW": bag_scores, "CNN": dglab.evaluate(cnn, domains)}, "
 explorers.tile_shuffle(bag, cnn, mnist)
 
 # %% [markdown]
-# **First loss: where.** The bag keeps more, and that shows a weakness. A histogram is the same in whatever order the
-# words come, so the bag can't tell where the tiles went. What it does lose is due to the keypoints near a cut, which
-# get new words. With more tiles there are more cuts, and it fails too.
+# BoVW keeps about half of its accuracy, and the CNN keeps less than a quarter. That result shows a weakness of BoVW:
+# **the bag has lost the positions**. A histogram is the same in whatever order the words come, so the bag can't tell
+# where the tiles went. BoVW's accuracy falls only because the keypoints near a cut get new words. Try more tiles, which
+# make more cuts.
 #
-# **Second loss: what, exactly.** A word stands for all descriptors near it, so the differences between them are
-# gone: that is the quantization error which k-means could not remove. And neither $\arg\min$ nor counting has a
-# useful gradient, so no layer before them could learn.
+# ### The bag also loses detail
+#
+# A word stands for all the descriptors near it, so the differences between those descriptors are lost. This loss is the
+# quantization error that k-means could not remove. There is one more problem. Neither $\arg\min$ nor counting has a
+# useful gradient, so a layer before them could not learn.
 #
 # ## Repairing the bag, step by step
 #
-# BoMF keeps the idea, *say it in the source's vocabulary*, and replaces each step:
+# BoMF also describes an image with a vocabulary from the source. But it replaces each step:
 #
 # | | Bag of Visual Words | Bag of Meta Features |
 # | --- | --- | --- |
@@ -393,11 +403,15 @@ dglab.check(cut_patches)
 explorers.patch_similarity(domains)
 
 # %% [markdown]
-# Small patches have near twins everywhere, but say little. Large ones say a lot, and have no twins. To rebuild any
-# digit from a small stock of parts, we need parts that turn up again and again.
+# A small patch has close matches in many images, but it shows little of the digit. A large patch shows much of the
+# digit, but it has no close match. To rebuild any digit from a small set of parts, we need parts that occur in many
+# digits.
 #
-# The paper studies this in its Figure 6, which we now redraw. We take one inked patch from each of 600 digits, and
-# scale the patches to unit length, so that distances run from 0 (the same) to $\sqrt 2$ (no ink in common).
+# ### Distances between patches
+#
+# The paper studies the window's size in its Figure 6, which we now redraw. From each of 600 digits, we take one patch
+# that has some ink. We scale the patches to unit length, so that distances run from 0 (the same) to $\sqrt 2$ (no ink
+# in common).
 
 # %%
 digits = train.first(600).floats()
@@ -413,10 +427,10 @@ def inked_patches(size):
 plots.patch_distances({size: inked_patches(size) for size in (5, 9, 15, 23)})
 
 # %% [markdown]
-# **Left:** as the window grows, the distances bunch together. Few large patches are very far apart, since all have
-# some ink in common; this is the sense in which the paper finds them "more similar". **Middle:** yet the *nearest*
-# patch moves away. So for large windows, distance does less to tell a match from a mismatch, and a small vocabulary
-# can't cover them. The paper settles on 9×9 for its first layer.
+# **Left:** as the window grows, the distances become more alike. Few large patches are very far apart, since all have
+# some ink in common; this is the sense in which the paper finds them "more similar". **Middle:** but the distance to
+# the *nearest* patch grows with the window. So with large windows, a good match is not much closer than a bad one, and
+# a small vocabulary can't cover the patches. The paper settles on 9×9 for its first layer.
 #
 # ### Step 2: one word becomes a weighted sum of atoms
 #
@@ -431,8 +445,8 @@ atoms = F.normalize(torch.tensor(KMeans(100, random_state=0).fit(inked).cluster_
 plots.dictionaries({"100 atoms from k-means (grey is zero)": atoms}, window=(3, 9, 9))
 
 # %% [markdown]
-# A word is all or nothing. An atom $m$ may be *scaled*. Which multiple $\beta m$ is closest to a patch $p$? Since
-# $\lVert m \rVert = 1$,
+# BoVW uses a word exactly as it is. But an atom $m$ may be *scaled*. Which multiple $\beta m$ is closest to a patch
+# $p$? Since $\lVert m \rVert = 1$,
 #
 # $$\lVert p - \beta m \rVert^2 = \lVert p \rVert^2 - 2 \beta\, (p \cdot m) + \beta^2,$$
 #
@@ -445,8 +459,8 @@ plots.dictionaries({"100 atoms from k-means (grey is zero)": atoms}, window=(3, 
 #
 # <details><summary>Hint</summary>
 #
-# One matrix product holds all correlations. You need two things from each row: which atom is best, and that atom's
-# correlation. Only the first goes by magnitude.
+# `patches @ atoms.T` holds all the correlations. In each row, find the atom whose correlation has the largest absolute
+# value. Then multiply that atom by its correlation, with the sign.
 #
 # </details>
 
@@ -464,7 +478,8 @@ def best_atom_fit(patches, atoms):
 dglab.check(best_atom_fit)
 
 # %% [markdown]
-# Why stop at one? What the first atom leaves over is a patch too, so we can fit that with a second, and so on:
+# We can use more than one atom. What the first atom leaves over is a patch too, so we can fit it with a second atom,
+# and so on. The cell prints how much of the patch's *energy*, the sum of its squared values, is still left over.
 
 # %%
 left_over, rebuilt = patch.clone(), []
@@ -480,14 +495,14 @@ plots.image_rows(
 )
 
 # %% [markdown]
-# *Energy* is the sum of squared values. With 100 words, BoVW can say 100 things about a patch. With any 4 of 100
-# atoms, BoMF has almost four million sets to choose from, each with freely chosen weights. Choosing the set well is
-# called **addressing**, and it is lesson 3's subject.
+# With 100 words, BoVW has only 100 ways to describe a patch. With any 4 of 100 atoms, BoMF has almost four million sets
+# to choose from, each with freely chosen weights. Choosing the set well is called **addressing**, and it is lesson 3's
+# subject.
 #
 # ### Step 3: the histogram becomes a fold
 #
-# To keep *where*, put each rebuilt patch back in its place. The windows overlap, so a pixel gets several proposals,
-# and we take their mean. The paper says only to use PyTorch's `fold`, which *sums* them:
+# To keep the positions, we put each rebuilt patch back in its place. The windows overlap, so a pixel gets a value from
+# each of several patches, and we take their mean. The paper says only to use PyTorch's `fold`, which *sums* them:
 
 # %%
 plain_sum = F.fold(F.unfold(image, 9, stride=2), 32, 9, stride=2)
@@ -496,8 +511,9 @@ print(f"The image's brightest pixel: {image.max():.1f}. After unfold and fold: {
 print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolist())
 
 # %% [markdown]
-# The coverage is uneven, so no constant can mend the sum. Notice the last 0, too: the paper's 9×9 window with
-# stride 2 never reaches the last row and column, and their mean would be 0/0. `Windows` adds a window at the edge.
+# Different pixels are covered by different numbers of windows, so we can't divide the sum by one constant. Notice the
+# last 0, too: the paper's 9×9 window with stride 2 never reaches the last row and column, and their mean would be 0/0.
+# `Windows` adds a window at the edge.
 #
 # ### Exercise 9: fold
 #
@@ -506,8 +522,8 @@ print("Windows over each pixel of the middle row:", *coverage[0, 16].int().tolis
 #
 # <details><summary>Hint</summary>
 #
-# The cell above folds twice: once for the sum, and once to count. What shape does it give `F.fold`, and what shape
-# have your patches?
+# The cell above folds twice: the patches for the sum, and a tensor of ones for the count. Divide the sum by the count.
+# `F.fold` needs the shape (dim, patch), and your patches are (patch, dim).
 #
 # </details>
 
@@ -540,10 +556,9 @@ rows = {"input": inputs} | {f"{n} per patch": layer.variant(n_active=n)(inputs) 
 plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms")
 
 # %% [markdown]
-# The layer removes the colour, since no sum of grey atoms is coloured. That is the effect that we hoped for: the layer
-# can't pass on what the vocabulary can't express. But bright backgrounds stay bright, neighbours stay, and a dark digit
-# stays dark. If a digit differs from its background only in colour, it fades too. More atoms per patch bring back more
-# detail, of the digit and of its surroundings alike.
+# The layer removes the colour, since no sum of grey atoms is coloured. That is the effect that we hoped for. But bright
+# backgrounds stay bright, neighbours stay, and a dark digit stays dark. If a digit differs from its background only in
+# colour, it fades too. More atoms per patch bring back more detail, of the digit and of its surroundings alike.
 #
 # ## What you learned
 #
@@ -551,8 +566,8 @@ plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms"
 # - BoMF cuts patches, rebuilds each from a few atoms, and folds them back by averaging.
 # - BoMF removes only what a few of its atoms can't draw. It keeps everything else, shifts included.
 #
-# **Where this fails.** Strokes are general parts. With negative weights allowed, they can also draw textures and
-# dark-on-light digits, so those shifts pass through.
+# **Where this fails.** Strokes are general parts. A few of them can draw much more than the source's digits, so many
+# shifts pass through the layer.
 #
 # **Open questions**
 #
@@ -564,7 +579,7 @@ plots.image_rows(rows, "Three images of each domain, rebuilt from mnist's atoms"
 # **Reading**
 #
 # - [Coates et al., *An Analysis of Single-Layer Networks in Unsupervised Feature
-#   Learning*](https://proceedings.mlr.press/v15/coates11a.html) takes k-means on raw patches as far as it goes.
-# - [Van den Oord et al., *Neural Discrete Representation Learning*](https://arxiv.org/abs/1711.00937) puts a
-#   vocabulary inside a network, and finds a way to pass a gradient through the nearest word.
-# - Lesson 10 builds this bag again, with a foundation model in SIFT's place.
+#   Learning*](https://proceedings.mlr.press/v15/coates11a.html) shows how well k-means on raw patches can do.
+# - [Van den Oord et al., *Neural Discrete Representation Learning*](https://arxiv.org/abs/1711.00937) puts a vocabulary
+#   inside a network, and finds a way to pass a gradient through the nearest word.
+# - Lesson 10 builds this bag again, with a large pretrained network in place of SIFT.
