@@ -6,7 +6,7 @@
 # By the end of this lesson you can
 #
 # - derive ISTA, the algorithm with which BoMF chooses atoms;
-# - choose its step and its threshold, and prove that it then goes downhill;
+# - choose its step and its threshold, and prove that each step then improves the result;
 # - build addressing and the least-squares fit that must follow it, and rebuild real digits with them;
 # - work out how much noise a few atoms keep.
 #
@@ -41,7 +41,7 @@ plots.dictionaries({"The 100 atoms (grey is zero)": atoms}, window=(3, 9, 9))
 # want $\Gamma M$ close to the patch $p$, with a small support.
 #
 # The network centres its pixels before this layer, so black is −1 and white is +1. Our patch is the corner of a 7. We
-# scale it to unit length, so that a squared error is a share of its energy.
+# scale it to unit length, so that a squared error is a share of its *energy*, the sum of its squared values.
 
 # %%
 images = 2 * domains["mnist"].test.floats()[:10] - 1
@@ -52,21 +52,24 @@ dense = patch @ torch.linalg.pinv(atoms)  # plain least squares
 print(f"Least squares uses {dense.count_nonzero()} atoms, and leaves {(patch - dense @ atoms).square().sum():.2%}.")
 
 # %% [markdown]
-# A grey patch has only 81 free values, so 100 atoms can copy it almost perfectly, clutter and all. We must limit the
-# support. Trying every set of four would take 3.9 million fits for each patch, and a batch has thousands of patches.
+# A grey patch has only 81 free values, so 100 atoms can copy it almost perfectly, together with any noise in it. To
+# remove anything, we must limit the support. Trying every set of four would take 3.9 million fits for each patch, and a
+# batch has thousands of patches.
 #
-# The way out is to *charge* for the code's size, with the L1 norm $\lVert \Gamma \rVert_1 = \sum_j |\Gamma_j|$:
+# Instead, we add a cost for the code's size. We measure the size with the L1 norm
+# $\lVert \Gamma \rVert_1 = \sum_j |\Gamma_j|$:
 #
 # $$\min_\Gamma \; \underbrace{\tfrac12 \lVert p - \Gamma M \rVert^2}_{\text{error } E(\Gamma)}
 # \; + \; \lambda \lVert \Gamma \rVert_1 .$$
 #
 # This is the paper's Eq. 1, with its limit on $\lVert \Gamma \rVert_1$ turned into a **penalty** $\lambda$.
-# Statisticians call it the *lasso* ([Tibshirani, 1996](https://doi.org/10.1111/j.2517-6161.1996.tb02080.x)). It is
-# *convex*, shaped like one bowl, so going downhill finds the best code. We take its two terms in turn.
+# Statisticians call it the *lasso* ([Tibshirani, 1996](https://doi.org/10.1111/j.2517-6161.1996.tb02080.x)). This
+# *objective* is *convex*: it is shaped like one bowl, so steps that keep lowering it lead to the best code. We take its
+# two terms in turn.
 #
 # ### Exercise 1: the objective
 #
-# First write the thing that we minimise, so that we can watch it fall. Return its value for each patch.
+# First write the objective, so that we can watch it fall. Return its value for each patch.
 #
 # <details><summary>Hint</summary>
 #
@@ -109,8 +112,8 @@ print(f"autograd: {code.grad[7]:.4f}   formula: {(code @ atoms - patch) @ atoms[
 #
 # <details><summary>Hint</summary>
 #
-# Let the shapes guide you. What is the shape of the bracket in the formula, for many patches? Which matrix product
-# turns that into (patch, atom)?
+# For many patches, the bracket in the formula has the shape (patch, dim). You need the dot product of each of its rows
+# with each atom. One matrix product gives them all, as (patch, atom).
 #
 # </details>
 
@@ -128,16 +131,19 @@ dglab.check(error_gradient)
 # %% [markdown]
 # ## The penalty: a soft threshold
 #
-# $|\Gamma_j|$ has a kink at zero, and gradient descent would hop across it for ever without landing on it. So we
-# treat the penalty exactly. Start with one number. Which $\gamma$ stays near a given $z$, but pays $t$ for its size?
+# $|\Gamma_j|$ has a sharp corner at zero. Gradient descent would jump from one side to the other, and never reach
+# exactly zero. So we minimise the penalty in another way. Start with one number. Which $\gamma$ is best, if it should
+# be near a given $z$, and its size costs $t\, |\gamma|$?
 #
 # $$\min_\gamma \; \tfrac12 (\gamma - z)^2 + t\, |\gamma|$$
 #
 # - If $\gamma > 0$, the slope is $\gamma - z + t$. It vanishes at $\gamma = z - t$, which is positive only if $z > t$.
 # - If $\gamma < 0$, likewise, $\gamma = z + t$, which needs $z < -t$.
-# - In between, neither side has a flat point, so the minimum is the kink: $\gamma = 0$, **exactly**.
+# - If $z$ is between $-t$ and $t$, the slope is zero on neither side. So the minimum is at the corner: $\gamma = 0$,
+#   **exactly**.
 #
-# This map from $z$ to $\gamma$ is the **soft threshold** $S_t$. Brute force confirms it:
+# This map from $z$ to $\gamma$ is the **soft threshold** $S_t$. To confirm it, the next cell tries 401 values of
+# $\gamma$ for each $z$, and keeps the best.
 
 # %%
 z = torch.linspace(-2, 2, 81)
@@ -153,8 +159,8 @@ plots.curves({"t = 0.7": best, "t = 0": z}, z, xlabel="z", ylabel="the best γ",
 #
 # <details><summary>Hint</summary>
 #
-# Look at the plot. What happens to a value's magnitude, and what to its sign? Or ask how much is taken *away* from a
-# value. A small value loses everything. What does a large one lose?
+# Look at the plot. A value keeps its sign. Its magnitude falls by `threshold`, but never below zero. `sign`, `abs` and
+# `clamp` work on whole tensors, and Python's `if` and `max` don't.
 #
 # </details>
 
@@ -172,17 +178,18 @@ dglab.check(soft_threshold)
 # %% [markdown]
 # ## Both together: ISTA
 #
-# The error couples the atoms, so we can't treat each weight alone. The trick is to swap the error for something
-# simpler that *touches* it at the current code, and to minimise that instead.
+# In the error, the best weight for one atom depends on the other weights, so we can't treat each weight alone. ISTA
+# replaces the error by a simpler function that *touches* it at the current code, and minimises that function instead.
 
 # %%
 diagrams.ista_bound()
 
 # %% [markdown]
 # The dashed curve is a round bowl, with the same value and slope as $E$ at the current code, which we call
-# $\Gamma^\circ$, plus the penalty. We choose its curvature $c$. On the left it lies above the objective everywhere, so
-# by going to its lowest point we must gain. On the right it is too flat, and its lowest point is a bad place to go.
-# Call the bowl $Q$, and complete the square:
+# $\Gamma^\circ$, plus the penalty. We choose the bowl's curvature $c$. ($L$, in the titles, is the curvature of $E$.)
+# On the left, the dashed curve lies above the objective everywhere. So a move to its lowest point must lower the
+# objective. On the right, the dashed curve is too flat, and the same move raises the objective. Call the bowl $Q$, and
+# complete the square:
 #
 # $$\begin{aligned}
 # Q(\Gamma) &= E(\Gamma^\circ) + \nabla E(\Gamma^\circ) \cdot (\Gamma - \Gamma^\circ) +
@@ -209,8 +216,9 @@ for iteration in range(1, 7):
     print(f"iteration {iteration}: squared error {(patch - code @ atoms).square().sum():.3g}")
 
 # %% [markdown]
-# The error explodes. Many atoms resemble the patch, and each one steps as though it had to explain the patch alone.
-# Together they overshoot, and the next step overshoots further.
+# The error grows more than 100 times at every iteration. Many atoms resemble the patch, and each one takes a step as if
+# it had to explain the patch alone. Together they go much too far. The next step tries to correct that, and goes even
+# further the other way.
 #
 # ## Choosing the step
 #
@@ -219,9 +227,9 @@ for iteration in range(1, 7):
 # solution by $I - G / c$. Along an eigenvector of $G$ with eigenvalue $\ell$, that is a factor $1 - \ell / c$. With $L$
 # the largest eigenvalue:
 #
-# - $c < L / 2$: along its eigenvector the factor is below $-1$, and the code can blow up;
+# - $c < L / 2$: along its eigenvector the factor is below $-1$, and the code can grow without limit;
 # - $c > L / 2$: every factor lies above $-1$, so no difference grows;
-# - $c \ge L$: no factor is negative, so no step overshoots. The usual choice is $c = L$.
+# - $c \ge L$: no factor is negative, so no step goes past the solution. The usual choice is $c = L$.
 #
 # ### Exercise 4 (build): a safe $c$
 #
@@ -229,8 +237,8 @@ for iteration in range(1, 7):
 #
 # <details><summary>Hint</summary>
 #
-# The Gram matrix is symmetric, and `torch.linalg` has a function for such a matrix's eigenvalues. Check in which order
-# it returns them.
+# The Gram matrix is symmetric, and `torch.linalg.eigvalsh` returns the eigenvalues of such a matrix. Check in which
+# order it returns them.
 #
 # </details>
 
@@ -246,11 +254,11 @@ def safe_c(atoms):
 dglab.check(safe_c)
 
 # %% [markdown]
-# Is a large $L$ a quirk of this one dictionary? Let us train a small MetaCNN, and follow $L$ as its atoms grow out of
-# random noise. (Lesson 4 explains the training.)
+# The paper's $c = 1$ is safe only if $L < 2$. Would another dictionary have so small an $L$? Let us train a small
+# MetaCNN, whose atoms start as random noise, and follow $L$. (Lesson 4 explains the training.)
 #
-# **Predict.** Random vectors in 243 dimensions are nearly orthogonal. For orthogonal atoms, $L = 1$. Will it end
-# nearer to 2, 20 or 100?
+# **Predict.** Random vectors in 243 dimensions are nearly orthogonal. For orthogonal atoms, $L = 1$. After training,
+# will $L$ be nearest to 2, 20 or 100?
 
 # %%
 run = dglab.train(
@@ -260,11 +268,12 @@ run = dglab.train(
 # %%
 frames = run.snapshots("atoms1")  # the first layer's atoms, by step
 lines = {"L": [bomf.top_eigenvalue(frame) for frame in frames.values()], "c = 1 is safe below this": [2] * len(frames)}
-plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="L through training", ylim=(0, None))
+plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", title="L during training", ylim=(0, None))
 
 # %% [markdown]
-# Even the random start is a little outside the safe range. Useful atoms overlap, since they all draw strokes, and $L$
-# soon leaves that range far behind. So dglab departs from the paper, and works out $c = L$ for every batch.
+# $L$ starts at about 2.5, so $c = 1$ is already unsafe for the random atoms. It ends at about 17. Useful atoms are
+# similar to each other, since they all draw strokes, and similar atoms make $L$ large. So dglab does not follow the
+# paper here. It computes $c = L$ for every batch.
 #
 # ### Exercise 5 (build): ISTA
 #
@@ -273,8 +282,8 @@ plots.curves(lines, frames, xlabel="training step", ylabel="top eigenvalue", tit
 #
 # <details><summary>Hint</summary>
 #
-# The bracket in the update is a step against your `error_gradient`. Note that $c$ appears twice in the update: in the
-# step, and in the threshold.
+# In each iteration, subtract your `error_gradient`, divided by $c$, from the codes. Then apply your `soft_threshold`.
+# Note that $c$ appears twice in the update: in the step, and in the threshold.
 #
 # </details>
 
@@ -293,29 +302,29 @@ def ista(patches, atoms, penalty, c, n_iterations):
 dglab.check(ista)
 
 # %% [markdown]
-# ## Why it converges, threshold and all
+# ## Why ISTA converges
 #
-# That argument left out the threshold. Two short steps put it back. Write $J$ for the whole objective, and
-# $\Delta = \Gamma' - \Gamma^\circ$ for one iteration's move.
+# Our argument for $c > L / 2$ left out the threshold. The following proof, in two steps, includes it. Write $J$ for the
+# whole objective, and $\Delta = \Gamma' - \Gamma^\circ$ for one iteration's move.
 #
-# **The bowl is a bound, or nearly.** $E$ is quadratic, so its Taylor expansion is exact. It has the same first two
-# terms as $Q$, and its third is $\tfrac12 \Delta G \Delta^\top$, which is at most
+# **Step 1: compare the error with the bowl.** $E$ is quadratic, so its Taylor expansion is exact. It has the same first
+# two terms as $Q$, and its third is $\tfrac12 \Delta G \Delta^\top$, which is at most
 # $\tfrac{L}{2} \lVert \Delta \rVert^2$. So at the new code, $E$ lies under the bowl by at least
-# $\tfrac{c - L}{2} \lVert \Delta \rVert^2$. (For $c < L$ that gap is negative, and the next step must make up for it.)
+# $\tfrac{c - L}{2} \lVert \Delta \rVert^2$. (For $c < L$ that gap is negative, and step 2 must make up for it.)
 #
-# **The bound falls.** Bowl plus penalty is convex, and curves upward by at least $c$ in every direction. Like a
-# parabola, it rises from its lowest point at least that fast. So that point lies at least
+# **Step 2: the move lowers the bowl plus the penalty.** Bowl plus penalty is convex, and curves upward by at least $c$
+# in every direction. Like a parabola, it rises from its lowest point at least that fast. So that point lies at least
 # $\tfrac{c}{2} \lVert \Delta \rVert^2$ under its value at the old code, where it equals $J$. Add the two gaps:
 #
 # $$J(\Gamma') \;\le\; J(\Gamma^\circ) - \big(c - \tfrac{L}{2}\big)\, \lVert \Delta \rVert^2 .$$
 #
-# For $c > L / 2$, every move is paid for by a fall in the objective. The objective can't fall below zero, so the moves
-# must shrink to nothing. And a code that ISTA doesn't move is the lowest point of its own bowl, which has $E$'s slope
-# there. So no direction leads downhill from it, and on a convex problem that makes it a solution. (We take one last
-# step on trust: that the codes do approach such a point. Daubechies et al. prove it.)
+# For $c > L / 2$, every move lowers the objective, by an amount that grows with the move's length. The objective can't
+# fall below zero, so the moves must shrink towards zero. And a code that ISTA doesn't move is the lowest point of its
+# own bowl, which has $E$'s slope there. So no direction leads downhill from it, and on a convex problem that makes it a
+# solution. (We have not shown that the codes do approach such a point. Daubechies et al. prove it.)
 #
-# **Predict.** We test the inequality on your ISTA, with three values of $c$. What will the objective do at
-# $c = 0.55 L$, where the bowl is no bound? And at $0.45 L$?
+# **Predict.** We test the inequality on `ista`, with three values of $c$. What will the objective do at $c = 0.55 L$,
+# where the bowl is flatter than $E$? And at $0.45 L$?
 
 # %%
 solver = yours_or_ours(lasso_objective, safe_c, ista)
@@ -327,14 +336,16 @@ for ratio in (1.0, 0.55, 0.45):
     promised = (ratio * L - L / 2) * path.diff(dim=0).square().sum(dim=1)
     print(f"c = {ratio} L: the inequality holds at every step: {bool((-values.diff() >= promised - 1e-5).all())}")
     objectives[f"c = {ratio} L"] = values
-plots.curves(objectives, xlabel="iteration", ylabel="objective", title="Around c = L / 2", ylim=(0, 1))
+plots.curves(objectives, xlabel="iteration", ylabel="objective", title="ISTA with three values of c", ylim=(0, 1))
 
 # %% [markdown]
-# The inequality holds in all three cases. But under $L / 2$ its bracket is negative, so it promises nothing.
+# At $c = 0.55 L$ the objective still falls, and ends about as low as at $c = L$. At $0.45 L$ it falls at first, and
+# then grows without limit. The inequality holds in all three cases. But for $c < L / 2$ the factor $c - L / 2$ is
+# negative, so the inequality allows the objective to rise.
 #
 # ## Watching it work
 #
-# This explorer runs your `ista`.
+# This explorer runs your `ista`, if it passed its check, and otherwise the library's.
 #
 # At the left is a problem with only two atoms, so that a code is a point in the plane. The ellipses join codes of
 # equal error. The diamond holds all codes whose L1 norm is at most the solution's. The solution is where an ellipse
@@ -344,7 +355,8 @@ plots.curves(objectives, xlabel="iteration", ylabel="objective", title="Around c
 # 1. Step through the iterations. Does the real patch's support grow or shrink?
 # 2. Raise $\lambda$ until the star, which marks the solution, reaches the corner. Go on: when does the whole code
 #    vanish?
-# 3. With $\lambda$ near 0, lower $c / L$ to just above 0.5, and then below. Then raise it to 4. What does caution cost?
+# 3. With $\lambda$ near 0, lower $c / L$ to just above 0.5, and then below. Then raise it to 4. How many iterations
+#    does so short a step need?
 
 # %%
 explorers.ista_stepper(layer, raw_patch, solver.ista)
@@ -352,9 +364,9 @@ explorers.ista_stepper(layer, raw_patch, solver.ista)
 # %% [markdown]
 # ## Choosing the threshold
 #
-# The paper gives no $\lambda$, only its aim: about 4 atoms per patch. Let us look for the $\lambda$ that gives this,
-# on inked patches of real digits, which now keep their own lengths, so that $\lambda$ must be larger; and on the same
-# patches at a third of the contrast.
+# The paper gives no $\lambda$, only its aim: about 4 atoms per patch. Let us look for the $\lambda$ that gives this, on
+# patches of real digits that have some ink. These patches are not scaled to unit length, so $\lambda$ must be larger
+# than before. We also try the same patches at a third of the contrast.
 
 # %%
 patches = layer.steps(images[:4]).patches
@@ -366,29 +378,32 @@ def support_size(patches, penalty):
     return codes.count_nonzero(dim=1).float().mean()
 
 
-penalties = [0.25, 0.5, 1, 2, 3, 4, 6]
+penalties = [0.25, 0.5, 1, 2, 3, 4]
 sizes = {
     "as they are": [support_size(patches, penalty) for penalty in penalties],
     "a third of the contrast": [support_size(patches / 3, penalty) for penalty in penalties],
 }
-plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch", title="Support against penalty")
+title = "A larger penalty leaves fewer atoms"
+plots.curves(sizes, penalties, xlabel="penalty λ", ylabel="mean atoms per patch", title=title, ylim=(0, None))
 
 # %% [markdown]
-# A $\lambda$ that suits strong patches wipes out faint ones. In a method for domain shift, that is a poor trait. So
-# dglab sets the threshold **for each patch, at each iteration**: to the magnitude of the fifth-largest entry of $Z$.
-# Four atoms survive, at any contrast and whatever else is in the batch, unless the patch is zero or entries tie. This
+# At $\lambda = 4$, the patches keep about 4 atoms each. But the faint copies keep fewer than 1 on average, so many of
+# them become zero. A new domain may well have less contrast, so one fixed $\lambda$ is a poor choice. Instead, dglab
+# sets the threshold **for each patch, at each iteration**: to the magnitude of the fifth-largest entry of $Z$. Four
+# atoms survive, at any contrast and whatever else is in the batch, unless the patch is zero or entries tie. This
 # threshold takes the place of $\lambda / c$, so in effect $\lambda$ moves, and the proof of convergence no longer
 # applies. But where the iteration does settle, it has solved the lasso for its last $\lambda$.
 #
 # ### Exercise 6 (build): addressing
 #
-# Run ISTA from zero, with that rule. In each iteration a patch's threshold is the largest magnitude in its $Z$ that
-# must go, so that `n_active` atoms survive. Return the survivors of the last iteration, as indices, in any order.
+# Run ISTA from zero, with that rule. In each iteration, sort the magnitudes in a patch's $Z$ from the largest down. The
+# patch's threshold is the magnitude in place `n_active + 1`, so that `n_active` weights stay non-zero. Return the
+# indices of the non-zero weights after the last iteration, in any order.
 #
 # <details><summary>Hint</summary>
 #
-# Begin with your `ista`, and change only the threshold. `topk` returns both `.values` and `.indices`; how many must
-# you ask it for? The thresholds have to broadcast against the codes, with one for each row.
+# Begin with your `ista`, and change only the threshold. `topk` returns the largest values of each row as `.values`, and
+# their places as `.indices`. Keep the thresholds as a column, (patch, 1), so that they broadcast against the codes.
 #
 # </details>
 
@@ -419,8 +434,9 @@ print(f"ISTA's weights leave {left_over.square().sum() / raw_patch.square().sum(
 # %% [markdown]
 # ## Why least squares follows
 #
-# The support is sensible, but the error is large. There are two reasons. Five short steps have hardly left zero.
-# And even at convergence, the threshold that silences the other atoms also shrinks the remaining weights.
+# ISTA has chosen four atoms, but its weights leave about 85% of the patch's energy unexplained. There are two reasons.
+# After five short steps, the weights are still close to zero. And even after many steps, the threshold that sets the
+# other weights to zero also shrinks the remaining weights.
 #
 # So we keep ISTA's *choice* and discard its *weights*. Let $M_p$ hold the chosen atoms. The best weights $\beta$
 # leave a residual at right angles to each of them, $(p - \beta M_p)\, M_p^\top = 0$. Solving for $\beta$ gives the
@@ -437,8 +453,8 @@ print(f"ISTA's weights leave {left_over.square().sum() / raw_patch.square().sum(
 #
 # <details><summary>Hint</summary>
 #
-# A mask picks out $M_p$. Rather than invert the small matrix, solve a linear system for $\beta$. It is symmetric, so
-# you needn't worry about its transpose.
+# `atoms[code != 0]` is $M_p$. Don't invert the small matrix $M_p M_p^\top$: use `torch.linalg.solve` to find $\beta$.
+# The matrix is symmetric, so it equals its transpose.
 #
 # </details>
 
@@ -512,15 +528,16 @@ def rebuild_images(images, atoms, windows, n_active, n_iterations):
 dglab.check(rebuild_images)
 
 # %% [markdown]
-# **Predict.** Will a digit be readable from one atom a patch? And from four atoms with ISTA's own weights?
+# **Predict.** Which will look more like the input: one atom for each patch with the refit, or four atoms with ISTA's
+# own weights?
 
 # %%
 built = yours_or_ours(rebuild_images)
 steps, longer = layer.steps(images), layer.variant(n_iterations=200).steps(images)
 rows = {
     "input": images,
-    "ISTA's weights": steps.windows.fold(steps.iterates[-1] @ atoms),
-    "after 200 steps": steps.windows.fold(longer.iterates[-1] @ atoms),
+    "ISTA, 5 steps": steps.windows.fold(steps.iterates[-1] @ atoms),
+    "ISTA, 200 steps": steps.windows.fold(longer.iterates[-1] @ atoms),
     "refit, 1 atom": built.rebuild_images(images, atoms, steps.windows, 1, 5),
     "refit, 4 atoms": built.rebuild_images(images, atoms, steps.windows, 4, 5),
 }
@@ -529,30 +546,39 @@ print(f"The last row differs from the library's layer by {difference:.4f} a pixe
 plots.image_rows({name: (row + 1) / 2 for name, row in rows.items()}, "ISTA's own weights, and the refit")
 
 # %% [markdown]
-# If two chosen atoms are nearly equal, $M_p M_p^\top$ can hardly be inverted. The library adds $10^{-4}$ to its
-# diagonal, a *ridge*, which keeps the weights finite. That is where it differs from yours.
+# One refitted atom is much closer to the input. After five steps, ISTA's own weights are so small that the image is
+# nearly grey. After 200 steps the digits are clear, but that takes 40 times as many steps. The refit gets a clear digit
+# from only five.
 #
-# The next explorer adds a patch's atoms one at a time. Watch the earlier weights change as each new atom arrives: the
-# atoms overlap, so they have to share out the work. It also offers a rival to ISTA. **Orthogonal Matching Pursuit**
-# (OMP) takes the atom that best matches the residual, refits by Eq. 2, and repeats.
+# The last row differs very slightly from the library's layer. If two chosen atoms are nearly equal, $M_p M_p^\top$ can
+# hardly be inverted. So the library adds $10^{-4}$ to its diagonal, a *ridge*, which keeps the weights finite. Exercise
+# 8 has no ridge.
 #
-# **Predict.** Whose atoms will look more like each other, ISTA's or OMP's? Whose error will be smaller?
+# ## Another way to choose the atoms
+#
+# The next explorer adds a patch's atoms one at a time. It starts on our patch, with the four atoms that
+# `choose_support` found. The atoms overlap, so the earlier weights change when a new atom is added. The menu
+# **addressing** also offers a second algorithm. **Orthogonal Matching Pursuit** (OMP) takes the atom that best matches
+# the residual, refits by Eq. 2, and repeats.
+#
+# **Predict.** Which algorithm will choose atoms that look more like each other, ISTA or OMP? Which will leave the
+# smaller error? Try both in the menu.
 
 # %%
-explorers.atom_by_atom(layer, domains)
+explorers.atom_by_atom(layer, domains).set(row=10, column=20)
 
 
 # %% [markdown]
 # ISTA's first iteration simply takes the four atoms most like the patch, and those are much like each other, up to
 # their signs. With a step as short as $1 / L$, five iterations hardly change that choice. OMP looks at what is still
-# *missing*, so its atoms complement each other, and it leaves less error. dglab's default is ISTA because it is the
-# paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the other.
+# *missing*, so its atoms differ more from each other, and it leaves less error. dglab's default is ISTA because it is
+# the paper's method, with five iterations because each one costs time. `addressing="omp"` gives you the other.
 #
 # ## How much noise do four atoms keep?
 #
-# So far we have counted what composition loses as an error. But losing something can be the purpose. Add noise $n$ to
-# a patch with $d = 243$ values. Each value of $n$ is drawn on its own, with mean 0 and variance $\sigma^2$. So the
-# noise has a mean energy (squared length) of $d \sigma^2$.
+# So far we have counted all that composition loses as an error. But if a patch has noise in it, we want to lose the
+# noise. Add noise $n$ to a patch with $d = 243$ values. Each value of $n$ is drawn on its own, with mean 0 and variance
+# $\sigma^2$. So the noise has a mean energy (squared length) of $d \sigma^2$.
 #
 # First hold the support fixed, with $k$ atoms. Composition is then linear, so it projects the patch and the noise
 # separately. Choose $k$ unit vectors $u_1, \dots, u_k$, at right angles to each other, that span the same space as
@@ -582,10 +608,12 @@ for name, variant in layers.items():
 plots.image_rows({name: (row[:12] + 1) / 2 for name, row in rows.items()}, "One patch, under twelve draws of noise")
 
 # %% [markdown]
-# One atom can't draw the corner, so it loses the patch. All 100 atoms draw the corner, and much of the noise too. A few
-# atoms do best: they remove over 80% of the error that the noise brought. (All 100 keep less than 100 / 243 of the
-# noise. The atoms are nearly grey, and grey 9×9 patches have only 81 directions. The ridge also damps the
-# directions that the atoms hardly cover.)
+# No. One atom can't draw the corner, so it leaves the largest error. All 100 atoms draw the corner, but they draw more
+# of the noise too. With 4 or 16 atoms the error is smallest: under 20% of the noise's energy. (All 100 keep less than
+# 100 / 243 of the noise. The atoms are nearly grey, and grey 9×9 patches have only 81 directions. The ridge also
+# weakens the directions that the atoms hardly cover.)
+#
+# ### When the noise affects the choice of atoms
 #
 # The formula assumed a fixed support. The layer chooses its support *after* the noise is added, so it prefers atoms
 # that happen to fit the noise. The next cell measures both cases.
@@ -600,22 +628,23 @@ for k in counts:
     kept["a fixed support"].append(100 * projected.square().sum() / noises.square().sum())
     composed = omp(noises.view(-1, 3, 9, 9)).detach()
     kept["chosen to fit the noise"].append(100 * composed.square().sum() / noises.square().sum())
-plots.curves(kept, counts, xlabel="atoms per patch, k", ylabel="noise kept (%)", title="Pure noise", ylim=(0, None))
+title = "Noise that is kept (the first two lines overlap)"
+plots.curves(kept, counts, xlabel="atoms per patch, k", ylabel="noise kept (%)", title=title, ylim=(0, None))
 
 # %% [markdown]
-# With a fixed support, the measurement lies on the formula. Choosing the atoms to fit the noise keeps a few times as
-# much, and that is still a small share. This is the reason to expect BoMF to help under noise. Lesson 4 tests that in
-# a network.
+# With a fixed support, the measurement agrees with the formula. Atoms that are chosen to fit the noise keep more of it,
+# but even 16 such atoms keep only about 11%. This is the reason to expect BoMF to help under noise. Lesson 4 tests that
+# in a network.
 #
 # ## What you learned
 #
 # - ISTA alternates a gradient step on the error with a soft threshold, which makes exact zeros.
-# - The step must respect the Gram matrix's top eigenvalue, and that grows as atoms are learned.
+# - The step $1 / c$ is safe if $c > L / 2$. $L$ is the Gram matrix's largest eigenvalue, and training makes it larger.
 # - The threshold sets the support's size. It also shrinks the weights, so least squares refits them.
 # - A fixed support of $k$ atoms keeps the share $k / d$ of the noise in a patch of $d$ values.
 #
-# **Where this fails.** With similar atoms ISTA is slow, and a few iterations choose a redundant support. And the
-# support jumps: a tiny change in a patch can swap an atom.
+# **Where this fails.** With similar atoms ISTA is slow, and a few iterations choose atoms that nearly repeat each
+# other. The support can also change suddenly: a tiny change in a patch can swap an atom.
 #
 # **Open questions**
 #
