@@ -31,16 +31,22 @@ def start(folder: str | Path = "lessons", solutions: bool = False, launch: bool 
     for lesson in notebooks():
         if solutions:
             path = folder / f"{lesson}_solved.ipynb"
-            notebook = make_notebook(lesson, True)
+            content = nbformat.writes(make_notebook(lesson, True)).encode()
         else:
             path = folder / f"{lesson}.ipynb"
-            notebook = without_answers(nbformat.read(NOTEBOOKS / f"{lesson}.ipynb", 4))
-        _hand_out(path, nbformat.writes(notebook).encode())
+            content = students_copy(lesson)
+        _hand_out(path, content)
         paths.append(path)
     if launch:
         start_page = f"--LabApp.default_url=/lab/tree/{paths[0].name}"
         _wait_for(subprocess.Popen([*jupyter_command(folder), start_page], env=with_our_commands()))
     return paths
+
+
+def students_copy(lesson: str) -> bytes:
+    """Return the contents of the file that a student gets."""
+    notebook = without_answers(nbformat.read(NOTEBOOKS / f"{lesson}.ipynb", 4))
+    return nbformat.writes(notebook).encode()
 
 
 def without_answers(notebook: NotebookNode) -> NotebookNode:

@@ -5,16 +5,18 @@ from pathlib import Path
 from dglab.plots import Figure
 from dglab.plots.theme import PALE, SECOND, themed
 
-from .build import lessons, title_and_question
+from .build import START_HERE, lessons, title_and_question
 from .doctor import doctor
 from .grading.gradebook import mark_own_notebooks
 from .grading.marking import syllabus
+from .start import students_copy
 
 
 @themed
 def my_progress(folder: str | Path = ".") -> Figure:
     """Draw a square for each exercise of the course. It is filled if a saved notebook in `folder` passes it."""
-    results = mark_own_notebooks(Path(folder).expanduser().resolve())
+    folder = Path(folder).expanduser().resolve()
+    results = mark_own_notebooks(folder) if _has_work(folder) else []  # marking takes some seconds to start
     passed = {name for result in results for name, mark in result.marks.items() if mark.points}
     exercises = {title_and_question(lesson)[0]: syllabus()[lesson] for lesson in lessons()}
     names = [name for of_lesson in exercises.values() for name in of_lesson]
@@ -35,6 +37,12 @@ def my_progress(folder: str | Path = ".") -> Figure:
         axes.text(longest, row, f"{n_passed} of {len(of_lesson)}", va="center")
         figure.numbers.append({"lesson": lesson, "passed": n_passed, "exercises": len(of_lesson)})
     return figure
+
+
+def _has_work(folder: Path) -> bool:
+    """Say whether any notebook in `folder`, apart from the start page, differs from a fresh copy of a lesson."""
+    paths = [path for path in folder.glob("*.ipynb") if path.is_file() and path.stem != START_HERE]
+    return any(path.stem not in lessons() or path.read_bytes() != students_copy(path.stem) for path in paths)
 
 
 def check_set_up() -> None:

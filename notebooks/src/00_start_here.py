@@ -22,16 +22,16 @@ from dglab.course import check_set_up, diagrams, my_progress
 explorers.draw_a_digit("erm_classroom").set(example="7")
 
 # %% [markdown]
-# You can read a digit in any ink, but the model can't always. The same thing happens when a medical model meets a new
-# scanner, or when a model of plant diseases leaves the laboratory.
+# You can read a digit in any ink, but the model often can't. The same thing happens when a medical model meets a new
+# scanner, or when a model of plant diseases is used outside the laboratory.
 #
 # Now replace `"erm_classroom"` with `"robust"` in the cell, and run it again. That model was trained on the same
 # digits, but it looks only at edges, and its training images were repainted at random. Can you still fool it?
 #
 # ## The map
 #
-# Begin with lesson 1. After that, you can follow any strand. An arrow leads to a lesson that builds on the one before.
-# Each lesson also recalls what it needs, so you may skip ahead. Allow 90 minutes for a lesson.
+# Begin with lesson 1. After that, you can follow any of the four rows. An arrow leads to a lesson that builds on the
+# one before. Each lesson also recalls what it needs, so you may skip ahead. Allow 90 minutes for a lesson.
 
 # %%
 diagrams.course_map()
@@ -57,7 +57,8 @@ diagrams.course_map()
 # - At each *Predict*, write down your guess before you run the next cell.
 # - Each exercise has a hint, and ends with `dglab.check`. It prints ✓ for a correct answer, ✗ with advice for a wrong
 #   one, and ○ if you have not answered yet.
-# - If you are stuck, go on. The library's code stands in for an answer that does not pass, and the cell says so.
+# - If you are stuck, go on. The lesson uses the library's code in place of an answer that does not pass, and the cell
+#   says so.
 #
 # ## Your progress
 #
@@ -70,8 +71,8 @@ my_progress()
 # %% [markdown]
 # ## Your set-up
 #
-# This cell tries each thing that the lessons need. If one fails, it says how to mend it. The first run is the slowest,
-# because it compiles some code for your computer.
+# This cell tries each thing that the lessons need. If one fails, it says how to repair it. The first run is the
+# slowest, because it compiles some code for your computer.
 
 # %%
 check_set_up()
@@ -89,15 +90,18 @@ check_set_up()
 # | source | A domain that the model is trained on | 1 |
 # | target | A domain that the model is tested on, and that training never sees | 1 |
 # | shift | The way in which a target differs from the sources | 1 |
+# | point | One percentage point of accuracy. From 70% to 75% is a gain of 5 points. | 1 |
 # | risk | The expected loss on a domain. We estimate it by the mean loss. | 1 |
 # | ERM | Empirical risk minimisation. This is ordinary training, which lowers the mean loss on the sources. | 1 |
 # | logit | A model's score for one class, before softmax turns the scores into probabilities | 1 |
+# | confidence | The probability that a model gives to its own answer | 1 |
 # | validation split | Source images that are kept out of training, and are used to make choices | 1 |
 # | checkpoint | The model's weights at one step of training | 1 |
 # | augmentation | A random change to the training images | 1 |
 # | RandConv | An augmentation that passes the images through a random filter | 1 |
-# | shortcut | A cue that predicts the label in training, for a reason that won't last | 9 |
-# | invariance | The idea of relying only on cues that mean the same in every source | 9 |
+# | cue | Anything in an image that helps to predict its label, such as a shape or a colour | 1 |
+# | shortcut | A cue that predicts the label in the sources, but not in the target | 9 |
+# | invariance | Using only those cues that predict the label in the same way in every source | 9 |
 # | GroupDRO | A method that lowers the risk of the worst source | 9 |
 # | IRM | Invariant risk minimisation. It looks for features on which one classifier is best in every source. | 9 |
 #
@@ -106,9 +110,11 @@ check_set_up()
 # | Word | Meaning | Lesson |
 # | --- | --- | --- |
 # | patch | The values in a small window of an image, as one vector | 2 |
-# | visual word | A typical description of a small part of an image | 2 |
+# | descriptor | Numbers that describe the edges in a small part of an image | 2 |
+# | visual word | A typical descriptor. Each descriptor is replaced by the nearest word. | 2 |
 # | bag | A vector that says how much of each word or atom an image has, but not where | 2 |
-# | atom | A learned vector of length 1. A few atoms add up to a patch. The paper calls it a *meta feature*. | 2 |
+# | atom | A learned vector of length 1. A weighted sum of a few atoms rebuilds a patch. Also: *meta feature*. | 2 |
+# | energy | The sum of a vector's squared values | 2 |
 # | BoMF | Bag of Meta Features: a layer that rebuilds each patch from a few atoms | 2 |
 # | dictionary | All the atoms, as the rows of a matrix | 3 |
 # | code | A weight for each atom. Most of the weights are zero. | 3 |
@@ -116,13 +122,14 @@ check_set_up()
 # | addressing | Choosing the support for a patch. ISTA and OMP are two algorithms for it. | 3 |
 # | composition | Rebuilding a patch from its support, by least squares | 3 |
 # | residual | The part of a patch that the atoms have not explained | 3 |
+# | ridge | A small number that is added to a matrix's diagonal, so that a system can be solved | 2, 3 |
 # | dead atom | An atom that is never chosen, and so never learns | 4 |
 # | MetaCNN | A network that has a BoMF layer before each convolution | 4 |
 # | backbone | A pretrained network that turns images into features. It is *frozen* if its weights never change. | 10 |
 # | token | The vector that a transformer computes for one patch | 10 |
 # | probe | A linear classifier on the features of a frozen backbone | 10 |
 # | head | A network's last linear layer, which turns the embedding into logits | 11 |
-# | embedding | The vector that the head reads | 8, 11 |
+# | embedding | The vector of features that a network's last linear layer receives | 8, 11 |
 #
 # ### Several sources
 #
@@ -132,25 +139,23 @@ check_set_up()
 # | F-Conv | A convolution that mixes its groups, with different weights for each image | 5 |
 # | generator | The small network that chooses those weights | 5 |
 # | DSFG | The method that trains F-Conv and its generator | 5 |
-# | look-ahead | A trial step of training, which is judged and then thrown away | 6 |
-# | meta gradient | The gradient of the judge's loss, taken back through the look-ahead | 6 |
-# | MLDG | A method in which some sources take the look-ahead step, and the others judge it | 6 |
+# | look-ahead | A trial step of training. We measure a loss after the step, and then undo the step. | 6 |
+# | meta gradient | The gradient of the loss after a look-ahead, by the parameters before it | 6 |
+# | MLDG | A method in which some sources take the look-ahead step, and the others measure the loss after it | 6 |
 #
 # ### Experiments
 #
 # | Word | Meaning | Lesson |
 # | --- | --- | --- |
 # | matched control | A model that differs from the tested one in one way only | 4 |
-# | point | One percentage point of accuracy. From 70% to 75% is a gain of 5 points. | 7 |
 # | recipe | A network with its training settings | 7 |
 # | seed | A number that fixes the random choices of training | 7 |
 # | run | One training of one recipe with one seed, and its saved result | 7 |
 # | sweep | Runs of several recipes, each with several seeds | 7 |
-# | 95% interval | A range that is built to contain the true value in 95 of 100 experiments | 7 |
+# | 95% interval | A range around a measurement. In about 95 of 100 experiments, it holds the true value. | 7 |
 # | oracle selection | Choosing a checkpoint or a setting by its target score. That score is then too high. | 7 |
 # | leak | An image that is in both a source and the target | 8 |
 # | group of images | Images that belong together, such as those of one patient | 8 |
-# | confidence | The probability that a model gives to its own answer | 8 |
 # | balanced accuracy | The mean of the classes' accuracies. A rare class counts as much as a common one. | 8, 11 |
 # | adaptation | Changing a trained model with a few labelled images from the target | 11 |
 #

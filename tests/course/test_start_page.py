@@ -9,7 +9,7 @@ import pytest
 from nbformat.v4 import new_code_cell
 
 from dglab import explorers, load_run
-from dglab.course import check_set_up, diagrams, doctor, my_progress, start
+from dglab.course import check_set_up, diagrams, doctor, my_progress, start, start_page
 from dglab.course.build import START_HERE, execute, lessons, make_notebook
 from dglab.course.grading.gradebook import progress
 
@@ -62,6 +62,16 @@ def test_progress_counts_only_the_students_own_saved_answers():
     rows = my_progress().to_frame().query("passed > 0")
     assert rows.to_numpy().tolist() == [["3. Addressing with ISTA", 9, 9]]
     assert START_HERE not in progress()
+
+
+def test_progress_marks_nothing_until_a_lesson_has_been_saved(monkeypatch):
+    marked = []
+    monkeypatch.setattr(start_page, "mark_own_notebooks", lambda folder: marked.append(folder) or [])
+    paths = start.start("mine", launch=False)
+    assert my_progress("mine").to_frame()["passed"].sum() == 0 and not marked
+    nbformat.write(make_notebook(lessons()[0], True), paths[1])
+    my_progress("mine")
+    assert marked == [Path("mine").resolve()]
 
 
 def test_a_broken_set_up_is_not_called_ready(monkeypatch, capsys):
