@@ -102,8 +102,8 @@ def test_a_students_copy_shows_its_diagrams_and_no_answer():
         visible[path.stem[:2]] = re.sub(r"<details>.*?</details>", "", text, flags=re.DOTALL)
         assert visible[path.stem[:2]].count("**Predict") == source.count("**Predict")
     answers = {
-        "01": "lose tens of points",
-        "03": "error explodes",
+        "01": "points lower on every target",
+        "03": "The error grows more than",
         "04": "wins under noise",
         "09": "About 90, 80 and 10",
     }
