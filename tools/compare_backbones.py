@@ -1,6 +1,6 @@
 """Score the `probe` recipe on a sample of PACS, for each of several backbones.
 
-    python tools/compare_backbones.py facebook/dinov2-small google/siglip-base-patch16-224
+    python tools/compare_backbones.py google/siglip-base-patch16-224 facebook/dinov2-small
 
 It prints the table that is in docs/pretrained.md. PACS must be at hand.
 """
@@ -8,42 +8,46 @@ It prints the table that is in docs/pretrained.md. PACS must be at hand.
 import sys
 import tempfile
 from dataclasses import replace
+from itertools import product
 from statistics import fmean
 
 import dglab
-from dglab.data import Domains
+from dglab.data import Domain, Domains
 from dglab.experiments import accuracy
 
-N_TRAIN = 140  # of each source
-N_VALIDATION = 35  # A target is scored on both parts.
+N_TRAIN = 140  # of each source's sample
+N_VALIDATION = 35
 SEEDS = (0, 1, 2)
+HEADS = {"solved": {"solved_head": True, "steps": 1}, "by Adam": {}}  # a solved probe has no use for steps
 
 
-def sample_of_pacs() -> Domains:
-    """Draw images at random from each domain. The draw is the same for every backbone and seed."""
-    samples = (domain.sample(N_TRAIN + N_VALIDATION) for domain in dglab.load_domains("pacs", size=224).values())
-    return Domains(replace(sample, n_train=N_TRAIN, n_validation=N_VALIDATION) for sample in samples)
+def sample_of(domain: Domain) -> Domain:
+    """Draw images at random. The draw is the same for every backbone and seed."""
+    return replace(domain.sample(N_TRAIN + N_VALIDATION), n_train=N_TRAIN, n_validation=N_VALIDATION)
 
 
-def score(backbone: str, data: Domains, sources: list[str], seed: int) -> float:
-    """Train on `sources`, and return the mean accuracy on the other domains."""
+def score(recipe: dglab.Recipe, sources: list[Domain], samples: list[Domain], seed: int) -> float:
+    """Train on `sources`, and return the mean accuracy on the samples of the other domains."""
+    names = [source.name for source in sources]
     with tempfile.TemporaryDirectory() as folder:
-        model = dglab.train(
-            "probe", data, source=sources, backbone=backbone, seed=seed, out=folder, progress=False
-        ).model()
-    return fmean(accuracy(model, domain) for name, domain in data.items() if name not in sources)
-
-
-def describe(scores: list[float]) -> str:
-    each = ", ".join(f"{100 * value:.1f}" for value in scores)
-    return f"{100 * fmean(scores):.1f} ({each})"
+        model = dglab.train(recipe, Domains(sources), source=names, seed=seed, out=folder, progress=False).model()
+    return fmean(accuracy(model, sample) for sample in samples if sample.name not in names)
 
 
 if __name__ == "__main__":
-    pacs = sample_of_pacs()
-    all_but_one = [[name for name in pacs if name != target] for target in pacs]
-    print("| Backbone | Leaving one out | From photos |\n| --- | --- | --- |")
-    for name in sys.argv[1:]:
-        leaving_one_out = [fmean(score(name, pacs, sources, seed) for sources in all_but_one) for seed in SEEDS]
-        from_photos = [score(name, pacs, ["photo"], seed) for seed in SEEDS]
-        print(f"| `{name}` | {describe(leaving_one_out)} | {describe(from_photos)} |", flush=True)
+    pacs = dglab.load_domains("pacs", size=224)
+    samples = [sample_of(domain) for domain in pacs.values()]
+    protocols = {  # each is a list of trainings, and a training is a list of sources
+        "Leaving one out": [[sample for sample in samples if sample is not target] for target in samples],
+        "From the sample of photos": [[sample_of(pacs["photo"])]],
+        "From all photos": [[pacs["photo"]]],
+    }
+    print("| Backbone | Head |", " | ".join(protocols), "|")
+    print("| --- " * (2 + len(protocols)) + "|")
+    for name, head in product(sys.argv[1:], HEADS):
+        probe = dglab.get_recipe("probe", backbone=name, **HEADS[head])
+        cells = []
+        for trainings in protocols.values():
+            by_seed = [100 * fmean(score(probe, sources, samples, seed) for sources in trainings) for seed in SEEDS]
+            cells.append(f"{fmean(by_seed):.1f} ({min(by_seed):.1f} to {max(by_seed):.1f})")
+        print(f"| `{name}` | {head} |", " | ".join(cells), "|", flush=True)
