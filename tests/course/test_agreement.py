@@ -21,7 +21,7 @@ SLIPS = [
     *[(rf"\.{a}\(", f".{b}(") for a, b in [("mean", "sum"), ("sum", "mean"), ("argmax", "argmin"), ("amax", "mean")]],
     *[(r"\.argmin\(", ".argmax("), (r"\.nanmean", ".mean"), (r"\.std\(\)", ".std(correction=0)"), (r"\.m?T\b", "")],
     *[("dim=1", "dim=0"), ("dim=0", "dim=1"), ("dim=2", "dim=1"), (r"range\(", "range(1, ")],
-    *[(r"\.clamp\([^)]*\)", ""), (", create_graph=True", ""), (r", minlength=\w+|minlength=\w+", "")],
+    *[(r"\.clamp\([^)]*\)", ""), (", create_graph=True", ""), (r"(, )?minlength=[\w.\[\]]+", "")],
     *[(r"return (.*)", r"return (\1).clamp(0, 1)"), (r"return (.*)", r"return abs(\1)")],
     *[(r"return (.*)", r"return (\1).round()"), (r"F\.relu", ""), (r"\w+\.zero_grad\(\)", "pass")],
     (r"(\w+)\.argmax\(dim=1\)", r"(\1.shape[1] - 1 - \1.flip(1).argmax(dim=1))"),  # the last of a tie

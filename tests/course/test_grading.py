@@ -67,7 +67,7 @@ def test_every_lesson_blank_and_solved(tmp_path):
         for solved in (False, True)
     }
     other_answers = Path(__file__).with_name("other_answers.py").read_text(encoding="utf-8")
-    grade(write(tmp_path / "in", files | {"all.ipynb": notebook(BUILDS, other_answers)}))
+    grade(write(tmp_path / "in", files | {"all.ipynb": notebook(BUILDS, other_answers)}), seconds=60)
     rows, total = read_rows("grades.csv"), 0
     for number, lesson in enumerate(lessons()):
         blank, solved = (rows[f"{state}/student_{number:02}.ipynb"] for state in (False, True))

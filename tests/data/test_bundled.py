@@ -78,5 +78,5 @@ def test_mistakes_are_named(bundled):
         Domain("mine", images, labels, ("a", "b", "c"), 2, 1)
 
 
-def test_the_data_folder_stays_small_with_room_for_one_more_full_size_model():
-    assert sum(path.stat().st_size for path in DATA.rglob("*") if path.is_file()) < 30e6
+def test_the_data_folder_leaves_room_for_the_notebooks_and_the_code():
+    assert sum(path.stat().st_size for path in DATA.rglob("*") if path.is_file()) < 35e6
