@@ -366,22 +366,19 @@ def weight_generator(image: Tensor) -> Figure:
 
 @themed
 def look_ahead_graph() -> Figure:
-    sheet = Sheet("The weights shape a gradient step, and the judge's gradient flows back through that step.", 3.5)
+    sheet = Sheet("The weights shape a gradient step, and the judge's gradient flows back through that step.", 3.3)
     theta = sheet.box(0.95, 0.95, 1.5, 0.55, "parameters $\\theta$", "learned")
     weights = sheet.box(0.95, 2.0, 1.5, 0.55, "weights $w$", "choice")
     loss = sheet.box(3.0, 2.0, 1.4, 0.55, "training loss", "loss")
-    gradient = sheet.box(5.0, 2.0, 1.5, 0.55, "its gradient by $\\theta$")
-    ahead = sheet.box(7.1, 2.0, 1.7, 0.55, "$\\theta^+ = \\theta - \\delta\\, \\nabla$")
+    gradient = sheet.box(5.0, 2.0, 1.5, 0.55, "its gradient $\\nabla_\\theta$")
+    ahead = sheet.box(7.1, 2.0, 1.7, 0.55, "$\\theta^+ = \\theta - \\delta\\, \\nabla_\\theta$")
     judge = sheet.box(9.1, 2.0, 1.4, 0.55, "judge's loss", "loss")
     sheet.chain(weights, loss, gradient, ahead, judge)
     sheet.arrow(theta.right, (ahead.x, theta.y), ahead.top)
     sheet.arrow((loss.x, theta.y), loss.top)
     sheet.arrow(judge.bottom, (judge.x, 2.75), (weights.x, 2.75), weights.bottom, colour=ACCENT, dashed=True)
-    words = (
-        "The meta gradient goes back along the whole lower row.\nWithout create_graph=True, it ends at the gradient."
-    )
-    sheet.text(5.0, 3.1, words, color=ACCENT)
-    sheet.heading(0.15, 0.25, "A look-ahead is a graph with a gradient in it")
+    sheet.text(5.0, 3.05, "The meta gradient goes back through every box of the lower row.", color=ACCENT)
+    sheet.heading(0.15, 0.25, "The computation graph of a look-ahead")
     return sheet.figure
 
 

@@ -72,7 +72,10 @@ def atlas(run: Model, domain: Images = None) -> View:
         title = f"Layer {layer}'s {len(atoms)} atoms" + (f" at step {step}" if record else "")
         return atlas_figure(atoms, window, uses(index, step), atom, nearest, title)
 
-    def limit_atoms(made: Mapping[str, Any]) -> None:
+    def fit_sliders(made: Mapping[str, Any]) -> None:
+        """Hide the step if there is only one, and keep the atom within the chosen layer."""
+        if len(frames[0]) == 1:
+            made["step"].layout.display = "none"
         last_atoms = [len(layer.atoms) - 1 for layer in layers]
         made["layer"].observe(lambda change: made["atom"].set_trait("max", last_atoms[change.new - 1]), "value")
 
@@ -81,7 +84,7 @@ def atlas(run: Model, domain: Images = None) -> View:
         layer=menu("layer", range(1, len(layers) + 1)),
         step=stops("training step", list(frames[0])),
         atom=slider("atom", 0, 0, layers[0].settings.n_atoms - 1),
-    ).linked(limit_atoms)
+    ).linked(fit_sliders)
 
 
 @themed
@@ -146,12 +149,14 @@ def composition(model: Model, domains: Images = None) -> View:
 @themed
 def composition_figure(images: Tensor, composed: Tensor, domain: str, residuals: Mapping[str, float]) -> Figure:
     """Draw images, their compositions and residuals, and the share of energy that each domain loses."""
-    figure = Figure(f"Images of {domain}, their compositions from the atoms, and what is left over.", 3.0)
+    in_words = ", ".join(f"{name} {share:.0%}" for name, share in residuals.items())
+    alt = f"Images of {domain}, their compositions from the atoms, and what is left over. Removed: {in_words}."
+    figure = Figure(alt, 3.0)
     pictures = torch.cat([as_pictures(images), as_pictures(composed), as_pictures(0.5 + images - composed)])
     axes = figure.panel(1.25, 0.4, 5.6, 2.4, f"{short(domain, 24, residuals)}, rebuilt from the source's atoms")
     draw_grid(axes, pictures, len(images), ["input", "composition", "residual"])
     limit = max(0.2, math.ceil(5 * max(residuals.values())) / 5)
-    axes = figure.panel(8.05, 0.4, 1.85, 2.0, "What is lost")
+    axes = figure.panel(8.05, 0.4, 1.85, 2.0, "Share removed")
     draw_by_domain(axes, residuals, "residual / input energy", limit)
     figure.numbers = {"domain": list(residuals), "residual_share": list(residuals.values())}
     return figure

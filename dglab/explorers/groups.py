@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from dglab._utils.errors import DglabError
@@ -10,8 +11,8 @@ from dglab._utils.names import natural_key
 from dglab.dsfg import GroupedNet
 from dglab.experiments import group_names, group_weights, predict_logits
 from dglab.experiments.runs import Model
-from dglab.plots import Figure, as_tiles, weight_heatmaps
-from dglab.plots.images import draw_grid, draw_image
+from dglab.plots import Figure, weight_heatmaps
+from dglab.plots.images import caption, draw_grid, draw_image
 from dglab.plots.names import short, shorts
 from dglab.plots.panels import draw_accuracies, draw_by_domain
 from dglab.plots.theme import PALE, SECOND_TINT, themed
@@ -30,34 +31,44 @@ def group_filters(model: Model, domains: Images = None) -> View:
     samples = samples_of(domains, 50, network)
     filters = torch.stack(list(network.layers[0].filters)).detach()
     one_group_each = torch.eye(network.n_groups)[:, :, None].expand(-1, -1, network.n_filters)
+    cosines = F.cosine_similarity(filters.flatten(1), filters[:1].flatten(1)).tolist()
+    n_filters = filters.shape[1]
 
     def draw(domain: str, image: int, first: int, view: str) -> Figure:
         picture = floats_at(samples[domain], image)[0]
-        shown = slice(first, first + N_SHOWN)
+        shown = (first + torch.arange(min(N_SHOWN, n_filters))) % n_filters
         shown_filters = filters[:, shown]
         maps = _feature_maps(network, picture, one_group_each)[:, shown]
         if view != "as they are":
             shown_filters = shown_filters - shown_filters.mean(dim=0)
             maps = maps - maps.mean(dim=0)
-        return group_filters_figure(picture, shown_filters, maps, group_names(network))
+        return group_filters_figure(picture, shown_filters, maps, group_names(network), cosines)
 
     return View(
         draw,
         domain=menu("domain", samples),
         image=image_slider(samples),
-        first=slider("first filter", 0, 0, max(0, filters.shape[1] - N_SHOWN)),
+        first=slider("first filter", 0, 0, n_filters - 1),
         view=menu("show groups", ["as they are", "minus their mean"]),
     )
 
 
 @themed
-def group_filters_figure(image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str]) -> Figure:
-    """Draw DSFG's Figure 5: some filters (group, filter, 3, k, k) of every group, and their maps on one image."""
+def group_filters_figure(
+    image: Tensor, filters: Tensor, maps: Tensor, groups: Sequence[str], cosines: Sequence[float] = ()
+) -> Figure:
+    """Draw DSFG's Figure 5: the maps that some filters (group, filter, channel, k, k) make of one image.
+
+    The first of the filters is drawn too, with each channel in grey. `cosines` says how similar each group's filters
+    are to the shared group's.
+    """
     n = filters.shape[1]
-    cell = 3.7 / max(6, n)
-    figure = Figure(
-        "Filters of each group, and the feature maps that they make of one image.", max(2, len(groups)) * cell + 0.6
-    )
+    cell = 0.62
+    height = len(groups) * cell
+    alt = "Filters of each group, and the feature maps that they make of one image."
+    for name, cosine in zip(groups, cosines, strict=False):
+        alt += f" Cosine of {name} with shared: {cosine:.2f}."
+    figure = Figure(alt, max(1.2, height) + 0.8)
     draw_image(figure.panel(0.1, 0.4, 1.2, 1.2, "Image"), image)
     lengths = filters.flatten(2).norm(dim=2).tolist()
     responses = maps.mean(dim=(2, 3)).tolist()
@@ -66,11 +77,21 @@ def group_filters_figure(image: Tensor, filters: Tensor, maps: Tensor, groups: S
         for g, name in enumerate(groups)
         for k in range(n)
     ]
-    scaled = filters / filters.abs().amax(dim=(0, 2, 3, 4), keepdim=True).clamp(min=1e-9)
-    tiles = as_tiles(scaled.flatten(2).flatten(0, 1), filters.shape[2:], limit=1)
-    draw_grid(figure.panel(2.4, 0.4, 3.7, len(groups) * cell, "Filters, by group"), tiles, n, shorts(groups))
-    axes = figure.panel(6.2, 0.4, 3.7, len(groups) * cell, "Their feature maps (grey is zero)")
-    draw_grid(axes, _map_pictures(maps), n)
+    axes = figure.panel(2.4, 0.4, n * cell, height, "Feature maps (grey is zero)")
+    draw_grid(axes, _map_pictures(maps), n, shorts(groups))
+
+    channels = filters[:, 0, :3]
+    tiles = 0.5 + 0.5 * channels / channels.abs().max().clamp(min=1e-9)
+    axes = figure.panel(6.4, 0.4, channels.shape[1] * cell, height, "The first map's filter")
+    draw_grid(axes, tiles.flatten(0, 1)[:, None], channels.shape[1])
+    if filters.shape[2] == 3:
+        caption(axes, len(groups) - 1, ["red", "green", "blue"])
+    if cosines:
+        axes = figure.panel(8.5, 0.4, 1.4, height, "All filters", xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
+        axes.set_axis_off()
+        for row, cosine in enumerate(cosines):
+            axes.text(0, row, f"{cosine:.2f}", va="center", size=12)
+        axes.text(0, len(groups) - 0.44, "cosine with shared", va="top", size=10)
     return figure
 
 
@@ -104,7 +125,8 @@ def hand_mix_figure(
     image: Tensor, maps: Tensor, weights: Mapping[str, float], scores: Mapping[str, float], n: int
 ) -> Figure:
     """Draw the feature maps (2, filter, height, width) and the accuracy, under a chosen mix and the generator's."""
-    figure = Figure("A mix of filter groups set by hand, its feature maps, and its accuracy.", 4.0)
+    in_words = ", ".join(f"{name} {accuracy:.0%}" for name, accuracy in scores.items())
+    figure = Figure(f"A mix of filter groups set by hand, its feature maps, and its accuracy: {in_words}.", 4.0)
     draw_image(figure.panel(0.1, 0.4, 1.5, 1.5, "Image"), image)
     draw_grid(figure.panel(3.0, 0.4, 6.9, 1.5, "Feature maps"), _map_pictures(maps), maps.shape[1], list(scores))
     axes = figure.panel(1.15, 2.35, 3.2, 1.1, "Your mix, scaled to sum to 1")

@@ -142,7 +142,10 @@ def gradient_sizes_figure(sizes: Mapping[str, float]) -> Figure:
     largest_other = max(size for name, size in sizes.items() if name != "meta")
     ratio = sizes["meta"] / max(largest_other, 1e-30)
     title = f"The meta term's gradient is {_two_digits(ratio)} times the largest other one"
-    figure = Figure("The size of the generator's gradient from each loss term.", 2.8)
+    if 0 < ratio < 0.1:
+        title = f"The largest gradient is {float(f'{1 / ratio:.2g}'):,.0f} times the meta term's"
+    in_words = ", ".join(f"{name.replace('_', '-')} {_two_digits(size)}" for name, size in sizes.items())
+    figure = Figure(f"The size of the generator's gradient from each loss term: {in_words}.", 2.8)
     axes = figure.panel(1.4, 0.4, 8.2, 1.8, title, xlim=(-7, 4), xlabel="length of the gradient (log scale)")
     lengths = [max(0.0, 7 + float(np.log10(max(size, 1e-30)))) for size in sizes.values()]
     colours = [ACCENT if name == "meta" else SECOND for name in sizes]

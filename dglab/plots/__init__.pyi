@@ -6,7 +6,7 @@ from .accuracies import (
     seed_spread as seed_spread,
     target_spread as target_spread,
 )
-from .images import as_tiles as as_tiles, image_rows as image_rows, spotlit as spotlit
+from .images import as_tiles as as_tiles, channel_rows as channel_rows, image_rows as image_rows, spotlit as spotlit
 from .layers import (
     atoms_and_compositions as atoms_and_compositions,
     dictionaries as dictionaries,

@@ -100,8 +100,11 @@ def caption(axes: Axes, row: int, texts: Sequence[str], colours: Sequence[str] |
 
 
 @themed
-def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
-    """Draw a labelled row of images for each entry of `rows`."""
+def image_rows(rows: Mapping[str, Tensor], title: str = "", tags: Mapping[str, Sequence[Any]] | None = None) -> Figure:
+    """Draw a labelled row of images for each entry of `rows`.
+
+    `tags` maps a row's name to a short text for each of its images, such as a label. The text goes in the corner.
+    """
     n_columns = min(len(images) for images in rows.values())
     left = 0.3 + 0.095 * max(map(len, shorts(rows, 20)))
     cell = min(1.4, (WIDTH - left - 0.1) / n_columns)
@@ -111,6 +114,35 @@ def image_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
     axes = figure.panel(left, top, n_columns * cell, len(rows) * cell, title)
     pictures = torch.cat([as_pictures(images[:n_columns]) for images in rows.values()])
     draw_grid(axes, pictures, n_columns, shorts(rows, 20))
+    box = {"facecolor": "#ffe9a8", "edgecolor": "none", "pad": 2}
+    for row, name in enumerate(rows):
+        for column, tag in enumerate((tags or {}).get(name, ())[:n_columns]):
+            axes.text(column - 0.43, row - 0.42, str(tag), ha="left", va="top", size=12, weight="bold", bbox=box)
+    return figure
+
+
+@themed
+def channel_rows(rows: Mapping[str, Tensor], title: str = "") -> Figure:
+    """Draw the first three images of each entry of `rows`, each beside its red, green and blue channels in grey.
+
+    A reader can then see what each channel holds without telling colours apart.
+    """
+    n_images = min(3, *map(len, rows.values()))
+    left = 0.3 + 0.095 * max(map(len, shorts(rows, 20)))
+    gap = 0.25
+    width = (WIDTH - left - 0.1 - 2 * gap) / 3
+    height = len(rows) * width / 4
+    figure = Figure(f"{title or 'Images'}, each with its three channels. Rows: {', '.join(rows)}.", height + 0.8)
+    figure.text(left / WIDTH, 1 - 0.3 / (height + 0.8), title, size=12)
+    for number in range(n_images):
+        pictures = []
+        for images in rows.values():
+            picture = as_pictures(images[number : number + 1])
+            pictures += [picture, as_pictures(picture.transpose(0, 1))]
+        axes = figure.panel(left + number * (width + gap), 0.7, width, height)
+        draw_grid(axes, torch.cat(pictures), 4, shorts(rows, 20) if number == 0 else ())
+        for column, heading in enumerate(("image", "red", "green", "blue")):
+            axes.text(column, -0.55, heading, ha="center", va="bottom", size=10)
     return figure
 
 

@@ -104,9 +104,12 @@ def weight_heatmaps(tables: Mapping[str, "pd.DataFrame"], ylabel: str = "target 
 
     n_rows = max(len(table) for table in tables.values())
     width = 10 / max(2, len(tables))
-    figure = Figure(
-        f"Heatmaps of the weight on each filter group, by {ylabel}: {', '.join(tables)}.", 0.5 * n_rows + 1.0
-    )
+    alt = f"Heatmaps of the weight on each filter group, by {ylabel}: {', '.join(tables)}."
+    for title, table in tables.items():
+        for name, row in table.iterrows():
+            weights = ", ".join(f"{group} {weight:.2f}" for group, weight in row.dropna().items())
+            alt += f" {title}, {name}: {weights}."
+    figure = Figure(alt, 0.5 * n_rows + 1.0)
     figure.numbers = pd.concat(tables, names=["runs", ylabel])
     for i, (title, table) in enumerate(tables.items()):
         draw_heatmap(figure.panel(1.35 + i * width, 0.4, width - 1.45, 0.5 * n_rows, title), table, ylabel)
@@ -129,7 +132,7 @@ def embeddings(points: Mapping[str, Tensor], domains: Sequence[str], labels: Seq
                 chosen = torch.tensor([pair == (name, label) for pair in zip(domains, labels, strict=True)])
                 edge = INK if name == target else "none"
                 x, y = xy[chosen].T
-                axes.scatter(x, y, s=22, c=domain_colour(name), marker=markers[number % 10], edgecolors=edge, lw=0.6)
+                axes.scatter(x, y, s=45, c=domain_colour(name), marker=markers[number % 10], edgecolors=edge, lw=0.6)
     keys = []
     for name in names:
         text = short(name, among=names) + (" (target)" if name == target else "")

@@ -58,6 +58,10 @@ def test_a_learners_network_shows_what_its_own_layers_compute(small, monkeypatch
     assert not list(network.bomf1.children()), "the learner's own network was changed"
 
 
+def test_the_atlas_offers_no_steps_for_a_network_without_a_run(small):
+    assert explorers.atlas(Tiny(), small).controls["step"].layout.display == "none"
+
+
 def test_a_layer_taken_out_of_its_network_still_gets_centred_pixels(bundled, monkeypatch):
     layer = dglab.load_model("metacnn").features.bomf1
     pixels = bundled["mnist"].test.floats()[0, :, 6:15, 16:25]  # lesson 3's patch, at row 10 and column 20
