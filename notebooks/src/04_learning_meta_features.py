@@ -6,7 +6,7 @@
 # By the end of this lesson you can
 #
 # - learn atoms by gradient descent, find the dead ones, and revive them;
-# - build a BoMF module and train it in a CNN, and make that CNN collapse by dropping one `detach`;
+# - build a BoMF module and train it in a CNN, and see what goes wrong when one `detach` is missing;
 # - say under which shifts BoMF helps and why, and test it against a fair control.
 #
 # **You need** a PyTorch training loop, and `detach`. From lessons 2 and 3: a BoMF layer cuts its input into *patches*,
@@ -39,12 +39,12 @@ mnist = domains["mnist"]
 WINDOW = (3, 9, 9)
 shipped = dglab.load_model("metacnn")  # the paper's network, trained on mnist
 noise = F.normalize(torch.randn(100, 243), dim=1)
-plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.atoms}, WINDOW)
+plots.dictionaries({"Random atoms": noise, "Atoms after training": shipped.features.bomf1.atoms}, WINDOW)
 
 # %% [markdown]
 # ## Learning a dictionary
 #
-# To fit patches we need atoms, and to improve the atoms we need the fits. We break the circle by taking turns,
+# To fit patches we need atoms, and to improve the atoms we need the fits. So we take turns between the two jobs,
 # once per batch, as k-means does, and as [Olshausen and Field (1996)](https://doi.org/10.1038/381607a0) did when they
 # learned edge detectors from photographs:
 #
@@ -56,7 +56,7 @@ plots.dictionaries({"From this...": noise, "...to this": shipped.features.bomf1.
 # In step 2, a chosen atom $m_j$ has the gradient $2 \beta_j (\hat p - p)$: a step adds to it $\beta_j$ times what the
 # fit still lacks, $p - \hat p$. An atom that wasn't chosen gets no gradient.
 #
-# Step 3 keeps the contest fair, since a long atom would have large correlations and win every patch.
+# Without step 3, a long atom would have large correlations with all patches, and every patch would choose it.
 #
 # ### Exercise 1 (build): unit atoms
 #
@@ -83,7 +83,8 @@ dglab.check(unit_atoms)
 # Here are the three steps, with the simplest addressing: each patch takes its one best atom, and $\beta$ is their
 # correlation. This problem is so small that it stays on the CPU.
 #
-# **Predict.** We start from 100 random atoms. How many will end up looking like parts of digits?
+# **Predict.** We start from 100 random atoms. How many will end up looking like parts of digits: about 10, about 50,
+# or about 90?
 
 # %%
 untrained = dglab.BoMF(WINDOW, stride=(1, 2, 2), n_atoms=100, n_active=1)
@@ -115,18 +116,18 @@ plots.dictionaries({"After 400 steps": greedy}, WINDOW)
 #
 # ## Dead atoms
 #
-# An atom that wins a few patches early on improves, and so wins more. One that loses early gets no gradient, and so
-# goes on losing. It is **dead**.
+# An atom that a few patches choose early in training improves, and so more patches choose it. An atom that no patch
+# chooses gets no gradient. It never improves, and so it is never chosen later. We call such an atom **dead**.
 #
-# ### Exercise 2: find the dead
+# ### Exercise 2: find the dead atoms
 #
 # `support[i]` lists the atoms that patch `i` chose. In the library a blank patch needs no atoms, and such an empty
 # slot holds the number `n_atoms`. Return the indices of the atoms that no patch chose, in rising order.
 #
 # <details><summary>Hint</summary>
 #
-# Count how often each atom is chosen, and find the counts that are zero. Two traps: the last atoms may never appear,
-# and the number `n_atoms` is no atom.
+# Count how often each atom is chosen, and find the counts that are zero. Be careful with two cases. The last atoms
+# may never appear in `support`. And the number `n_atoms` marks an empty slot, so don't count it as an atom.
 #
 # </details>
 
@@ -145,13 +146,13 @@ if dglab.check(dead_atoms):
     print(f"{len(dead)} atoms are dead. The first:", *(int(atom) for atom in dead[:10]))
 
 # %% [markdown]
-# The paper's cure is a *usage bias*, which it describes in a few sentences: favour the atoms that are rarely updated.
+# The paper's remedy is a *usage bias*, which it describes in a few sentences: favour the atoms that are rarely updated.
 # Ours works like this. An atom's **usage** $u$ is a running mean of how often it is chosen, scaled so that 1 is an
 # even share. During training, and only then, its score, the magnitude of its correlation, is multiplied by
 #
 # $$\text{boost} = 1 + 4 \cdot \max(0,\; 1 - u / 0.25).$$
 #
-# An atom that is never chosen competes with five times its score. The help fades to nothing by $u = 0.25$.
+# So the score of an atom that is never chosen is multiplied by 5. From $u = 0.25$ upward, the boost is 1.
 #
 # ### Exercise 3 (build): the usage bias
 #
@@ -159,8 +160,8 @@ if dglab.check(dead_atoms):
 #
 # <details><summary>Hint</summary>
 #
-# There is one boost for each atom, and it broadcasts over the patches. What should it be when $u = 2$? `topk` can do
-# the ranking.
+# There is one boost for each atom, and it broadcasts over the patches. For a tensor, `clamp` does the work of the
+# formula's max. `topk` does the ranking, and returns both the values and their indices.
 #
 # </details>
 
@@ -177,14 +178,19 @@ def biased_choice(correlations, usage, n_active):
 dglab.check(biased_choice)
 
 
+# %% [markdown]
+# Now we learn the atoms again, and choose them with your `biased_choice`.
+
 # %%
-def biased_rule(strength=4, rare=0.25):
-    """A rule for choosing, with its own running mean of the usage."""
+bias = yours_or_ours(biased_choice)
+
+
+def biased_rule():
+    """Return a rule for choosing, which keeps its own running mean of the usage."""
     usage = torch.ones(100)
 
     def choose(correlations):
-        boost = 1 + strength * (1 - usage / rare).clamp(min=0)
-        support = (correlations.abs() * boost).argmax(dim=1, keepdim=True)
+        support = bias.biased_choice(correlations, usage, 1)
         uses = support.flatten().bincount(minlength=100).float()
         usage.lerp_(uses / uses.mean(), 0.05)
         return support
@@ -201,10 +207,10 @@ plots.dictionaries({f"{name}: {n_dead(atoms)} dead": atoms for name, atoms in re
 
 # %% [markdown]
 # The paper gives no numbers for the bias, so here is the reason for our 4. A dead atom is still a random direction in
-# 243 dimensions. Its correlation with a patch of unit length is about $1 / \sqrt{243} = 0.06$, and on its luckiest
-# patch three times that. The patch's winner has about 0.9. So a dead atom needs a factor of roughly $0.9 / 0.18 = 5$ to
-# win anything at all, which is $1 + 4$. The help ends at $u = 0.25$ because common strokes *should* be used more than
-# rare ones.
+# 243 dimensions. Its correlation with a patch of unit length is about $1 / \sqrt{243} = 0.06$, and with its best
+# patch about three times that. A trained atom reaches about 0.9. So a dead atom needs a factor of roughly
+# $0.9 / 0.18 = 5$ before any patch chooses it, which is $1 + 4$. The boost ends at $u = 0.25$, and not at 1, because
+# common strokes *should* be used more than rare ones.
 #
 # ## Inside a CNN
 
@@ -228,15 +234,16 @@ diagrams.channel_window()
 #
 # $$\mathcal L = \alpha_1 \lVert \beta M_p - p \rVert^2 + \alpha_2\, \mathcal L_\text{classification}.$$
 #
-# Who may learn from which loss? In the diagram, a bar marks each path that gradients may not take.
+# Which part of the network learns from which loss? In the diagram of MetaCNN, a double bar marks each path that
+# gradients may not take.
 #
 # | | reconstruction | classification |
 # | --- | --- | --- |
 # | the atoms | yes, with $\beta$ held fixed | yes, with $\beta$ held fixed |
 # | the layer's input $p$, and so the layers before it | **no** | yes, through the least-squares fit |
 #
-# The **no** is the bar on the diagram's left arrow. The second layer's patches are made by the first convolution. If
-# the reconstruction loss reached that convolution, it would find an easy way to lower the loss. You will see which.
+# The **no** is the double bar on the arrow from the patches to the loss. It matters in the second layer, whose
+# patches are made by the first convolution. Later you will remove that bar, and see what the convolution does.
 #
 # ### Exercise 4 (build): the reconstruction loss
 #
@@ -264,9 +271,9 @@ dglab.check(reconstruction_loss)
 # %% [markdown]
 # ### Exercise 5: the paper's schedule
 #
-# At first the atoms are noise, and the classifier sees little of use. So the paper starts with reconstruction, and
-# hands over to classification. $\alpha_1$ falls from 2 to 0 along half a cosine wave, reaching 0 at `epoch ==
-# n_epochs`. $\alpha_2$ rises in a straight line from 0.1 at epoch 0 to 1 at epoch 10, and stays there.
+# At first the atoms are noise, and the classifier sees little of use. So the paper first gives most weight to
+# reconstruction, and later to classification. $\alpha_1$ falls from 2 to 0 along half a cosine wave, reaching 0 at
+# `epoch == n_epochs`. $\alpha_2$ rises in a straight line from 0.1 at epoch 0 to 1 at epoch 10, and stays there.
 #
 # <details><summary>Hint</summary>
 #
@@ -306,9 +313,9 @@ dglab.check(loss_weights)
 #
 # <details><summary>Hint</summary>
 #
-# Indexing the atoms with the whole support gives a stack of $M_p$, and `torch.linalg.solve` takes a stack of systems.
-# You have already worked out the right side: it is part of the correlations. `gather` fetches entries by index, and
-# `scatter` puts them back.
+# `atoms[support]` is a stack of $M_p$, of shape (patch, n_active, dim), and `.mT` transposes each matrix of a stack.
+# `torch.linalg.solve` takes a stack of systems. The right side holds the chosen atoms' correlations: `gather` fetches
+# them by index. Give it a last axis of length 1. At the end, `scatter` puts the weights into a tensor of zeros.
 #
 # </details>
 
@@ -359,17 +366,18 @@ dglab.check(updated_usage)
 # In `__init__`, make `self.atoms`: a parameter of Gaussian random atoms, scaled to unit length. Also register a
 # *buffer* called `usage`, of ones. A buffer is saved with the module, but no optimizer moves it.
 #
-# In `forward`, cut the features into patches with `self.windows.unfold`, and find their codes. Rebuild the patches
-# from the codes, and put them back with `self.windows.fold`. Return that output, the codes and the patches. Two rules:
+# In `forward`, cut the features into patches with `self.windows.unfold(features)`, which returns (patch, dim). Find
+# the patches' codes, and rebuild the patches from the codes. `self.windows.fold(rebuilt)` then turns the rebuilt
+# patches into an output with the features' shape. Return that output, the codes and the patches. Two rules:
 #
 # - The atoms learn with $\beta$ held fixed. So they get no gradient through the *finding* of the codes, only through
 #   the rebuilding. The features do get one through the codes.
-# - The usage bias, and the update of the usage, belong to training alone.
+# - Use the usage bias, and update `self.usage`, only in training mode.
 #
 # <details><summary>Hint</summary>
 #
-# The atoms appear twice in `forward`, and one of the two is detached. `self.training` says which mode the module is
-# in. What usage would give no atom a boost?
+# The atoms appear twice in `forward`: once in `sparse_codes`, and once in the rebuilding. Detach one of the two.
+# `self.training` is true in training mode. In eval mode, give `sparse_codes` a usage for which every boost is 1.
 #
 # </details>
 
@@ -401,7 +409,7 @@ dglab.check(AtomLayer)
 
 # %% [markdown]
 # Here is a small MetaCNN around two of your layers, and its training loop. The loop is Eq. 3, with your schedule, and
-# step 3 after each update.
+# it scales the atoms back to unit length after each update.
 
 # %%
 built = yours_or_ours(unit_atoms, reconstruction_loss, loss_weights, AtomLayer)
@@ -460,19 +468,20 @@ yours, sizes = train_metacnn(mnist, built.reconstruction_loss, STEPS)
 explorers.error_browser(yours, domains, n=2000)
 
 # %% [markdown]
-# The network reads `mnist` well. Use the menu to see its answers on the targets.
+# The network gets over 90% of the `mnist` test digits right. Use the menu to see its answers on the targets.
 #
 # The **atlas** shows the atoms that your layer has learned. Click an atom to see the patches that match it best. An
-# atom's sign is arbitrary, so dark on light means nothing there. Are any atoms dead?
+# atom and its negative do the same job, so it doesn't matter whether a stroke is drawn dark or light. Are any atoms
+# dead?
 
 # %%
 explorers.atlas(yours, mnist)
 
 # %% [markdown]
-# ### Make it collapse
+# ### Leave out one `detach`
 #
-# Now break it. The loss below is yours without the `detach` on the patches. Its *value* is the same, and nothing will
-# raise an error.
+# Now make a mistake on purpose. The loss below is Exercise 4's, without the `detach` on the patches. Its *value* is
+# the same, and nothing will raise an error.
 #
 # **Predict.** The first convolution can now lower the reconstruction loss too. What will it do to its features? Will
 # the classification loss stop it?
@@ -492,18 +501,18 @@ plots.curves(
 )
 
 # %% [markdown]
-# The features shrink at once, to a small fraction of their healthy size. Halve a patch, and its code halves too, so
-# its squared error falls to a quarter. The easiest patch to rebuild is one of zeros.
+# The features shrink to less than a tenth of their normal size. This is called *collapse*. If a patch is halved, its
+# code is halved too, so its squared error falls to a quarter. A patch of zeros has no error at all.
 #
-# Only the classification loss keeps them above zero, and the next convolution learns to amplify what is left. That
-# makes this bug hard to catch: the reconstruction loss looks excellent, and the accuracy is merely some points lower.
-# Whenever a network makes its own targets, look for this way out. Mend `leaky_loss`, run the cell again, and the two
-# curves will be one.
+# Only the classification loss keeps the features above zero, and the next convolution learns to amplify what is left.
+# That makes this bug hard to find: the reconstruction loss is very low, and the network still gets most digits right.
+# Check for collapse whenever a network makes the targets of its own loss. Now mend `leaky_loss`, and run the cell
+# again. The two curves will then lie on top of each other.
 #
 # ## Where your layer helps
 #
-# To credit a gain to BoMF, we need a **matched control**: the same network without those layers, trained on the same
-# images for as many steps. Here it is. (You will need its `blur` soon.)
+# To know that a gain comes from BoMF, we need a **matched control**: the same network without those layers, trained
+# on the same images for as many steps. Here it is. (We will use its `blur` later.)
 
 
 # %%
@@ -541,19 +550,32 @@ def train_plain(source, blur=0.0):
 # %%
 models = {"plain": train_plain(mnist), "with atoms": yours}
 six = ["noise", "salt and pepper", "contrast", "colour", "polarity", "rotation"]
-explorers.shift_curves(models, mnist, shifts=six)
+
+
+def with_table(explorer):
+    """Print the accuracies at full strength, and return the explorer."""
+    strongest = explorer.to_frame().query("strength == 1")
+    table = strongest.pivot_table("accuracy", "shift", "model", sort=False)
+    print("Accuracy (%) at full strength:")
+    print((100 * table).round().astype(int).to_string())
+    return explorer
+
+
+with_table(explorers.shift_curves(models, mnist, shifts=six))
 
 # %% [markdown]
-# Your layer wins under noise and under salt and pepper. At full strength it is 10 points or more ahead of the plain
-# network, although neither network saw any noise in training. It loses under colour, and a little at the lowest
-# contrast. Both networks get most of the negatives wrong, and most of the digits that are turned far. (One of them may
-# lead there by many points. Don't trust that lead: it is one seed, of two networks that have both failed.)
+# The network with atoms is better under noise and under salt and pepper. At full strength it is 10 points or more
+# ahead of the plain network, although neither network saw any noise in training. It is worse under colour, and at the
+# lowest contrast. Both networks get most of the negatives wrong, and most of the digits that are turned far. (One of
+# them may lead there by many points. Don't trust that lead: it comes from one seed, and both networks have failed.)
 #
-# ### The reason
+# **The reason.** The layer projects each patch onto four atoms. Lesson 3 showed what that does to noise. Noise is
+# spread evenly over all 243 directions of a patch, so the four chosen directions hold only a few percent of it. A
+# stroke lies almost wholly in those four directions.
 #
-# Composition projects each patch onto four atoms. Lesson 3 showed what that does to noise. Noise is spread evenly over
-# all 243 directions of a patch, so the four chosen directions hold only a few percent of it. A stroke lies almost
-# wholly inside them. Look at what your first layer hands to the convolution.
+# ### What the layer passes on
+#
+# The next picture shows what your first layer hands to the convolution, under three of the shifts.
 
 # %%
 rows = {}
@@ -565,15 +587,19 @@ for name, shift in {"noise": Shift(noise=0.75), "colour": Shift(redness=1), "pol
 plots.image_rows(rows, "The input of the first layer, and its output")
 
 # %% [markdown]
-# The next explorer does the same for the four domains. Its last row is the *residual*, the part that your atoms remove.
+# The next explorer does the same for the four domains. Its last row is the *residual*, the part that your atoms
+# remove.
+#
+# **Predict.** Of the three targets, `optical` is grey, and `blended` and `printed` are coloured. Which will lose the
+# least?
 
 # %%
 explorers.composition(yours, domains)
 
 # %% [markdown]
-# ### Where the reason runs out
+# `optical` loses the least, since grey strokes can draw it.
 #
-# The layer removes whatever its atoms can't draw, and it keeps whatever they can draw.
+# **Where the reason runs out.** The layer removes whatever its atoms can't draw, and it keeps whatever they can draw.
 #
 # - **Noise** lies outside the atoms, and the digit lies inside. The layer removes the noise and keeps the digit.
 #   (Clipping the noise to [0, 1] also brightens the black background, and the layer keeps that grey.)
@@ -582,20 +608,22 @@ explorers.composition(yours, domains)
 #   so $\text{BoMF}(-x) = -\text{BoMF}(x)$ for any atoms. The layer passes the shift on. It does the same with a change
 #   of contrast, and with a rotated stroke, which is still a stroke.
 #
-# ## The control that the paper lacks
+# ## A second control: a blur
 #
 # The rebuilt digits above look smooth. A Gaussian blur also smooths, and it has no atoms, no ISTA and no extra loss.
 # The paper doesn't test it. We put a blur in front of the plain network, both in training and in the test.
 #
-# **Predict.** How much of your layer's gain under noise will the blur get: none, about half, or all of it?
+# **Predict.** Under noise, will the network behind a blur be closer to the plain network, or to the network with
+# atoms?
 
 # %%
 models["plain, behind a blur"] = train_plain(mnist, blur=1.5)
-explorers.shift_curves(models, mnist, shifts=["noise", "salt and pepper"])
+with_table(explorers.shift_curves(models, mnist, shifts=["noise", "salt and pepper"]))
 
 # %% [markdown]
-# The blur gets all of the gain, or nearly all. So the gain is real, but on these digits a blur does as well and costs
-# less. Before you credit a mechanism, try the simplest thing that could have the same effect.
+# Under noise, the blur does about as well as the atoms. So your layer's gain is real, but on these digits a blur
+# gives the same gain and costs less. Before you explain a gain by a mechanism, try the simplest thing that could have
+# the same effect.
 #
 # A blur keeps slow changes in brightness and removes fast ones, in the same way for *every* patch. That works here,
 # because strokes are wide and most of the noise changes fast. Your layer chooses its four atoms anew for *each* patch.
@@ -603,9 +631,9 @@ explorers.shift_curves(models, mnist, shifts=["noise", "salt and pepper"])
 #
 # ## Woven digits
 #
-# We built the **woven digits** to test this. Each digit's ink is a *grating*: thin, parallel, light and dark stripes,
-# at a random angle. On average the ink is as bright as the background. Gratings at all angles need many atoms, but one
-# grating is a sum of only a few.
+# We built the **woven digits** so that the signal changes as fast as the noise. Each digit's ink is a *grating*:
+# thin, parallel, light and dark stripes, at a random angle. On average the ink is as bright as the background.
+# Gratings at all angles need many atoms, but one grating is a sum of only a few.
 
 # %%
 woven = dglab.load_domains("woven_digits", only=["clean", "noise_0.1"])
@@ -627,16 +655,17 @@ scores = {name: dglab.evaluate(model, tests, progress=False) for name, model in 
 plots.accuracy_bars(scores, "Trained on the clean woven digits")
 
 # %% [markdown]
-# The network with atoms loses some points on the clean digits, and it is the best under noise, by 10 points or more. No
-# blur helps here, because a blur weakens the grating as much as it weakens the noise. So sparsity can do something that
-# a blur can't. dglab's `docs/results.md` repeats this with the library's layer and three seeds. Remember that we built
-# this problem for the layer. It shows what sparsity *can* do, and not how often real images need it.
+# The network with atoms is a few points behind the plain one on the clean digits. Under noise it is the best, by 5
+# points or more; the exact lead changes with small details of your code. No blur helps here, because a blur weakens
+# the grating as much as it weakens the noise. So choosing a few atoms for each patch can do something that a blur
+# can't. dglab's `docs/results.md` repeats this with the library's layer and three seeds. Remember that we built this
+# problem for the layer. It shows what the layer *can* do, and not how often real images need it.
 #
 # ## The library's layer
 #
-# `dglab.BoMF` is your module with lesson 3's ISTA, and a fast kernel. The paper's network is slow on a laptop even so.
-# This is the **classroom preset**: it has the paper's first BoMF, half the channels, a small classifier, and a second
-# window that moves four channels at a time.
+# `dglab.BoMF` is your module with lesson 3's ISTA, and a fast kernel. Even so, the paper's network is slow on a
+# laptop. So we train a smaller one, the recipe `metacnn_classroom`. It has the paper's first BoMF, half the channels,
+# a small classifier, and a second window that moves four channels at a time.
 
 # %%
 run = dglab.train(
@@ -666,24 +695,30 @@ most_ink = steps.patches.view(5, -1, 243).sum(dim=2).argmax(dim=1) + torch.arang
 plots.atoms_and_compositions(layer.atoms, WINDOW, steps, most_ink.tolist())
 
 # %% [markdown]
-# **Figure 5** asks whether addressing matters. With `addressing="none"`, every patch uses all 100 atoms.
+# ### Atoms without addressing
 #
-# **Predict.** That model rebuilds patches far better. Will its atoms look more like strokes, or less?
+# The paper's **Figure 5** asks whether addressing matters. With `addressing="none"`, every patch uses all 100 atoms.
+#
+# **Predict.** With 100 atoms in place of 4, a patch can be rebuilt far better. Will the atoms look more like strokes,
+# or less?
 
 # %%
 pair = {"Without addressing": "metacnn_classroom_no_addressing", "With ISTA addressing": "metacnn_classroom"}
 plots.dictionaries({title: dglab.load_model(name).features.bomf1.atoms for title, name in pair.items()}, WINDOW)
 
 # %% [markdown]
-# Without addressing, only the *span* of the atoms counts, the set of all their weighted sums, and mixing the atoms
-# with each other leaves that as it is. Nothing asks a single atom to look like anything. With four atoms per patch,
-# each must be a useful part by itself. Here we agree with the paper.
+# Without addressing, the atoms look less like strokes. The fit then depends only on the *span* of the atoms, which is
+# the set of all their weighted sums. Mixing the atoms with each other doesn't change the span, so no single atom has
+# to look like a stroke. With four atoms per patch, each atom must be a useful part by itself. Here we agree with the
+# paper.
 #
-# **Figure 8** holds the paper's central claim: composition strips an unseen domain of its style, and leaves
-# something close to MNIST. (It uses MNIST-M and SVHN, and we use our stand-ins for them.)
+# ### Does composition remove the style?
 #
-# **Predict.** Use the rule from your own layer. Which of these will go: colour, background texture, neighbouring
-# digits, dark-on-light polarity? Then look for a setting that takes away the style and leaves the digit.
+# The paper's **Figure 8** shows its central claim: composition removes the style of an unseen domain, and leaves
+# something close to MNIST. (The paper uses MNIST-M and SVHN. We use `blended` and `printed`, which imitate them.)
+#
+# **Predict.** Think of what your own layer kept. Which of these will the layer remove: colour, a bright background,
+# neighbouring digits, dark-on-light polarity? Then look for a setting that removes the style and leaves the digit.
 
 # %%
 explorers.composition(shipped, domains)
@@ -696,9 +731,10 @@ explorers.composition(shipped, domains)
 # ## The paper's benchmark
 #
 # The paper trains on MNIST, and tests on SVHN (house numbers), MNIST-M (MNIST blended into photographs) and USPS
-# (handwriting from envelopes). dglab ships that comparison with Table 1's widths, 1,500 steps and three seeds. There
-# MetaCNN addresses by OMP, and its second window moves four channels at a time. Each network is trained without
-# augmentation, and with RandConv, lesson 1's random filtering of the training images.
+# (handwriting from envelopes). dglab includes the results of that comparison, with Table 1's widths, 1,500 steps and
+# three seeds. There MetaCNN addresses by OMP, and its second window moves four channels at a time. Each network is
+# trained once with no augmentation ("none"), and once with RandConv, lesson 1's random filtering of the training
+# images.
 #
 # **Predict.** These targets differ from MNIST in colour, polarity, size and clutter. Will BoMF help?
 
@@ -720,7 +756,8 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 #
 # ## What you learned
 #
-# - Atoms are learned by turns: code with the atoms fixed, then step the atoms with the code fixed.
+# - Learning atoms has two steps, taken in turn. Find the codes with the atoms fixed, and then improve the atoms with
+#   the codes fixed.
 # - An atom learns only when it is chosen, so some atoms never learn. A usage bias gives them a chance to be chosen.
 # - Atoms look like parts of digits only if each patch must use few of them.
 # - BoMF helps when the shift lies outside its atoms and the signal lies inside them. Noise is such a shift.

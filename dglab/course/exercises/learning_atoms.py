@@ -58,7 +58,7 @@ def _reconstruction_case() -> tuple[Tensor, Tensor, Tensor]:
     _reconstruction_case,
     {
         "the value is right, but the gradient reaches the codes and the patches too. Detach both.": _error,
-        "the gradient reaches the patches, so earlier layers could lower the loss by shrinking them. Detach them.": (
+        "the gradient reaches the patches, so the earlier layers would learn from this loss too. Detach them.": (
             lambda g, m, p: _error(g.detach(), m, p)
         ),
         "the gradient reaches the codes, which the paper holds fixed. Detach them.": (
@@ -93,6 +93,10 @@ def _schedule_case() -> tuple[Tensor, int]:
             lambda e, n: (loss_weights(e, n)[0], min(1, 0.1 + 0.1 * e))
         ),
         "alpha_2 starts at 0.1, not at 0.": lambda e, n: (loss_weights(e, n)[0], min(1, e / 10)),
+        "alpha_1 ends at -2, and it must end at 0. Add 1 to the cosine, and don't double it.": lambda e, n: (
+            2 * math.cos(math.pi * e / n),
+            loss_weights(e, n)[1],
+        ),
         "alpha_1 runs from 2 to 0: add 1 to the cosine.": lambda e, n: (
             math.cos(math.pi * e / n),
             loss_weights(e, n)[1],
@@ -126,7 +130,10 @@ def _on_each(function: Function, supports: Tensor, n_atoms: int) -> tuple[Tensor
         "the atoms after the last one in use are missed. Give `bincount` a `minlength`.": (
             lambda s, n: (s.flatten().bincount()[:n] == 0).nonzero()[:, 0]
         ),
-        "this looks at each patch's first slot only.": lambda s, n: dead_atoms(s[:, :1], n),
+        "the last atoms are missed, and the result is a column. Give `bincount` a `minlength`, and flatten.": (
+            lambda s, n: (s.flatten().bincount()[:n] == 0).nonzero()
+        ),
+        "this looks at each patch's first slot only. Count all the slots.": lambda s, n: dead_atoms(s[:, :1], n),
         "`nonzero` returns a column. Flatten it.": lambda s, n: dead_atoms(s, n)[:, None],
     },
     crashes={"out of bounds": "An empty slot holds the index `n_atoms`.", "1-d": "Flatten the support first."},
@@ -152,10 +159,13 @@ def _choice_case() -> tuple[Tensor, Tensor, int]:
 @exercise(
     _choice_case,
     {
-        "the usage is ignored.": lambda c, u, k: c.abs().topk(k).indices,
+        "the usage is ignored. Multiply each magnitude by its atom's boost.": lambda c, u, k: c.abs().topk(k).indices,
         "negative correlations count too. Rank by magnitude.": lambda c, u, k: (c * _boost(u)).topk(k).indices,
-        "much-used atoms are punished. Clamp the boost, so that it never falls below 1.": (
+        "often used atoms get a boost below 1. Clamp `1 - usage / 0.25` at 0, as the formula's max does.": (
             lambda c, u, k: (c.abs() * (1 + 4 * (1 - u / 0.25))).topk(k).indices
+        ),
+        "`topk` returns the values and their indices. Return only its `.indices`.": (
+            lambda c, u, k: (c.abs() * _boost(u)).topk(k)
         ),
         "these are the scores. Return their indices.": lambda c, u, k: (c.abs() * _boost(u)).topk(k).values,
     },
@@ -188,8 +198,10 @@ def _without_ridge(patches: Tensor, atoms: Tensor, usage: Tensor, n_active: int)
 @exercise(
     _codes_case,
     {
-        "the ridge is missing. Add 1e-4 times the identity matrix to the Gram matrix.": _without_ridge,
-        "the usage is ignored.": lambda p, m, u, k: sparse_codes(p, m, torch.ones_like(u), k),
+        "the ridge is missing from the diagonal. Add 1e-4 times `torch.eye(...)` to the Gram matrix.": _without_ridge,
+        "the usage is ignored. Choose the atoms with `biased_choice`.": (
+            lambda p, m, u, k: sparse_codes(p, m, torch.ones_like(u), k)
+        ),
         "these are the correlations. The atoms overlap, so solve with their Gram matrix.": (
             lambda p, m, u, k: p @ m.T * (sparse_codes(p, m, u, k) != 0)
         ),
@@ -230,7 +242,9 @@ def _observe_usage(function: Function, usage: Tensor, codes: Tensor) -> Any:
 @exercise(
     _usage_case,
     {
-        "a negative code is a use too.": lambda u, g: _towards(u, (g > 0).sum(0)),
+        "an atom with a negative code is in use too. Count the codes that are not zero.": (
+            lambda u, g: _towards(u, (g > 0).sum(0))
+        ),
         "the shares are swapped: the old usage keeps 0.95.": lambda u, g: _towards(u, (g != 0).sum(0), 0.95),
         "the counts must be scaled so that their mean is 1.": lambda u, g: u.lerp((g != 0).float().sum(0), 0.05),
         "this is each atom's share of the patches. Scale the counts so that their mean is 1.": (
@@ -292,7 +306,7 @@ def _layer_with(slip: str) -> type:
             lambda *settings: _layer_with("updates")(*settings)
         ),
     },
-    crashes=TRANSPOSED,
+    crashes=TRANSPOSED | {r"fold\(\) takes": "`unfold` takes only the features, and `fold` only the rebuilt patches."},
     observe=_observe_layer,
     may_use=(Windows,),
     parts=(
