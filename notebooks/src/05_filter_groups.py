@@ -8,7 +8,7 @@
 #
 # - build F-Conv, the layer in *Learning to Weight Filter Groups for Robust Classification* (DSFG; Yuan et al.);
 # - build the generator of its weights, and train both, within each domain and across domains;
-# - read from its weights which source a new image leans on, and say when that helps.
+# - read from its weights which source's filters a new image uses, and say when that helps.
 #
 # **You need** convolutions, softmax and a PyTorch training loop. From lesson 1: we train on *source* domains and test
 # on an unseen *target*. Now there are three sources, and in training we know which one each image comes from.
@@ -35,21 +35,28 @@ rows = {name: domain.images[domain.labels == 0][:12] for name, domain in bars.it
 plots.image_rows(rows, 'Four domains. Every image here has the label "horizontal"')
 
 # %%
-channels = {name: row[0].unsqueeze(1) for name, row in rows.items()}
-plots.image_rows(channels, "Each row's first image: its red, green and blue channels")
+plots.channel_rows(rows, "The first three images of each domain, and their colour channels")
 
 # %% [markdown]
 # ## A problem that one set of filters handles badly
 #
-# Each image has a red, a green and a blue bar. One of them is the *true* bar, and its direction is the label. The
-# other two are random. The grey pictures show each bar by itself. Cover the next paragraph, and try to find the rule.
+# Each image has a red, a green and a blue bar, and the grey pictures show each bar by itself. One of the three is the
+# *true* bar, and its direction is the label. The other two are random. `red`, `green` and `blue` are our sources, and
+# `orange` is the target.
 #
-# The background's tint says which bar is true. `red`, `green` and `blue` are our sources. `orange` is the target:
-# its tint is new, but closest to red's, and its true bar is red too.
+# **Predict.** All the images above have the label "horizontal". Which bar is the true one in each domain? Read the
+# answer before you go on.
 #
-# A filter that looks for horizontal bars in the red channel is perfect for one source, and pure noise for the other
-# two. A filter that treats the channels alike takes a majority vote, and the true bar is in the majority only 75% of
-# the time. What we want is a *different filter for each image*.
+# <details><summary>Answer</summary>
+#
+# The background's tint says which bar is true: the red bar in `red`, the green bar in `green`, and the blue bar in
+# `blue`. The tint of `orange` is new, but it is closest to the tint of `red`, and its true bar is red too.
+#
+# A filter that looks for horizontal bars in the red channel is perfect for one source, and useless for the other two.
+# A filter that treats the channels alike takes a majority vote, and the true bar is in the majority only 75% of the
+# time. What we want is a *different filter for each image*.
+#
+# </details>
 #
 # ## F-Conv
 
@@ -81,7 +88,7 @@ h_0.shape
 # %% [markdown]
 # ### Exercise 1 (build): Eq. 1
 #
-# Do that for all images and all filters.
+# Compute Eq. 1 for all images and all filters. Return the blended maps, of shape (image, filter, height, width).
 #
 # <details><summary>Hint</summary>
 #
@@ -106,6 +113,8 @@ dglab.check(mix_maps)
 # $h_k = \big(\sum_s W_{sk} \mathcal F_{sk}\big) * x$. We can mix the *filters*, which are tiny, and convolve once.
 #
 # ### Exercise 2: a filter bank for each image
+#
+# For each image and each $k$, return the mixed filter $\sum_s W_{sk} \mathcal F_{sk}$.
 #
 # <details><summary>Hint</summary>
 #
@@ -137,7 +146,7 @@ if dglab.check(mix_filters):
 # ### Exercise 3 (build): the layer
 #
 # In `__init__`, make one parameter, of shape (group, filter, 3, size, size). Draw one bank of Gaussian filters with a
-# deviation of 0.1, and start every group as a copy of it. There is no bias. In `forward`, apply Eq. 1, with no
+# standard deviation of 0.1, and start every group as a copy of it. There is no bias. In `forward`, apply Eq. 1, with no
 # padding.
 #
 # Why copies? The next layer reads map $k$ without knowing which group made it. If the groups began unrelated, map $k$
@@ -180,13 +189,13 @@ dglab.check(GroupedConv)
 #
 # ### Exercise 4 (build): the in-domain weights
 #
-# Sources are numbered from 0, so source $d$ owns group $d + 1$. Make the weights with `device=domains.device`, so that
-# your function also works on a GPU.
+# Return the weights of Eq. 2, which are the same for every filter. Sources are numbered from 0, so source $d$ owns
+# group $d + 1$. Make the weights with `device=domains.device`, so that your function also works on a GPU.
 #
 # <details><summary>Hint</summary>
 #
-# Start from zeros, and fill in two things. The shared group is the same for every image. The own group differs, so go
-# through the images, or index with two tensors at once.
+# Start from zeros, and fill in two things. Group 0 gets a half for every image. The source's own group differs from
+# image to image. So loop over the images, or index with two tensors at once, as in `weights[rows, groups]`.
 #
 # </details>
 
@@ -232,7 +241,7 @@ dglab.check(in_domain_loss)
 
 # %% [markdown]
 # By Eq. 1, a group's gradient is its weight times the gradient of the blended filter. So the other sources' groups,
-# whose weight is zero, get none. That is all that "belonging" means.
+# whose weight is zero, get none. So a group learns only from its own source.
 #
 # ## Training across domains
 #
@@ -281,9 +290,9 @@ class WeightNet(nn.Module):
 dglab.check(WeightNet)
 
 # %% [markdown]
-# In the **cross-domain** stage we rehearse the test: we classify a batch from all sources with the generator's
-# weights. Its cross-entropy is $\mathcal L_\text{cross}$ (Eq. 4). Without this stage the later layers would only ever
-# meet half-and-half blends, and a test image would be the first to bring any other blend.
+# In the **cross-domain** stage we do what the test will do: we classify a batch from all sources with the generator's
+# weights. Its cross-entropy is $\mathcal L_\text{cross}$ (Eq. 4). Without this stage, the later layers would be
+# trained only on half-and-half blends, and would meet other blends for the first time in the test.
 #
 # The generator learns from that loss, and from two more. The **prior** loss tells it to recognise the sources, by
 # putting weight on each image's own group, $d(x)$, which is its source plus 1 (Eq. 5):
@@ -292,10 +301,12 @@ dglab.check(WeightNet)
 #
 # ### Exercise 7 (build): the prior loss
 #
+# Return Eq. 5. `domains` holds each image's source, numbered from 0.
+#
 # <details><summary>Hint</summary>
 #
-# First pick out each image's own group, which leaves (image, filter). If you get an extra axis, you have paired every
-# image with every domain.
+# First pick out each image's own group, which leaves (image, filter). Index with two tensors, as in Exercise 4.
+# `weights[:, domains + 1]` is wrong: it pairs every image with every image's group.
 #
 # </details>
 
@@ -312,12 +323,14 @@ def prior_loss(weights, domains):
 dglab.check(prior_loss)
 
 # %% [markdown]
-# Alone, the prior would put *all* the weight on one group. The **entropy** loss pushes back, toward an even spread; it
+# Alone, the prior would put *all* the weight on one group. The **entropy** loss favours an even spread instead. It
 # is *minus* the entropy. With $\bar W_s$ the mean of group $s$'s weights over the filters, for one image (Eq. 6):
 #
 # $$\mathcal L_\text{entropy} = \operatorname{mean}_x \sum_s \bar W_s \log \bar W_s .$$
 #
 # ### Exercise 8 (build): the entropy loss
+#
+# Return Eq. 6.
 #
 # <details><summary>Hint</summary>
 #
@@ -353,7 +366,7 @@ dglab.check(entropy_loss)
 #
 # <details><summary>Hint</summary>
 #
-# You have written two of the terms. Each already has its sign.
+# Call your `prior_loss` and `entropy_loss`. Their results already have the right signs, so add them.
 #
 # </details>
 
@@ -462,9 +475,15 @@ for name, domain in bars.items():
     print(f"{name:7} accuracy {right.float().mean():4.0%}   weights on shared, red, green, blue: {means}")
 
 # %% [markdown]
-# The shared group gets nothing, since the prior never rewards it. To open your model in an explorer, we copy its
-# filters into the library's F-Conv, and hand it your generator. Now take the generator's place. On `orange`, put all
-# the weight on one group at a time. What does each score, and why does an even mix do so much worse?
+# The generator gives `orange` the red group, and the network gets almost every image right. The shared group gets
+# almost no weight, since the prior rewards only an image's own group.
+#
+# ### Choose the weights yourself
+#
+# To open your model in the explorers, we copy its filters into the library's F-Conv, and attach your generator. In
+# the next explorer you choose the weights, in place of the generator.
+#
+# **Predict.** On `orange`, what will each group score when it has all the weight? And what will an even mix score?
 
 # %%
 plain = nn.Sequential(nn.Conv2d(3, N_FILTERS, 3, bias=False), *network.rest)
@@ -473,11 +492,29 @@ yours = dglab.add_filter_groups(plain, n_domains=3)  # has a .network and a .gen
 for group, values in zip(yours.layers[0].filters, learned.detach(), strict=True):
     group.data = values.clone()
 yours.generator, yours.sources = generator, ("red", "green", "blue")
+alone = zip(group_names(yours), group_accuracies(yours, bars["orange"].test), strict=True)
+print("Each group alone, on orange:", ", ".join(f"{name} {score:.0%}" for name, score in alone))
 explorers.mix_groups(yours, bars)
 
 # %% [markdown]
-# The red group reads the red bar, and the generator lends it to `orange`. That is the mechanism. Now let us test it
-# against controls, with five seeds each. (These recipes average each map instead of taking its largest value.)
+# The red group alone does as well as the generator, because its filters read the red bar. The green and the blue
+# groups read bars that are random in `orange`, so they score about 50%. An even mix reads all three bars, and it is
+# far behind the generator.
+#
+# ### The filters of each group
+#
+# The next explorer shows each group's feature maps, and the three channels of one filter. Its last column is the
+# *cosine* between each group's filters and the shared group's. A cosine is 1 for copies, and about 0 for unrelated
+# filters. The groups started as copies, so see how far training has moved them apart.
+
+# %%
+explorers.group_filters(yours, bars)
+
+# %% [markdown]
+# ### The controls
+#
+# Now we compare the method with three controls, with five seeds each. (These recipes average each map instead of
+# taking its largest value.)
 #
 # **Predict.** Rank these on `orange`: four shared filters; sixteen shared filters (as many as all four groups
 # together); groups with no generator, simply averaged; and DSFG.
@@ -493,37 +530,42 @@ results = []
 for label, settings in contenders.items():
     for seed in range(5):
         run = dglab.train(**settings, data=bars, target="orange", seed=seed, device="cpu", progress=False)
-        scores = {name: score["accuracy"] for name, score in dglab.evaluate(run, bars).items()}
+        scores = {name: score["accuracy"] for name, score in dglab.evaluate(run, bars, progress=False).items()}
         results.append(pd.Series({"mean of sources": run.validation_accuracy, "orange": scores["orange"]}, name=label))
 plots.seed_spread(pd.DataFrame(results), "Bars, five seeds each", xlabel="accuracy (%)")
 
 # %% [markdown]
-# The groups win, but only when they have the generator. But look at the plain networks. Even four filters beat the 75%
-# vote on the sources, and sixteen master them, since these filters have biases. A bias and a ReLU can switch a filter
-# on for one tint and off for the others. Given enough filters, a network can do its own *routing*: it picks the right
-# filters for each image without a generator.
+# The groups with the generator are the best on `orange`. The averaged groups are worse than sixteen shared filters,
+# so the groups need the generator.
+#
+# On the sources, the plain networks do better than the 75% of a majority vote: four filters get about 90%, and
+# sixteen get almost every image right. They can do this because their filters have biases: a bias and a ReLU can
+# switch a filter on for one tint, and off for the others. So with enough filters, a plain network can do its own
+# *routing*, which means that it picks the right filters for each image. That routing is less reliable on the new
+# tint.
 #
 # ## Digits in conflict
 #
-# The bars have only 8×8 pixels and two classes. Does the mechanism survive in a deeper network, on real handwriting?
+# The bars have only 8×8 pixels and two classes. Do groups also help a deeper network, on real handwriting?
 # We built a second problem to find out. It has the bars' rule and the bars' tints, but each colour channel holds an
 # MNIST digit. The label is the digit in the domain's own channel. The other two digits are *decoys*.
 #
-# `DECOYS` is the dial for the conflict. It is the decoys' brightness: at 0 they are absent, and at 1 they are as bright
-# as the true digit.
+# `DECOYS` sets how strong the conflict is. It is the decoys' brightness: at 0 they are absent, and at 1 they are as
+# bright as the true digit.
 
 # %%
 DECOYS = 1.0
 conflict = digits_in_conflict(DECOYS, size=16)
-rows = {name: domain.images[domain.labels == 3][:12] for name, domain in conflict.items()}
-plots.image_rows(rows, 'Every image here has the label "3"')
+rows = {name: domain.images[domain.labels == 3] for name, domain in conflict.items()}
+plots.channel_rows(rows, 'Every image here has the label "3"')
 
 # %% [markdown]
 # The network now has three convolutions, and the first is an F-Conv with four filters in each group. The control is a
 # plain network with 16 filters in its first layer, as many as all four groups together. We train DSFG as you built it,
 # without the *meta step* that lesson 6 adds.
 #
-# **Predict.** The control can route by tint, as it did on the bars. Will it match DSFG on the sources? And on `orange`?
+# **Predict.** The control can choose its filters by tint, as on the bars. Will it match DSFG on the sources? And on
+# `orange`?
 
 # %%
 SETTINGS = {"data": conflict, "target": "orange", "steps": 200, "device": device}
@@ -535,8 +577,13 @@ scores = {name: dglab.evaluate(each, conflict, progress=False) for name, each in
 plots.accuracy_bars(scores, f"Decoys at {DECOYS}; orange is the target")
 
 # %% [markdown]
-# With full decoys, DSFG is ahead on the sources, and it is further ahead on `orange`. To see why, we give all the
-# weight to one group at a time.
+# With full decoys, DSFG is a few points ahead on the sources, and about 12 points ahead on `orange`.
+#
+# ### What each group reads
+#
+# We give all the weight to one group at a time.
+#
+# **Predict.** There are ten classes. What will the red group score on `orange`, and what will the green group score?
 
 # %%
 grouped = runs["4 groups of 4 filters"].model(device)
@@ -547,57 +594,80 @@ for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, o
 
 # %% [markdown]
 # The red group reads the red digit. The green and the blue groups read decoys, so they score about 10%, which is
-# chance. DSFG splits the problem in two. Each group learns to read one channel, and the generator learns to recognise
-# the tint, with the domain labels as its teacher. The plain network has to discover both from the digit labels alone.
+# chance. DSFG splits the problem in two. Each group learns to read one channel, and the generator learns from the
+# domain labels to recognise the tint. The plain network has to discover both from the digit labels alone.
 #
 # ### Where the reason runs out
 #
-# That argument needs sources that want *different* filters. The explorer shows shipped runs, with three seeds. Its dial
-# dims the decoys. Its menu plots the accuracy against the network's width in place of the decoys.
+# Groups can help only if the sources need *different* filters. The next explorer shows runs that come with dglab,
+# with three seeds each. Its slider dims the decoys. Its menu plots the accuracy against the network's width in place
+# of the decoys.
 #
-# **Predict.** At what brightness of the decoys will DSFG's lead be gone? And what will a wider network do to the lead?
-# (You can also change `DECOYS` above, and run those three cells again.)
+# **Predict.** At what brightness of the decoys will DSFG and the control be level? Will a wider network make them
+# level with full decoys? (You can also change `DECOYS` above, and run those three cells again.)
 
 # %%
 papers.conflict_dial()
 
 # %% [markdown]
-# Compare the groups with the plain network that has four times the filters. Their lead is about 14 points with full
-# decoys, and 7 at a brightness of 0.8. At 0.5 it is gone: the true digit is then the brightest one in every source, so
-# one set of filters can serve them all.
+# Compare "DSFG, no meta step" with the plain network that has four times the filters. DSFG leads by about 14 points
+# with full decoys, and by about 7 at a brightness of 0.8. At 0.5 the two are level. The true digit is then the
+# brightest one in every source, so one set of filters can serve all the sources.
 #
-# A wider network doesn't close the gap. It learns to route on the three tints that it has seen, but it still loses many
-# points on the new tint. The line marked "DSFG" has lesson 6's meta step too. In full conflict that step does harm: it
-# moves some of the weight to the groups that read decoys.
+# A wider network doesn't close the gap: at every width, DSFG leads by 10 points or more. The line marked "DSFG" has
+# lesson 6's meta step too. With full decoys, that step lowers the mean accuracy at every width. dglab's
+# `docs/results.md` shows that the generator then gives the red group less weight.
 #
 # ## Digits with no conflict
 #
-# Now for ordinary domains, which we didn't build for the method. dglab ships a DSFG model that was trained on `mnist`,
+# Now for ordinary domains, which we didn't build for the method. dglab includes a DSFG model, trained on `mnist`,
 # `optical` and `printed`, with `blended` left out. Its F-Conv has 16 filters in each group.
 #
-# The paper's **Figure 5** shows each group's feature maps for one image. Here is ours.
+# We compare DSFG with the plain network, and with DANN (Ganin et al., 2016). DANN has the opposite aim. DSFG gives each
+# source its own filters, and DANN trains the network to make the sources look alike in its last layer.
 #
-# **Predict.** The groups started as copies of each other. How different are they now?
+# **Predict.** On `blended`, will DSFG be ahead of the plain network (`baseline`), level with it, or behind it?
 
 # %%
 domains = dglab.load_domains("bundled")
+scores = {name: dglab.evaluate(name, domains, progress=False) for name in ("baseline", "dann", "dsfg")}
+plots.accuracy_bars(scores, "Trained on mnist, optical and printed; blended is the target")
+
+# %% [markdown]
+# Here the groups gain nothing: the three methods are level on `blended`. This is one seed and one target, and lesson 6
+# makes the full comparison. We built the bars and the digits in conflict so that the sources need *different* filters,
+# and so that the target is much like one source. These four domains are not like that: an edge detector serves all of
+# them.
+#
+# ### Inside the groups
+#
+# The paper's **Figure 5** shows each group's feature maps for one image. Here is ours.
+#
+# **Predict.** On the bars, each group's cosine with the shared group fell below 0.6. Will the cosines here be higher,
+# or lower?
+
+# %%
 explorers.group_filters("dsfg", domains)
 
 # %% [markdown]
-# They are very similar; choose "minus their mean" to see only the differences. They have to be: the next
-# layer is shared, so filter $k$ must mean roughly the same in every group.
+# The cosines are still 0.8 or more, and the maps in each column look alike. These sources don't need different
+# filters, so training has little reason to move the groups apart. Choose "minus their mean" to see only the
+# differences.
 #
-# Take the generator's place again. Can you find a mix that beats it on `blended`? What happens to `printed` if you
-# give it only the `optical` group? (You are peeking at the target, which the generator could not.)
+# ### Another mix
+#
+# Choose the weights yourself again. This explorer scores only 500 images, so its figures differ a little from those
+# above. Can you find a mix that beats the generator on `blended`? What happens to `printed` if you give it only the
+# `optical` group? (You are using the target's labels, which the generator could not do.)
 
 # %%
-explorers.mix_groups("dsfg", domains)
+explorers.mix_groups("dsfg", domains, n=500)
 
 # %% [markdown]
-# ## Which source does a target lean on?
+# ## Which source's group does a target use?
 #
 # The paper's **Figure 4** has a row for each target: the mean weights of its images, in a model that left it out.
-# dglab ships those models, with our default $\alpha = 0.1$ and with the paper's $\alpha = 50$.
+# dglab includes those models, with our default $\alpha = 0.1$ and with the paper's $\alpha = 50$.
 #
 # **Predict.** `blended` has MNIST's handwriting and `printed`'s colours. Which group will it choose?
 
@@ -610,39 +680,26 @@ runs = {
 explorers.weight_heatmap(runs, domains)
 
 # %% [markdown]
-# `blended` leans on `printed`. The prior trains the generator to tell the sources apart, and colour is the easiest
-# way to do so; it has no reason to notice handwriting. (In the paper, MNIST-M leans on MNIST instead.) The shared
-# group gets little, and at $\alpha = 50$ next to nothing: the prior never rewards it.
+# `blended` gives most of its weight to the `printed` group. The prior trains the generator to tell the sources apart.
+# Colour is the easiest way to do that, so the generator has no reason to notice handwriting. (The paper reports that
+# MNIST-M gives most weight to the MNIST group.) The shared group gets under 10% of the weight, and at $\alpha = 50$
+# almost none, because the prior never rewards it.
 #
-# Draw a digit, and watch its weights. Then change the ink, and the pen. Does the generator go by shape or by style?
+# ### Draw a digit
+#
+# Draw a digit, and watch its weights. Then change the ink, and the pen. Do the weights follow the digit's shape, or
+# its style?
 
 # %%
 explorers.draw_a_digit(dglab.load_model("dsfg"))
 
 # %% [markdown]
-# ## Do the groups help here?
-#
-# We compare DSFG with the plain network, and with DANN (Ganin et al., 2016). DANN has the opposite aim. DSFG gives each
-# source its own filters, and DANN trains the network to make the sources look alike in its last layer.
-#
-# **Predict.** On the digits in conflict, groups were worth over 10 points. How many are they worth here?
-
-# %%
-plots.accuracy_bars(
-    {name: dglab.evaluate(name, domains) for name in ("baseline", "dann", "dsfg")}, "blended is the target"
-)
-
-# %% [markdown]
-# Here the groups gain nothing: the three methods are level on `blended`. This is one seed and one target, and lesson 6
-# makes the full comparison. We built the bars and the digits in conflict so that the sources need *different* filters,
-# and so that the target is much like one source. These four domains are not like that: an edge detector serves all of
-# them.
-#
 # ## What you learned
 #
 # - F-Conv mixes a shared group of filters with one group per source, by weights that depend on the image.
-# - The in-domain stage gives each group its source. The cross-domain stage rehearses the test.
-# - The generator's weights show which source a target resembles, according to the generator.
+# - The in-domain stage gives each group its source. The cross-domain stage trains with the generator's
+#   weights, as the test will use them.
+# - The weights show which source the generator finds most like the target. It may judge by colour alone.
 # - Groups help when the sources need conflicting filters, and the target is much like one source. Without a conflict,
 #   a plain network with as many filters does as well.
 #

@@ -51,7 +51,7 @@ def _weights_and_domains() -> tuple[Tensor, Tensor]:
             lambda h, w: mix_maps(h, w) / w.shape[1]
         ),
         "this sums over the filters. Sum over the groups.": lambda h, w: (h * w[..., None, None]).sum(2),
-        "the weights are ignored.": lambda h, w: h.mean(1),
+        "the weights are ignored. Multiply each map by its weight.": lambda h, w: h.mean(1),
     },
     crashes=BROADCAST,
 )
@@ -90,8 +90,8 @@ def _domains_case() -> tuple[Tensor, int, int]:
         "`weights[:, domains + 1]` pairs every image with every domain. Index the images too.": (
             lambda d, s, k: torch.full((len(d), s, k), 0.5)
         ),
-        "each of the two groups gets a half.": lambda d, s, k: 2 * in_domain_weights(d, s, k),
-        "the shared group, group 0, gets a half too.": lambda d, s, k: in_domain_weights(d, s, k).index_fill(
+        "the weights sum to 2. Give each of the two groups a half.": lambda d, s, k: 2 * in_domain_weights(d, s, k),
+        "the shared group, group 0, must get a half too.": lambda d, s, k: in_domain_weights(d, s, k).index_fill(
             1, torch.tensor(0), 0
         ),
     },
@@ -125,7 +125,7 @@ def prior_loss(weights: Tensor, domains: Tensor) -> Tensor:
 @exercise(
     lambda: (_weights(),),
     {
-        "this is the entropy itself. The loss is its negative, so that even use lowers it.": lambda w: -entropy_loss(w),
+        "this is the entropy itself. The loss is its negative, so flip the sign.": lambda w: -entropy_loss(w),
         "average the weights over the filters before the logarithm.": lambda w: (w * w.log()).sum(1).mean(),
         "sum over the groups, and average over the images only.": lambda w: entropy_loss(w) / w.shape[1],
         "this sums the weights over the filters. We take their mean.": lambda w: dsfg.entropy_loss(w.log(), "sum"),
@@ -147,7 +147,7 @@ def _observe_convolution(make: Function, images: Tensor, filters: Tensor, weight
     at_first = [parameter.detach() for parameter in layer.parameters()]
     with_weights(layer, [filters])
     if not (at_first[0] == at_first[0][0]).all() or not 0.07 < at_first[0].std() < 0.14:
-        raise Misuse("every group must start as a copy of the same random filters, of deviation 0.1.")
+        raise Misuse("every group must start as a copy of the same random filters, of standard deviation 0.1.")
     if not at_first[0].is_contiguous():
         raise Misuse("the groups share their memory, so they could never differ. Use `repeat`, and not `expand`.")
     weights = weights.clone().requires_grad_()
