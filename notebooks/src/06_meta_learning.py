@@ -36,22 +36,25 @@ explorers.look_ahead_surface()
 # %% [markdown]
 # ## A look-ahead on two parameters
 #
-# The picture holds the whole idea. A model has two parameters, $\theta$, and starts at $(0, 0)$. Two teachers pull it
-# toward $a = (4, 0)$ and $b = (0, 4)$. A weight $w$ says how much it listens to each:
+# The picture shows the idea on a very small problem. A model has two parameters, $\theta$, and starts at $(0, 0)$.
+# Its training loss has two terms, which pull it toward $a = (4, 0)$ and toward $b = (0, 4)$. A weight $w$ sets the
+# share of each term:
 #
 # $$\mathcal L_\text{train}(\theta, w) = \tfrac{w}{2} \lVert \theta - a \rVert^2 +
 # \tfrac{1 - w}{2} \lVert \theta - b \rVert^2 .$$
 #
-# A judge wants it near $g = (3, 1)$: $\;\mathcal L_\text{judge}(\theta) = \tfrac12 \lVert \theta - g \rVert^2$.
+# A second loss, the **judge**, is lowest at $g = (3, 1)$:
+# $\;\mathcal L_\text{judge}(\theta) = \tfrac12 \lVert \theta - g \rVert^2$.
 #
-# Which $w$ pleases the judge? Its loss doesn't contain $w$, so its gradient with respect to $w$ is zero. But $w$ steers
-# the *next step*. So we **look ahead**: take the step on paper, and ask the judge there.
+# Which $w$ is best for the judge? The judge's loss doesn't contain $w$, so its gradient with respect to $w$ is zero.
+# But $w$ changes the *next training step*. So we **look ahead**: we compute where that step would lead, without
+# changing $\theta$, and we take the judge's loss there.
 #
 # 1. The training gradient is $\theta - (w a + (1 - w) b)$. From $\theta = 0$, a step of size $\delta$ leads to
 #    $\theta^+ = \delta\, (w a + (1 - w) b)$. With $w = \delta = \tfrac12$, that is $(1, 1)$.
 # 2. The judge's gradient there is $\theta^+ - g = (-2, 0)$.
 # 3. $\theta^+$ moves with $w$ at the rate $\delta\, (a - b) = (2, -2)$.
-# 4. By the chain rule, the **meta gradient** is the dot product of the two: $-4$. More $w$ is better.
+# 4. By the chain rule, the **meta gradient** is the dot product of the two: $-4$. So a larger $w$ is better.
 #
 # Check these numbers in the explorer.
 #
@@ -69,7 +72,8 @@ explorers.look_ahead_surface()
 #
 # <details><summary>Hint</summary>
 #
-# You need $\theta^+$ first. Steps 2 and 3 each give a vector, and the answer is one number.
+# Compute $\theta^+$ first; `step_size` is $\delta$, and `goal` is $g$. Steps 2 and 3 each give a vector, and the
+# answer is their dot product.
 #
 # </details>
 
@@ -95,8 +99,9 @@ diagrams.look_ahead_graph()
 # A gradient is itself the result of a computation, so autograd can differentiate it, if we ask it to keep that
 # computation's graph.
 #
-# **Predict.** The next cell runs with and without `create_graph`. What will `w.grad` be in each case, if there is no
-# error? As in DSFG, the meta loss is only one of the terms that $w$ descends; here the other is $w^2$, with slope 1.
+# **Predict.** The next cell runs with and without `create_graph`. As in DSFG, the meta loss is only one term of the
+# loss of $w$. Here the other term is $w^2$, whose slope at $w = \tfrac12$ is 1. In each case, will there be an error?
+# If not, what will `w.grad` be?
 
 # %%
 a, b, goal = torch.tensor([[4.0, 0.0], [0.0, 4.0], [3.0, 1.0]])
@@ -111,16 +116,17 @@ for create_graph in (True, False):
     print(f"create_graph={create_graph}: the judge's loss is {judged.item()}, and w's gradient is {w.grad}")
 
 # %% [markdown]
-# With the graph, the gradient is $-4 + 1$. Without it there is no error, and the loss is the same, but the meta
-# gradient is gone. A training run with this bug looks perfectly healthy. We need a check that doesn't rely on autograd.
+# With the graph, the gradient is $-4 + 1 = -3$. Without the graph there is no error, and the loss is the same, but
+# the gradient is 1: the meta gradient is missing. A training run with this bug looks normal. So we need a check that
+# doesn't rely on autograd.
 #
 # ### Exercise 2: a numerical slope
 #
-# Return the *central* difference $\big(f(x + \epsilon) - f(x - \epsilon)\big) / 2\epsilon$.
+# Return the *central* difference $\big(f(x + \epsilon) - f(x - \epsilon)\big) / (2\epsilon)$.
 #
 # <details><summary>Hint</summary>
 #
-# How far apart are the two points? Check how Python reads your division.
+# The two points are `2 * eps` apart. Python reads `a / 2 * eps` as `(a / 2) * eps`, so use brackets.
 #
 # </details>
 
@@ -143,7 +149,8 @@ if dglab.check(finite_difference):
 # %% [markdown]
 # ### Exercise 3: a step that can be differentiated
 #
-# Return $\theta^+$ as a new tensor. The check differentiates through your answer.
+# Return $\theta^+ = \theta - \delta\, \nabla_\theta\, \text{loss}$ as a new tensor, where $\delta$ is `step_size`.
+# The check differentiates through your answer.
 #
 # <details><summary>Hint</summary>
 #
@@ -173,9 +180,10 @@ dglab.check(look_ahead)
 # \;\approx\; \mathcal L_\text{judge}(\theta)
 # \;-\; \delta \; \nabla \mathcal L_\text{judge} \cdot \nabla \mathcal L_\text{train}(w).$$
 #
-# Only the last factor depends on $w$. So the meta loss asks for weights under which **training's gradient agrees with
-# the judge's**. And its pull is a product of three things: $\delta$, the judge's gradient, and the effect of $w$ on
-# training's gradient. If any one of them is small, so is the pull.
+# Only the last factor depends on $w$. So the meta loss is lowest for weights under which **the training gradient
+# points the same way as the judge's gradient**. The meta gradient is a product of three factors: $\delta$, the
+# judge's gradient, and the effect of $w$ on the training gradient. If any one of them is small, the meta gradient is
+# small.
 #
 # ### Exercise 4: agreement
 #
@@ -202,17 +210,18 @@ dglab.check(alignment)
 # %% [markdown]
 # ## A middle step: which labels are wrong?
 #
-# Two teachers and one weight make a toy. Let us go one step toward the real thing, with a model that classifies digits
-# and a weight for *each training image* ([Ren et al., 2018](https://arxiv.org/abs/1803.09050)).
+# Our second example is closer to DSFG. It has a model that classifies digits, and a weight for *each training image*
+# ([Ren et al., 2018](https://arxiv.org/abs/1803.09050)).
 #
-# We have 400 images, and we spoil a quarter of their labels. We also have 200 images whose labels we trust, and those
-# are the judge. The model is linear: its logits are $x\, \theta$. With $\ell_i$ for the cross-entropy of image $i$ of
-# $n$, training minimises $\operatorname{mean}_i w_i\, \ell_i$. The expansion above now says that
+# We have 400 images, and we make a quarter of their labels wrong. We also have 200 images whose labels we trust, and
+# those are the judge. The model is linear: its logits are $x\, \theta$. With $\ell_i$ for the cross-entropy of image
+# $i$ of $n$, training minimises $\operatorname{mean}_i w_i\, \ell_i$. The expansion above now says that
 #
 # $$\frac{\partial \mathcal L_\text{judge}(\theta^+)}{\partial w_i} \approx
 # -\frac{\delta}{n}\, \nabla \mathcal L_\text{judge} \cdot \nabla \ell_i .$$
 #
-# If learning from an image would help the judge, its meta gradient is negative. If it would harm, positive.
+# If learning from an image would help the judge, its meta gradient is negative. If it would harm the judge,
+# its meta gradient is positive.
 #
 # ### Exercise 5: a meta gradient for each image
 #
@@ -221,8 +230,9 @@ dglab.check(alignment)
 #
 # <details><summary>Hint</summary>
 #
-# Follow the diagram from left to right, a line for each box, and then ask autograd for the red arrow. `cross_entropy`
-# has a `reduction` argument that gives one loss for each image. Make the weights on the device of `inputs`.
+# Write a line for each box in the diagram's lower row. Make the weights with `requires_grad=True`, on the device of
+# `inputs`. `cross_entropy` with `reduction="none"` gives one loss for each image. Your `look_ahead` takes the step.
+# At the end, ask `torch.autograd.grad` for the gradient of the judge's loss with respect to the weights.
 #
 # </details>
 
@@ -243,26 +253,30 @@ def example_gradients(theta, noisy, clean, step_size):
 dglab.check(example_gradients)
 
 # %% [markdown]
-# **Predict.** The model is not trained at all: $\theta = 0$. Can one look-ahead find the spoiled labels?
+# **Predict.** The model is not trained at all: $\theta = 0$. We take the 100 images with the largest meta gradient.
+# How many of them will have a wrong label? A random choice would give about 25.
 
 # %%
 domains = dglab.load_domains("bundled")
 digits = domains["mnist"].train.first(600)
 pixels = (digits.floats() - digits.floats().mean(dim=0)).mean(dim=1).flatten(1)
 given = digits.labels[:400].clone()
-given[:100] = (given[:100] + torch.randint(1, 10, (100,))) % 10  # the first 100 are spoiled
+given[:100] = (given[:100] + torch.randint(1, 10, (100,))) % 10  # the first 100 are now wrong
 
 untrained = torch.zeros(32 * 32, 10, requires_grad=True)
 trusted = pixels[400:], digits.labels[400:]
 slopes = yours_or_ours(example_gradients).example_gradients(untrained, (pixels[:400], given), trusted, 0.1)
 ranking = slopes.argsort(descending=True)
-print(f"Of the 100 most harmful images, {(ranking[:100] < 100).sum()} have a spoiled label. Chance would give 25.")
-print("The labels of the first row:", *given[ranking[:12]].tolist())
-plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": digits.images[ranking[-12:]]})
+print(f"Of the 100 most harmful images, {(ranking[:100] < 100).sum()} have a wrong label.")
+shown = {"most harmful": ranking[:12], "most helpful": ranking[-12:]}
+rows = {name: digits.images[chosen] for name, chosen in shown.items()}
+tags = {name: given[chosen].tolist() for name, chosen in shown.items()}
+plots.image_rows(rows, "Training images, each with the label that it was given", tags)
 
 # %% [markdown]
-# One look-ahead finds most of the spoiled labels, with no training. It works because the judge has labels that are
-# right, so it *knows something that training doesn't*. Keep that in mind.
+# About 75 of the 100 have a wrong label. So one look-ahead finds most of the wrong labels, with no training. This
+# works because the judge has correct labels, which the training loss lacks. A judge is useful only if it has some
+# such extra information.
 #
 # ## From there to Eq. 10
 #
@@ -273,23 +287,27 @@ plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": d
 # | --- | --- | --- | --- |
 # | $\theta$ | a point | a linear classifier | the filter groups and the later layers |
 # | the weights | one number, $w$ | one for each image | $W = G(x; \phi)$, from a generator with parameters $\phi$ |
-# | the training loss | two teachers | the noisy images | the cross-domain loss |
+# | the training loss | the pulls toward $a$ and $b$ | the images with some wrong labels | the cross-domain loss |
 # | the judge | a goal | the clean images | the in-domain loss |
 #
 # The look-ahead is Eq. 8 and 9:
 #
 # $$\theta^+ = \theta - \delta\, \nabla_\theta\, \mathcal L_\text{cross}(\theta, W).$$
 #
-# The generator, and nothing else, then steps down the judge's verdict plus lesson 5's three terms. This is Eq. 10:
+# Only the generator learns from the judge. It takes a gradient step on the judge's loss plus lesson 5's three terms.
+# This is Eq. 10:
 #
 # $$\phi \leftarrow \phi - \eta \, \nabla_\phi \Big[
 # \underbrace{\mathcal L_\text{in}(\theta^+)}_\text{the meta loss} +
 # \mathcal L_\text{cross} + \alpha \mathcal L_\text{prior} + \beta \mathcal L_\text{entropy} \Big].$$
 #
-# In words: *choose weights such that training with them is good for each source's own filters too.* $\theta^+$ is then
-# thrown away. Four Greek letters are easy to mix up. $\delta$ is the step that is taken on paper, and $\eta$ the one
-# that is really taken; the paper calls that one $\lambda$, which this course keeps for lesson 3's penalty. $\alpha$
-# and $\beta$ weigh the prior and the entropy, and nothing else.
+# In words: *choose the weights so that a training step with them also helps each source's own filters.* $\theta^+$ is
+# then thrown away. The four Greek letters are easy to mix up:
+#
+# - $\delta$ is the size of the look-ahead step, which is only computed.
+# - $\eta$ is the size of the step that the generator really takes. (The paper calls it $\lambda$, which this course
+#   keeps for lesson 3's penalty.)
+# - $\alpha$ is the weight of the prior loss, and $\beta$ is the weight of the entropy loss.
 #
 # ### Exercise 6: the meta loss
 #
@@ -299,8 +317,8 @@ plots.image_rows({"most harmful": digits.images[ranking[:12]], "most helpful": d
 #
 # <details><summary>Hint</summary>
 #
-# There are two losses here: one makes the step, and the other judges it. Each has its own weights. Which `theta` does
-# each see?
+# Call `loss` twice. The first call has `theta` and the `generated` weights, and your `look_ahead` steps on its
+# result. The second call is the judge: it has $\theta^+$ and the `in_domain` weights.
 #
 # </details>
 
@@ -321,7 +339,8 @@ dglab.check(meta_loss)
 #
 # ### Exercise 7 (build): a step for a whole network
 #
-# Return a dict with the same names, and each parameter after the step.
+# Return a dict with the same names, and each parameter after the step. As in Exercise 3, gradients must be able to
+# pass through the step.
 #
 # <details><summary>Hint</summary>
 #
@@ -345,7 +364,7 @@ def step_ahead(loss, parameters, step_size):
 dglab.check(step_ahead)
 
 # %% [markdown]
-# Here is the meta loss of a trained DSFG, through your step. We nudge its weights a little in a random direction, and
+# Here is the meta loss of a trained DSFG, through your step. We move its weights a little in a random direction, and
 # check the change against finite differences, in float64.
 
 # %%
@@ -389,8 +408,9 @@ print(f"finite differences: {(real_meta_loss(weights + nudge) - real_meta_loss(w
 #
 # <details><summary>Hint</summary>
 #
-# `real_meta_loss` above does the hard part. The loss that makes the step is also one of the four terms, so keep it.
-# The model wants $W$, and the two losses its logarithm.
+# Follow `real_meta_loss` above, with your `step_ahead`. The cross-domain loss makes the step, and it is also one of
+# the four terms, so keep it in a variable. The model takes $W$, which is `log_weights.exp()`. The prior and the
+# entropy take $\log W$.
 #
 # </details>
 
@@ -414,18 +434,18 @@ class MyDsfg(Dsfg):
 dglab.check(MyDsfg)
 
 # %% [markdown]
-# ### The same trick elsewhere: MAML and MLDG
+# ### The same look-ahead elsewhere: MAML and MLDG
 #
 # So far the meta gradient went to some weights $w$. It can also go to $\theta$ itself, the place where the step
 # starts. **MAML** ([Finn et al., 2017](https://arxiv.org/abs/1703.03400)) does that to find a start from which one
-# step on a new task does well. **MLDG** ([Li et al., 2018](https://arxiv.org/abs/1710.03463)) turns it into a
-# rehearsal of domain shift. At each update it holds one source out as the judge, and trains on the others:
+# step on a new task does well. **MLDG** ([Li et al., 2018](https://arxiv.org/abs/1710.03463)) uses it to imitate a
+# domain shift during training. At each update it holds one source out as the judge, and trains on the others:
 #
 # $$\mathcal L_\text{train}(\theta) +
 # \mu\, \mathcal L_\text{judge}\big(\theta - \delta\, \nabla \mathcal L_\text{train}(\theta)\big).$$
 #
 # By our expansion, that is both losses, minus $\mu \delta$ times the agreement of their gradients. So MLDG looks for
-# parameters where the sources pull the same way. Unlike MAML, it takes no step at test time, since it has no target
+# parameters at which the sources' gradients agree. Unlike MAML, it takes no step at test time, since it has no target
 # images to step on.
 #
 # ### Exercise 9 (build): MLDG
@@ -435,8 +455,8 @@ dglab.check(MyDsfg)
 #
 # <details><summary>Hint</summary>
 #
-# MLDG takes the same look-ahead step as DSFG. Some sources take the step, and the held-out source judges it. Here the
-# model takes images alone, and `named_parameters` gives all of $\theta$.
+# MLDG takes the same look-ahead step as DSFG. `images` and `labels` make the step, and the held-out source judges it.
+# Here the model takes images alone, and `dict(model.named_parameters())` is $\theta$.
 #
 # </details>
 
@@ -464,34 +484,36 @@ class MyMldg(dglab.Method):
 dglab.check(MyMldg)
 
 # %% [markdown]
-# If you edit one of your methods later, run its cell and then a training cell, and you get a new run. To train a change
-# that you made on purpose, and that the check refuses, set `variant=True` here.
+# If you edit one of your methods later, run its cell and then a training cell, and you get a new run. You can also
+# train a change that you made on purpose, such as a meta term that is 100 times as large. The check refuses such a
+# change, so set `variant=True` in the next cell, and run that cell again.
 
 # %%
 built = yours_or_ours(MyDsfg, MyMldg, variant=False)
 
 # %% [markdown]
-# ## A problem where it stops the generator from cheating
+# ## A problem on which the generator can cheat
 #
-# These are lesson 5's bars: the tint says which bar is the true one, and that bar's direction is the label. Now each
-# image also has a white dot. In the sources, the dot's place gives the label away. In the target, `orange`, it is
-# random.
+# These are lesson 5's bars. Each colour channel holds a bar, the tint says which bar is the true one, and that bar's
+# direction is the label. Now each image also has a white dot. In the sources, the dot is at the upper left if the
+# label is "horizontal", and at the lower right if it is "vertical". In the target, `orange`, its place is random.
 
 # %%
 marked = dglab.load_domains("marked_bars")
-rows = {
-    f"{name}, {marked[name].classes[label]}": marked[name].images[marked[name].labels == label][:12]
-    for name in ("red", "orange")
-    for label in (0, 1)
-}
-rows["the last, red only"] = rows["orange, vertical"][:, :1]  # the channel that holds the true bar
-plots.image_rows(rows, "In a source, the dot is at the upper left if the label is horizontal")
+rows = {}
+for name in ("red", "orange"):
+    for label, direction in enumerate(marked[name].classes):
+        images = marked[name].floats()[marked[name].labels == label]
+        red_channel = images[:12, :1]  # it holds the true bar in both domains
+        rows[f"{name}, {direction}"] = 0.7 * red_channel  # darker, so that the bars stand out from the page
+plots.image_rows(rows, "The true bar and the dot, in the source red and the target orange (red channel only)")
 
 # %% [markdown]
 # The network averages its feature maps over the image, so it can hardly tell where the dot is. But the *generator*
-# can. It can **cheat**: read the label from the dot, and signal it by its choice of filters. That lowers the
-# cross-domain loss. But the in-domain loss has fixed weights, so the signal can't reach it. Filters that only pass on
-# the signal make that loss worse, and so the meta loss should push against them.
+# can. It can **cheat**: it reads the label from the dot, and tells the network the label by choosing one group for
+# "horizontal" and another for "vertical". That lowers the cross-domain loss. The in-domain loss has fixed weights, so
+# cheating can't lower it. Filters that are trained only to pass on the generator's choice do badly there. So the meta
+# loss should work against cheating.
 #
 # **Predict.** Rank these on `orange`: a plain network; DSFG with a weak prior, $\alpha = 0.03$, without the meta loss
 # and with it; and DSFG with a strong prior, $\alpha = 1$.
@@ -507,35 +529,45 @@ results = []
 for label, settings in contenders.items():
     for seed in range(5):
         run = dglab.train(**settings, data=marked, target="orange", steps=48, seed=seed, device="cpu", progress=False)
-        on_target = dglab.evaluate(run, marked)["orange"]["accuracy"]
+        on_target = dglab.evaluate(run, marked, progress=False)["orange"]["accuracy"]
         results.append(pd.Series({"mean of sources": run.validation_accuracy, "orange": on_target}, name=label))
 plots.seed_spread(pd.DataFrame(results), "Marked bars, five seeds each", xlabel="accuracy (%)")
 
 # %% [markdown]
-# With a weak prior and no meta loss, the generator cheats: perfect on the sources, and near chance on the target.
-# With the meta loss, some seeds stop cheating and some don't. The mean rises, but on these five seeds only to about the
-# plain network's level. So the meta loss repairs harm that the generator did.
+# With a weak prior and no meta loss, the generator cheats: it gets almost 100% on the sources, and close to the 50%
+# of guessing on the target. With the meta loss, some seeds stop cheating and some don't. The mean rises, but on these
+# five seeds only to about the plain network's level. So here the meta loss only repairs the harm that the generator
+# did. The strong prior is the best by far.
 #
-# Five seeds give only a rough figure. Here are twenty, shipped with dglab. The *standard error* says how far their mean
-# might move with twenty other seeds; lesson 7 explains it.
+# ### More seeds
+#
+# Five seeds give only a rough figure, so dglab includes the results of twenty. The *standard error* says how far
+# their mean might move with twenty other seeds; lesson 7 explains it.
+#
+# **Predict.** Will twenty seeds give the same ranking as five?
 
 # %%
 twenty = load_results("marked_bars")
-print((100 * twenty.groupby("label", sort=False)["orange"].mean()).round().to_string(), "\n")
+print("Mean accuracy (%) on orange:")
+print((100 * twenty.groupby("label", sort=False)["orange"].mean()).round().to_string(header=False), "\n")
 
 study = twenty.query("alpha == 0.03").pivot(index="seed", columns="stages", values="orange")
 gain = 100 * (study["full"] - study["no_meta"])
 print(f"The meta loss gains {gain.mean():.0f} ± {gain.sem():.0f} points (mean ± standard error, {len(gain)} seeds).")
 
 # %% [markdown]
-# Be careful about what this shows. We *built* this problem for the meta loss, and searched for its settings on other
-# seeds: a step 300 times the paper's, and a short run. The gain fades in longer runs, and without the dot we found
-# none. And a stronger prior stops the cheating better, at no cost. The mechanism is real. Does it matter on digits?
+# The best and the worst rows are the same. The meta loss gains about 19 points over the same DSFG without it, and it
+# now ends about 9 points above the plain network.
 #
-# ## How hard does it pull?
+# Be careful about what this shows. We *built* this problem for the meta loss, and searched for its settings on other
+# seeds: a step 300 times the paper's, and a short run. And a stronger prior stops the cheating better, with no
+# look-ahead. So the result shows that the meta loss *can* help. It doesn't show that the meta loss helps on ordinary
+# data.
+#
+# ## How large is the meta gradient?
 #
 # We train your method on three digit domains, and then measure the gradient that each term of Eq. 10 gives the
-# generator.
+# trained generator. (The explorer always computes the terms as Eq. 10 has them, even if you trained a variant.)
 
 # %%
 SETTINGS = {"data": domains, "target": "blended", "steps": scaled(200), "warmup": 0.1, "device": device}
@@ -544,7 +576,7 @@ run = dglab.train("dsfg", method=built.MyDsfg, **SETTINGS, watch=explorers.LiveC
 # %% [markdown]
 # **Predict.** The paper has $\alpha = 50$ and $\beta = 0.002$, and its learning rate implies $\delta = 0.01$. How
 # does the meta term's gradient compare with the largest of the others: about equal, a tenth, or less? Then look for
-# settings at which it has a say. Try several batches, since they differ widely.
+# settings at which it is as large as the others. Try several batches, since they differ widely.
 
 # %%
 explorers.gradient_sizes(
@@ -552,29 +584,13 @@ explorers.gradient_sizes(
 )
 
 # %% [markdown]
-# At the paper's settings the prior is multiplied by 50, and its gradient is far larger than any other term's. The meta
-# term matters more with a weaker prior or a longer step. On some batches a long step alone is enough. Recall the meta
-# gradient's three factors. One of them is the judge's gradient, and the in-domain stage keeps that one small.
+# At the paper's settings the prior is multiplied by 50. On the first batch, its gradient is over 1,000 times as large
+# as the meta term's. The meta term matters more with a weaker prior or a longer step. Recall the meta gradient's
+# three factors. The paper's step is short, and the in-domain stage keeps the judge's gradient small.
 #
-# Now for $\alpha$ and $\beta$. The prior alone would put everything on the image's own group, and the entropy alone
-# would spread it evenly. When both are large enough to drown the other terms, what counts is their ratio.
+# ## Does the meta loss help on digits?
 #
-# **Predict.** Is there a setting at which the shared group gets *more* than another source's group? The explorer
-# replays 15 shipped runs.
-
-# %%
-grid = load_results("dsfg_search").query("look_ahead == 0.1 and reduction == 'mean' and target == 'blended'")
-explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
-
-# %% [markdown]
-# No setting does that: at best the two groups tie. Neither term can tell the shared group from another source's, so the
-# best that $\beta$ can do for it is an even share. At the paper's ratio of 25,000 to 1, the shared group gets almost no
-# weight. (The paper's sums over filters would only make both terms larger still.) The weights change completely over
-# this grid, and the target's accuracy changes by a few points.
-#
-# ## What does it buy?
-#
-# First your two methods, against the plain network with the same images and number of updates.
+# First we compare your two methods with the plain network, on the same images and with as many updates.
 
 # %%
 runs = {
@@ -582,11 +598,13 @@ runs = {
     "DSFG": dglab.train("dsfg", method=built.MyDsfg, **SETTINGS),  # trained above, so it returns at once
     "MLDG": dglab.train("baseline", method=built.MyMldg, name="mldg", **SETTINGS),
 }
-plots.accuracy_bars({name: dglab.evaluate(each, domains) for name, each in runs.items()}, "blended is the target")
+scores = {name: dglab.evaluate(each, domains, progress=False) for name, each in runs.items()}
+plots.accuracy_bars(scores, "Trained on mnist, optical and printed; blended is the target")
 
 # %% [markdown]
-# One seed and one target can't rank methods that are this close. Here is the full comparison, shipped with dglab: each
-# domain in turn is the target, with three seeds. `baseline_fconv` has groups but no generator, and averages them.
+# One seed and one target can't rank methods that are this close. So dglab includes a full comparison: each domain in
+# turn is the target, with three seeds. In it, `baseline_fconv` has groups but no generator, and averages the groups.
+# `dann` is from lesson 5, and `dsfg_no_meta` is DSFG without the meta loss.
 #
 # Runs with the same seed see the same batches, so we subtract the baseline's score seed by seed.
 #
@@ -603,29 +621,52 @@ means = gains.mean(axis=1).to_frame("mean of the four targets")
 plots.seed_spread(means, "Gain on the domain that was left out", xlabel="points over the baseline with the same seed")
 
 # %% [markdown]
-# **What we find.** On the mean of the four targets, DSFG is level with the baseline, and with itself without the meta
-# loss: the seeds differ by more than these methods do. Its lead on `optical` is within what three seeds can explain.
-# Two rows do stand out, and both lose on `printed`: groups without a generator, and the paper's strong prior. Filter
-# groups alone lose 3.5 points on the mean. The generator wins them back, so DSFG ends level with the plain network.
+# On the mean of the four targets, DSFG is less than 1 point from the baseline, and less than 1 point from DSFG
+# without the meta loss. The seeds of one method differ by more than that. DSFG is ahead on `optical` by a few points,
+# and level with the baseline on the other three targets.
+#
+# Two rows are further behind, mostly because of `printed`. The paper's strong prior loses about 2 points on the mean.
+# Filter groups without a generator lose about 3.5 points. The generator wins those points back, so DSFG ends level
+# with the plain network.
 #
 # The paper reports 90.0% for its baseline, 90.5% without the meta loss and 91.5% with it, on other digit domains and
 # with far longer training. Our runs are too small to rule out a gain of that size.
 #
+# ## The prior against the entropy
+#
+# Two terms of Eq. 10 are left. The prior alone would put all the weight on the image's own group, and the entropy
+# alone would spread it evenly. When both are much larger than the other terms, only the ratio of $\alpha$ to $\beta$
+# matters.
+#
+# **Predict.** Is there a setting at which the shared group gets *more* than another source's group? The explorer
+# shows 15 runs that come with dglab.
+
+# %%
+grid = load_results("dsfg_search").query("look_ahead == 0.1 and reduction == 'mean' and target == 'blended'")
+explorers.weights_over_training(grid, sources=("mnist", "optical", "printed"))
+
+# %% [markdown]
+# No setting does that by a clear margin. Neither term can tell the shared group from another source's group, so the
+# most that $\beta$ can give the shared group is an even share. At the paper's ratio of 25,000 to 1, the shared group
+# gets almost no weight. Over this grid, the own group's weight goes from about a quarter to almost 1, and yet the
+# target's accuracy changes by only a few points.
+#
 # ## What you learned
 #
-# - A gradient step is a function, so it can be differentiated. It needs `create_graph=True`, and fails silently
-#   without it: check with finite differences.
+# - A gradient step is a function, so it can be differentiated. That needs `create_graph=True`. Without it there may
+#   be no error, so check the meta gradient with finite differences.
 # - To first order, a meta loss rewards gradients that agree with the judge's.
-# - Measure the size of each term's gradient before you credit it with an effect.
+# - Measure the size of each term's gradient before you say that the term has an effect.
 #
-# **Where this fails.** The judge must object to something that training likes, as it did to the cheating on the marked
-# bars. On digits, DSFG's judge sees the same images of the same sources and is already satisfied, so it has little to
-# add. The look-ahead also about doubles the cost.
+# **Where this fails.** The meta loss helps only if some change lowers the training loss and raises the judge's loss,
+# as the cheating did on the marked bars. On digits, DSFG's judge sees the same images as the training loss, and its
+# own loss is already low. So it has little to add. The look-ahead also costs time, since it needs a second
+# derivative.
 #
 # **Open questions**
 #
 # 1. What if the judge scored each image with the *other* sources' groups only, as a real target must be?
-# 2. Adam divides by the gradient's size. Does that rescue a term that is a thousand times smaller than its neighbour?
+# 2. Adam divides by the gradient's size. Does that help a term that is a thousandth of another in the same loss?
 # 3. On the marked bars, the meta gradient has a direction, and it also adds noise that slows the generator. Design a
 #    control that tells these two apart.
 #

@@ -44,9 +44,17 @@ SLIPS = {
     "refit": [("code.abs()", "code", "negative code"), ("basis @ basis.T @ patch", "code @ atoms", "in `code`")],
     "unit_atoms": [("math.sqrt", "", "squared length"), ("math.sqrt(atom @ atom)", "atoms.norm()", "whole matrix")],
     "dead_atoms": [(") - set", ") & set", "atoms in use"), (".flatten()", "[:, 0]", "first slot")],
-    "biased_choice": [(".abs()", "", "negative correlations"), ("usage < 0.25", "usage < 99", "punished")],
+    "biased_choice": [
+        (".abs()", "", "negative correlations"),
+        ("usage < 0.25", "usage < 99", "below 1"),
+        ("return ", "return (boost * correlations.abs()).topk(n_active)  # ", "only its `.indices`"),
+    ],
     "reconstruction_loss": [("patches.data", "patches", "reaches the patches"), (" / len(patches)", "", "sums over")],
-    "loss_weights": [("[0.1, 1]", "[0, 1]", "starts at 0.1"), ("/ n_epochs", "/ (n_epochs - 1)", "an epoch early")],
+    "loss_weights": [
+        ("[0.1, 1]", "[0, 1]", "starts at 0.1"),
+        ("/ n_epochs", "/ (n_epochs - 1)", "an epoch early"),
+        (" / 2) ** 2", ")", "ends at -2"),
+    ],
     "mix_maps": [
         ("[1]))", "[1])) / maps.shape[1]", "averages over the groups"),
         ("* weights[:, s, :, None, None]", "/ maps.shape[1]", "weights are ignored"),
@@ -134,6 +142,7 @@ SLIPS = {
         ("step_ahead(", "STEP(torch.autograd.grad, ", "taken without `create_graph=True`"),
         ("step_ahead(", "STEP(RETAINED, ", "Give `autograd.grad` `create_graph=True`"),
         ("model, ahead,", "model, theta,", "as it is"),
+        ("log_weights.exp()", "log_weights", "it needs W"),
     ],
     "MyMldg": [
         ("step_ahead(", "STEP(torch.autograd.grad, ", "taken without `create_graph=True`"),

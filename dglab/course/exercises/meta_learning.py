@@ -46,7 +46,7 @@ def slope_by_hand(w: float, step_size: float, a: Tensor, b: Tensor, goal: Tensor
 @exercise(
     lambda: (lambda x: x**3 - 2 * x**2, uniform(-2.5, 2.5), uniform(0.2, 0.4)),
     {
-        "the two points are `2 * eps` apart.": lambda f, x, eps: 2 * finite_difference(f, x, eps),
+        "the two points are `2 * eps` apart, so divide by that.": lambda f, x, eps: 2 * finite_difference(f, x, eps),
         "`/ 2 * eps` multiplies by eps. Put brackets around `2 * eps`.": lambda f, x, eps: (
             finite_difference(f, x, eps) * eps**2
         ),
@@ -71,7 +71,7 @@ def _observe_step(function: Function, theta: Tensor, weights: Tensor, step_size:
     lambda: (*torch.randn(2, integer(3, 6)), uniform(0.2, 0.5)),
     {
         NO_GRAPH: lambda loss, theta, d: theta - d * torch.autograd.grad(loss, theta)[0],
-        "this steps uphill.": lambda loss, theta, d: look_ahead(loss, theta, -d),
+        "this steps uphill. Subtract the gradient.": lambda loss, theta, d: look_ahead(loss, theta, -d),
     },
     crashes={
         "leaf Variable": "Return a new tensor: `-=` would change theta itself.",
@@ -126,7 +126,9 @@ def _meta_case() -> tuple[Tensor, Tensor, Tensor, float]:
     _meta_case,
     {
         NO_GRAPH: lambda *inputs: meta_loss(*inputs).detach(),
-        "the judge uses the in-domain weights, not the generator's.": lambda f, t, w, _, d: meta_loss(f, t, w, w, d),
+        "the judge must use the in-domain weights, not the generator's.": (
+            lambda f, t, w, _, d: meta_loss(f, t, w, w, d)
+        ),
         "the roles are swapped: step with the generator's weights, and judge with the in-domain ones.": (
             lambda f, t, w, own, d: meta_loss(f, t, own, w, d)
         ),
@@ -199,7 +201,7 @@ def _step_without_graph(loss: Tensor, parameters: dict[str, Tensor], step_size: 
         "the new parameters have no gradient. Don't detach them, and don't use `.data` or `no_grad`.": (
             lambda *case: {name: value.detach() for name, value in step_ahead(*case).items()}
         ),
-        "this steps uphill.": lambda loss, parameters, d: step_ahead(loss, parameters, -d),
+        "this steps uphill. Subtract the gradient.": lambda loss, parameters, d: step_ahead(loss, parameters, -d),
     },
     observe=_observe_steps,
     parts=("the parameters", "the gradient through the step", "the gradient by the old parameters (don't detach them)"),
@@ -270,9 +272,20 @@ class _DetachedDsfg(Dsfg):
         return terms | {"meta": terms["meta"].detach()}
 
 
+class _LogWeightsDsfg(Dsfg):
+    def generator_terms(self, model: Any, *batch: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        images, labels, domains = batch
+        cross_domain = F.cross_entropy(model(images, model.generator.log_weights(images)), labels)
+        ahead = step_ahead(cross_domain, dict(model.network.named_parameters(prefix="network")), self.look_ahead)
+        in_domain = dsfg.in_domain_weights(domains, model.n_groups, model.n_filters)
+        meta = F.cross_entropy(functional_call(model, ahead, (images, in_domain)), labels)
+        return super().generator_terms(model, *batch) | {"cross_domain": cross_domain, "meta": meta}
+
+
 @exercise(
     _dsfg_case,
     {
+        "the model gets log W, and it needs W. Give it `log_weights.exp()`.": _LogWeightsDsfg,
         f"{NO_GRAPH} Don't detach the step's result.": _DetachedDsfg,
         "the judge sees the model as it is. Run it with the parameters after the step.": fixing(Dsfg, look_ahead=0.0),
         "the prior and the entropy need their weights, `self.alpha` and `self.beta`.": (
