@@ -221,10 +221,11 @@ def two_answers_figure(
     for row, ((name, model), heat) in enumerate(zip(answers.items(), maps, strict=True)):
         top = 0.85 + 2.05 * row
         axes = figure.panel(3.9, top, 1.6, 1.6, short(name, 28, answers))
-        draw_image(axes, 0.4 + 0.6 * as_pictures(model.images[image][None])[0].mean(dim=0, keepdim=True))
-        heat = F.avg_pool2d(heat[None], 3, 1, 1)[0]
+        draw_image(axes, 0.6 + 0.4 * as_pictures(model.images[image][None])[0].mean(dim=0, keepdim=True))
+        if min(heat.shape) > 32:  # smoothing would turn a smaller image into one blur
+            heat = F.avg_pool2d(heat[None], 3, 1, 1)[0]
         shades = (heat / heat.max().clamp(min=1e-12)).numpy()
-        axes.imshow(shades, cmap="Reds", vmin=-1, vmax=1, alpha=shades**1.5)
+        axes.imshow(shades, cmap="Reds", vmin=-1, vmax=1, alpha=shades**2)
         right = bool(model.right[image])
         axes = figure.panel(6.9, top, 3.0, 1.15)
         answer = short(model.classes[int(model.predicted[image])], 18, model.classes)

@@ -8,7 +8,7 @@ import numpy as np
 from dglab._utils.errors import DglabError
 from dglab.plots import Figure, domain_colour
 from dglab.plots.names import short
-from dglab.plots.theme import ACCENT, MUTED, SECOND, themed
+from dglab.plots.theme import ACCENT, INK, MUTED, PALE, SECOND, themed
 
 from .view import View, menu
 from .widget import explorer
@@ -54,23 +54,28 @@ def selection_figure(
     steps: Sequence[float], validation: Sequence[float], target: Sequence[float], name: str, gaps: Sequence[float]
 ) -> Figure:
     """Draw one run's two accuracies (%) by checkpoint, the best checkpoint of each, and the gap in every run."""
-    figure = Figure(f"Accuracy on source validation and on {name} through a run, and the checkpoint each chooses.", 3.7)
     honest = _first_best(validation)
     oracle = _first_best(target)
-    left = figure.panel(0.8, 0.4, 2.4, 2.3, "Source validation", xlabel="step", ylabel="accuracy (%)")
-    middle = figure.panel(3.9, 0.4, 2.9, 2.3, f"{short(name)}: {target[honest]:.1f} or {target[oracle]:.1f}?")
-    middle.set_xlabel("step")
+    by_source = f"chosen on the source: {target[honest]:.1f}% on the target"
+    by_oracle = f"chosen on the target (oracle): {target[oracle]:.1f}%"
+    mean_gap = f"mean {np.mean(gaps):.1f}"
+    figure = Figure(
+        f"One run's accuracy on source validation and on {name}. The checkpoint {by_source}; {by_oracle}. "
+        f"The oracle's gain in all runs, in points: {mean_gap}.",
+        3.7,
+    )
+    left = figure.panel(0.8, 0.4, 2.4, 2.3, "On source validation", xlabel="step", ylabel="accuracy (%)")
+    middle = figure.panel(3.9, 0.4, 2.9, 2.3, f"On {short(name)}", xlabel="step")
     for axes, curve, colour in ((left, validation, MUTED), (middle, target, domain_colour(name))):
         axes.plot(steps, curve, ".-", color=colour)
-        axes.plot(
-            steps[honest], curve[honest], "o", ms=12, mfc="none", mew=2, color=SECOND, label="chosen on the source"
-        )
+        axes.plot(steps[honest], curve[honest], "o", ms=14, mfc="none", mew=2, color=SECOND, label=by_source)
         axes.margins(0.08, 0.12)
-    middle.plot(steps[oracle], target[oracle], "*", ms=14, color=ACCENT, label="chosen on the target (oracle)")
-    figure.legend(handles=middle.lines[1:], loc="lower left", bbox_to_anchor=(0.07, 0), ncols=2, handletextpad=0.2)
-    right = figure.panel(7.6, 0.4, 2.2, 2.3, f"All runs: +{np.mean(gaps):.1f} on average", ylabel="runs")
-    right.hist(gaps, np.arange(max(gaps) + 2).tolist(), color=ACCENT, rwidth=0.9)
+    middle.plot(steps[oracle], target[oracle], "*", ms=14, color=ACCENT, label=by_oracle)
+    right = figure.panel(7.6, 0.4, 2.2, 2.3, "The oracle's gain, all runs", xlabel="gain (points)", ylabel="runs")
+    bin_width = max(gaps) // 10 + 1
+    right.hist(gaps, (bin_width * np.arange(max(gaps) // bin_width + 2)).tolist(), color=PALE, rwidth=0.9)
+    mean_line = right.axvline(float(np.mean(gaps)), color=INK, ls="--", label=mean_gap)
     right.locator_params(integer=True)
-    right.set_xlabel("the oracle's gain (points)")
+    figure.legend(handles=[*middle.lines[1:], mean_line], loc="lower center", ncols=3, handletextpad=0.4)
     figure.numbers = {"step": steps, "source_validation": validation, "target": target}
     return figure

@@ -11,12 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dglab.plots import Figure
-from dglab.plots.theme import ACCENT, INK, MUTED, PALE, SECOND, SERIES, themed
+from dglab.plots.theme import ACCENT, INK, MUTED, PALE, SECOND, themed
 
 from .view import View, slider, stops
 from .widget import explorer
 
 SHAPE, COLOUR = torch.linspace(0, 3.5, 176), torch.linspace(-0.5, 3.5, 201)  # the weights that are tried
+# Each method's colour, marker and size. A later marker is drawn on top, and lets the earlier ones show around it.
+LOOKS = ((MUTED, "o", 21), (SECOND, "s", 13), (ACCENT, "*", 22))
 
 
 def risk_and_slope(label_noise: float, flip: float) -> tuple[Tensor, Tensor]:
@@ -74,13 +76,14 @@ def cue_weights_figure(
 
     `risks` is (source, shape weight, colour weight). `accuracies` are on the two sources and on the target.
     """
-    figure = Figure("Each method's weights on shape and on colour, and its accuracy on each domain.", 4.3)
-    axes = figure.panel(0.7, 0.4, 4.3, 3.3, "The weights that each objective prefers")
+    on_target = ", ".join(f"{name} {100 * scores[2]:.0f}%" for name, scores in accuracies.items())
+    figure = Figure(f"Each method's weights on shape and on colour, and its accuracy. On the target: {on_target}.", 4.7)
+    axes = figure.panel(0.7, 0.4, 4.3, 3.3, "The best weights for each objective")
     axes.set(
         xlabel="weight on the shape",
         ylabel="weight on the colour",
         xlim=(0, float(shape[-1])),
-        ylim=colour[[0, -1]].tolist(),
+        ylim=(float(colour[0]), float(colour[-1]) + 0.35),  # the extra strip is for a label
     )
     axes.fill([0, 9, 0], [0, 9, 9], color=ACCENT, alpha=0.07, lw=0)
     axes.axhline(0, color=PALE, lw=1)
@@ -96,15 +99,25 @@ def cue_weights_figure(
             axes.text(float(shape[row]) + 0.55, y, f"best for source {number}", size=9, va="center")
         else:  # there is no room at the right
             axes.text(float(shape[row]) - 0.8, y, f"best for source {number}", size=9, va="center", ha="right")
-    bars = figure.panel(5.9, 0.4, 3.9, 3.3, "Accuracy", ylabel="%", ylim=(0, 128), yticks=range(0, 101, 25))
+    bars = figure.panel(
+        5.9,
+        0.4,
+        3.9,
+        3.3,
+        "Accuracy with those weights",
+        ylabel="accuracy (%)",
+        ylim=(0, 110),
+        yticks=range(0, 101, 25),
+    )
     bars.axhline(50, color=PALE, lw=1, ls="--", zorder=0)
     for n, (name, weights) in enumerate(chosen.items()):
-        axes.plot(*weights, "osD"[n], color=SERIES[n], ms=13 - 3 * n, mec="white", clip_on=False)
+        paint, marker, size = LOOKS[n]
+        axes.plot(*weights, marker, color=paint, ms=size, mec="white", clip_on=False, label=name)
         heights = [100 * accuracy for accuracy in accuracies[name]]
-        drawn = bars.bar([x + 0.28 * (n - 1) for x in range(3)], heights, 0.26, color=SERIES[n], label=name)
+        drawn = bars.bar([x + 0.28 * (n - 1) for x in range(3)], heights, 0.26, color=paint)
         bars.bar_label(drawn, fmt="{:.0f}", size=10, color=INK)
     bars.set_xticks(range(3), ["source 1", "source 2", "target"])
-    bars.legend(loc="upper center", ncols=3, handlelength=1, columnspacing=1)
+    figure.legend(loc="lower center", ncols=3, fontsize=12)
     figure.numbers = [
         {"method": name, "shape": on_shape, "colour": on_colour, "target": accuracies[name][2]}
         for name, (on_shape, on_colour) in chosen.items()

@@ -133,7 +133,11 @@ def published_and_measured_figure(
     verdicts = verdicts or {}
     labels = list(dict.fromkeys(measured.index))
     names = [_plain_name(label) for label in labels]
-    figure = Figure(f"{title}: each seed's accuracy, and the published one, for {', '.join(names)}.", 4.2)
+    in_words = []
+    for label, name in zip(labels, names, strict=True):
+        in_the_paper = f", published {published[label]:.1f}" if label in published else ""
+        in_words.append(f"{name}: ours {measured.loc[[label]].mean():.1f}{in_the_paper}.")
+    figure = Figure(f"{title}: a dot for each seed's accuracy. The means follow. {' '.join(in_words)}", 4.2)
     axes = figure.panel(2.4, 0.4, 5.1, 2.9, title, xlabel="accuracy (%)", ylim=(len(labels) - 0.5, -0.5))
     keys = {}
     for row, label in enumerate(labels):

@@ -33,8 +33,11 @@ def test_selection_breaks_a_tie_as_the_exercise_does():
     history = {"step": [1, 2, 3], "validation_accuracy": validation, "oracle/new": target}
     figure = explorers.selection([{"label": "a", "seed": 0, "target": None, "history": history}]).figure
     honest = 100 * honest_scores(torch.tensor([validation]), torch.tensor([target])).item()
-    assert figure.axes[1].get_title("left") == f"new: {honest:.1f} or 75.0?"
-    assert f"+{75 - honest:.1f} on average" in figure.axes[2].get_title("left")
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == [
+        f"chosen on the source: {honest:.1f}% on the target",
+        "chosen on the target (oracle): 75.0%",
+        f"mean {75 - honest:.1f}",
+    ]
 
 
 def test_the_spreads_panels_share_a_scale_and_join_the_runs_of_a_seed():

@@ -13,13 +13,13 @@ from .base import Function, Misuse, exercise, integer, uniform
 @exercise(
     lambda: (torch.randn(integer(3, 6)),),
     {
-        "this is the standard deviation of one run. A mean of n runs varies less, by the root of n.": lambda x: x.std(),
+        "this is the standard deviation of one run. Divide it by the square root of n.": lambda x: x.std(),
         "divide by the square root of n, not by n.": lambda x: x.std() / len(x),
-        "this divides by n. A sample's deviation divides by n - 1: torch does by default, and NumPy with `ddof=1`.": (
+        "your standard deviation divides by n, and it must divide by n - 1. In NumPy, pass `ddof=1`.": (
             lambda x: x.std(correction=0) / len(x) ** 0.5
         ),
     },
-    crashes={"invalid combination|must be Tensor": "`scores` is a tensor, and `len` a plain number. Use `** 0.5`."},
+    crashes={"invalid combination|must be Tensor": "`torch.sqrt` needs a tensor. For a plain number, use `** 0.5`."},
 )
 def standard_error(scores: Tensor) -> Tensor:
     return (scores.var() / len(scores)).sqrt()
@@ -32,7 +32,7 @@ def standard_error(scores: Tensor) -> Tensor:
         "this counts each target of a seed as a run of its own. Average over the targets first.": (
             lambda a, b: paired_gain(a.reshape(-1, 1), b.reshape(-1, 1))
         ),
-        "this is the spread between targets. The error comes from the spread between seeds.": (
+        "this is the spread between targets. Average over the targets, and not over the seeds.": (
             lambda a, b: paired_gain(a.T, b.T)
         ),
     },
@@ -53,9 +53,12 @@ def _runs() -> tuple[Tensor, ...]:
     {
         "this chooses by the target. That is the oracle's score.": lambda _, target: target.amax(dim=1),
         "these are the validation scores. Return the target's, at the same checkpoints.": lambda v, _: v.amax(dim=1),
-        "this takes the last checkpoint, which need not validate best.": lambda _, target: target[:, -1],
-        "of checkpoints that tie, this takes the last. Take the first.": lambda v, t: honest_scores(
+        "this takes the last checkpoint. Take the one that validates best.": lambda _, target: target[:, -1],
+        "if checkpoints tie, this takes the last of them. Take the first.": lambda v, t: honest_scores(
             v.flip(1), t.flip(1)
+        ),
+        "this reads every run at every run's best checkpoint. Index with the rows' numbers too, in place of `:`.": (
+            lambda v, target: target[:, v.argmax(dim=1)]
         ),
     },
 )
@@ -66,7 +69,9 @@ def honest_scores(validation: Tensor, target: Tensor) -> Tensor:
 @exercise(
     _runs,
     {
-        "the sign is flipped. The oracle can only gain.": lambda v, target: -oracle_gain(v, target),
+        "the sign is flipped. Subtract the honest score from the oracle's score.": lambda v, target: (
+            -oracle_gain(v, target)
+        ),
         "this takes the best checkpoint of all runs. The oracle chooses within each run.": (
             lambda v, target: target.max() - honest_scores(v, target).mean()
         ),
@@ -83,7 +88,7 @@ def oracle_gain(validation: Tensor, target: Tensor) -> Tensor:
     lambda: (torch.randn(integer(10, 14), integer(7, 9)), integer(2, 6)),
     {
         "this takes the best of all tries, and not of the first n.": lambda luck, _: luck.amax(dim=1).mean(),
-        "this is the luckiest lab's score. Average over the labs.": lambda luck, n: luck[:, :n].max(),
+        "this is the best score of all the labs. Average over the labs.": lambda luck, n: luck[:, :n].max(),
         "this takes the first n labs. The tries are the other axis.": lambda luck, n: luck[:n].amax(dim=1).mean(),
         "this is the mean try. Each lab reports only its best.": lambda luck, n: luck[:, :n].mean(),
     },
@@ -99,9 +104,11 @@ def _around(gains: Tensor, factor: float) -> tuple[Tensor, Tensor]:
 @exercise(
     lambda: (torch.randn(integer(3, 6)),),
     {
-        "1.96 is the factor for very many seeds. Ask Student's t.": lambda x: _around(x, 1.96),
-        "this is a 90% interval. Each side leaves out 2.5%.": lambda x: _around(x, stats.t.ppf(0.95, len(x) - 1)),
-        "n values have n - 1 degrees of freedom.": lambda x: _around(x, stats.t.ppf(0.975, len(x))),
+        "1.96 is the factor for very many seeds. Get it from `stats.t.ppf`.": lambda x: _around(x, 1.96),
+        "this is a 90% interval. Leave out only 2.5% on each side.": lambda x: _around(
+            x, stats.t.ppf(0.95, len(x) - 1)
+        ),
+        "this uses n degrees of freedom. Use n - 1.": lambda x: _around(x, stats.t.ppf(0.975, len(x))),
         "the ends are swapped. Return the lower first.": lambda x: t_interval(x)[::-1],
     },
 )
@@ -112,11 +119,16 @@ def t_interval(gains: Tensor) -> tuple[Tensor, Tensor]:
 @exercise(
     lambda: (torch.randn(integer(350, 450), integer(3, 5)), uniform(1.2, 2)),
     {
-        "this is the share of intervals that miss.": lambda *case: 1 - interval_coverage(*case),
-        "the intervals are too wide: a mean's error is the deviation divided by the root of n.": (
+        "this is the share of intervals that miss 0. Count those that contain it.": lambda *case: (
+            1 - interval_coverage(*case)
+        ),
+        "the intervals are too wide. Divide the standard deviation by the square root of the number of seeds.": (
             lambda x, factor: interval_coverage(x, factor * x.shape[1] ** 0.5)
         ),
-        "an interval can miss on either side.": (
+        "the intervals are too narrow. `len(gains)` counts the studies, and n is the number of seeds.": (
+            lambda x, factor: interval_coverage(x, factor * (x.shape[1] / len(x)) ** 0.5)
+        ),
+        "an interval can miss 0 on either side. Compare the absolute value of the mean.": (
             lambda x, factor: (x.mean(1) <= factor * (x.var(1) / x.shape[1]).sqrt()).float().mean()
         ),
     },
@@ -145,8 +157,10 @@ def _observe_splits(function: Function, names: list[str]) -> tuple[Tensor, ...]:
 @exercise(
     lambda: (_names(),),
     {
-        "the target is among its own sources.": lambda names: [(names, target) for target in names],
-        "only the names after the target are its sources.": (
+        "the target is among its own sources. Leave it out of them.": lambda names: [
+            (names, target) for target in names
+        ],
+        "this takes only the names after the target. All the other names are its sources.": (
             lambda names: [(names[n + 1 :], target) for n, target in enumerate(names)]
         ),
     },
@@ -184,8 +198,12 @@ def _study(train_once: Function, names: list[str], seeds: list[int], *, score: F
     _study_case,
     {
         "the sign is flipped. A gain is the method's score minus the control's.": lambda *case: -paired_study(*case),
-        "this chooses the checkpoint by the target.": lambda *case: _study(*case, score=lambda _, t: t.amax(1)).mean(1),
-        "this takes the last checkpoint.": lambda *case: _study(*case, score=lambda _, t: t[:, -1]).mean(1),
+        "this chooses the checkpoint by the target. Choose it by the validation scores.": lambda *case: _study(
+            *case, score=lambda _, t: t.amax(1)
+        ).mean(1),
+        "this takes the last checkpoint. Take the one that validates best.": lambda *case: _study(
+            *case, score=lambda _, t: t[:, -1]
+        ).mean(1),
         "this has a gain for each target. Average over them, for each seed.": lambda *case: _study(
             *case, score=honest_scores
         ),
@@ -193,7 +211,7 @@ def _study(train_once: Function, names: list[str], seeds: list[int], *, score: F
             lambda *case: _study(*case, score=honest_scores).flatten()
         ),
     },
-    crashes={"Dimension out of range": "`train_once` returns one run's curves, and `honest_scores` wants a stack."},
+    crashes={"Dimension out of range": "`honest_scores` needs the shape (run, checkpoint). Pass it `curve[None]`."},
 )
 def paired_study(train_once: Function, names: list[str], seeds: list[int]) -> Tensor:
     return _study(train_once, names, seeds, score=honest_scores).mean(dim=1)

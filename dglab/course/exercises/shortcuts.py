@@ -26,9 +26,9 @@ from .base import (
 @exercise(
     lambda: (uniform(0.15, 0.35), uniform(0.05, 0.14)),
     {
-        "that is the chance that the shape is right.": lambda *case: 1 - chance_colour_wins(*case),
-        "that is the chance of this disagreement. Divide it by the chance of either.": lambda n, f: n * (1 - f),
-        "that is the colour's accuracy on all images. Count only those where the cues disagree.": lambda n, f: 1 - f,
+        "this is the chance that the shape is right.": lambda *case: 1 - chance_colour_wins(*case),
+        "this is the chance of the first way to disagree. Divide it by the sum of both ways.": lambda n, f: n * (1 - f),
+        "this is the colour's accuracy on all images. Count only those where the cues disagree.": lambda n, f: 1 - f,
     },
 )
 def chance_colour_wins(label_noise: float, flip: float) -> float:
@@ -45,9 +45,11 @@ def _groups_case() -> tuple[Tensor, Tensor, int]:
     _groups_case,
     {
         "these are counts. Divide each by its group's size.": lambda r, g, n: g.bincount(r.float()),
-        "this divides by all the images. Divide by the group's own.": lambda r, g, n: g.bincount(r.float()) / len(g),
+        "this divides by the number of all images. Divide by the group's own size.": lambda r, g, n: (
+            g.bincount(r.float()) / len(g)
+        ),
     },
-    crashes={"could not infer output dtype": "Call `.float()` on the flags before `.mean()`."},
+    crashes={"could not infer output dtype": "Call `.float()` on the booleans before `.mean()`."},
 )
 def group_accuracies(right: Tensor, groups: Tensor, n_groups: int) -> Tensor:
     return groups.bincount(right.float(), n_groups) / groups.bincount(minlength=n_groups)
@@ -60,17 +62,17 @@ def _sources() -> tuple[nn.Module, list[Batch]]:
 
 def _observe_risks(function: Function, model: Any, batches: list[Batch]) -> tuple[Tensor, ...]:
     if isinstance(result := function(model, batches), list):
-        raise Misuse("this is a list. Make one tensor of it.")
+        raise Misuse("this is a list. Make one tensor of it, with `torch.stack`.")
     return with_gradients(result, model.weight)
 
 
 @exercise(
     _sources,
     {
-        "the values are right, but no gradient passes. `torch.tensor` copies numbers; `torch.stack` keeps graphs.": (
+        "the values are right, but no gradient passes. Use `torch.stack`, and not `torch.tensor` or `.item()`.": (
             lambda *case: source_risks(*case).detach()
         ),
-        "this is their mean. Return one for each source.": lambda *case: source_risks(*case).mean(),
+        "this is their mean. Return one risk for each source.": lambda *case: source_risks(*case).mean(),
     },
     observe=_observe_risks,
     may_use=(pool, by_source),
@@ -126,7 +128,7 @@ class _Late(GroupDro):
         "the weights don't sum to 1. After you multiply them, divide them by their sum.": _Unnormalised,
         "the sign is flipped, so the easiest source gains weight. A larger risk must raise the weight.": _Flipped,
         "the loss uses the old weights. Update them first.": _Late,
-        "the weights stay even, so this is ERM. Update them before you use them.": fixing(GroupDro, dro_step=0.0),
+        "the weights stay equal, so this is ERM. Update them before you use them.": fixing(GroupDro, dro_step=0.0),
         "the weights start afresh at every step. Keep them on `self`.": _Forgetful,
         "the values are right, but the gradient passes through the weights too. Update them with detached risks.": (
             _Attached
@@ -171,8 +173,8 @@ def _penalty_case() -> tuple[Tensor, Tensor]:
         ),
     },
     crashes={
-        "does not require grad": "The scale must be a tensor with `requires_grad=True`.",
-        "tuple": "`autograd.grad` returns a tuple.",
+        "does not require grad": "`w` must be a tensor with `requires_grad=True`.",
+        "tuple": "`torch.autograd.grad` returns a tuple. Take its first entry, with `[0]`.",
     },
     observe=_observe_penalty,
 )
@@ -222,16 +224,16 @@ class _Divided(Method):
     lambda: (*_sources(), uniform(3, 9), uniform(0.2, 0.6)),
     {
         "the risk is missing. With the penalty alone, logits of zero would be best.": _PenaltyAlone,
-        "the loss is not divided by the penalty's weight.": _Undivided,
-        "this is the penalty of all images together. Each source needs its own.": _Pooled,
-        "the penalty has its full weight from the start.": fixing(_Divided, irm_start=0.0),
-        "the penalty never counts for more than the risk. Does rho change, and does it divide the whole sum?": (
+        "the loss is not divided by rho. Divide the whole sum by it.": _Undivided,
+        "this is the penalty of all images together. Compute a penalty for each source.": _Pooled,
+        "rho is large from the start. It must be 1 until `irm_start`.": fixing(_Divided, irm_start=0.0),
+        "the penalty never weighs more than the risk. Change rho at `irm_start`, and divide the whole sum by rho.": (
             fixing(_Divided, irm_start=2.0)
         ),
     },
     observe=_observe_irm,
     may_use=(pool, by_source),
-    parts=("the loss before `irm_start`", "the loss from `irm_start` on", "its gradient (`torch.tensor` drops graphs)"),
+    parts=("the loss before `irm_start`", "the loss from `irm_start` on", "the gradient (`torch.tensor` loses it)"),
 )
 class MyIrm(_Divided):
     loss = _Divided.loss

@@ -23,7 +23,7 @@ def _similarity_case() -> tuple[Tensor, Tensor]:
     _similarity_case,
     {
         "these are dot products. Divide by both lengths.": lambda tokens, query: tokens @ query,
-        "the tokens are normalised along the wrong axis. Say which one holds the features.": (
+        "the tokens are normalised along the wrong axis. Pass the axis of the features, `dim=2`.": (
             lambda tokens, query: F.normalize(tokens) @ F.normalize(query, dim=0)
         ),
         "the query is not normalised. Divide it by its length.": (
@@ -59,10 +59,12 @@ def _pursuit_case() -> tuple[Tensor, Tensor, int]:
 @exercise(
     _pursuit_case,
     {
-        "the same atom is taken every time. Match what is left of the token.": lambda *x: _pursue(
+        "the same atom is taken every time. Compare the atoms with the residual.": lambda *x: _pursue(
             *x, slip="no residual"
         ),
-        "a token that matches no atom gets a negative code. Stop at zero.": lambda *x: _pursue(*x, slip="negative"),
+        "a token that matches no atom gets a negative code. Clamp the amount at zero.": lambda *x: _pursue(
+            *x, slip="negative"
+        ),
         "an atom can be chosen twice, and its first amount is lost. Add to the code.": (
             lambda *x: _pursue(*x, slip="replaces")
         ),
@@ -91,9 +93,16 @@ def _learn(atoms: Tensor, batches: Iterable[Tensor], n_active: int, rate: float,
 @exercise(
     _learning_case,
     {
-        "the atoms leave unit length. Scale them back after each step.": lambda *case: _learn(*case, normalise=False),
-        "the atoms move away from what is left unexplained.": lambda m, batches, k, r: _learn(m, batches, k, -r),
-        "`rate` is not used.": lambda m, batches, k, r: _learn(m, batches, k, 1),
+        "the atoms lose their unit length. Scale them back after each step.": lambda *case: _learn(
+            *case, normalise=False
+        ),
+        "the step has the wrong sign. The residuals are the batch minus its reconstruction.": lambda m, batches, k, r: (
+            _learn(m, batches, k, -r)
+        ),
+        "the atoms are scaled only at the end. Scale them inside the loop, after each step.": (
+            lambda *case: F.normalize(_learn(*case, normalise=False), dim=1)
+        ),
+        "`rate` is not used. Multiply the step by it.": lambda m, batches, k, r: _learn(m, batches, k, 1),
         "this stops after one batch. Is the `return` inside the loop?": (
             lambda m, batches, k, r: _learn(m, [next(batches)], k, r)
         ),
@@ -126,7 +135,7 @@ def _bag_case() -> tuple[Tensor, Tensor, Tensor, int]:
         "the tokens are scrambled: `reshape` can't move the features to the last axis. Transpose first.": _bag_with(
             code=lambda self, x: pursue(x.reshape(-1, x.shape[1]), self.atoms, self.n_active).unflatten(0, (len(x), -1))
         ),
-        "the square root is missing.": _bag_with(
+        "the square root is missing. Take it after the mean.": _bag_with(
             forward=lambda self, x: F.normalize(self.codes(x.tokens).mean(1)) * len(self.atoms) ** 0.5
         ),
         "take the mean over the positions first, and then its root.": _bag_with(
@@ -167,8 +176,10 @@ def _votes_case() -> tuple[Tensor, Tensor, int, int]:
     _votes_case,
     {
         "these are the votes for the first class alone. Subtract its rival's.": lambda b, w, c, r: b * w[c],
-        "the sign is flipped.": lambda b, w, c, r: atom_votes(b, w, r, c),
-        "this is their sum. Return one for each atom.": lambda *case: atom_votes(*case).sum(),
+        "the sign is flipped. Subtract the rival's weights from the label's.": lambda b, w, c, r: atom_votes(
+            b, w, r, c
+        ),
+        "this is their sum. Return one vote for each atom.": lambda *case: atom_votes(*case).sum(),
     },
 )
 def atom_votes(bag: Tensor, weight: Tensor, label: int, rival: int) -> Tensor:
@@ -187,16 +198,18 @@ def _contrast(bags: Tensor, of_class: Tensor, among: Tensor) -> Tensor:
 @exercise(
     _suspects_case,
     {
-        "this is the contrast in this source alone, which a true concept has too.": _contrast,
-        "the sign is flipped.": lambda *case: -shortcut_gap(*case),
-        "a contrast compares images of the same sources: those of the class, with those of the other classes.": (
+        "this is the contrast in this source alone. Subtract the contrast in the other sources.": _contrast,
+        "the sign is flipped. Subtract the other sources' contrast from this source's.": lambda *case: (
+            -shortcut_gap(*case)
+        ),
+        "both means of a contrast must use the same sources. Apply `~` to `of_class` alone, not to both masks.": (
             lambda b, c, s: sum(n * (b[m & c].mean(0) - b[~(m & c)].mean(0)) for n, m in ((1, s), (-1, ~s)))
         ),
         "the second contrast is taken over all sources. Leave this one out.": (
             lambda b, c, s: _contrast(b, c, s) - _contrast(b, c, torch.ones_like(s))
         ),
     },
-    crashes={"ambiguous": "`and` and `not` take single values. For tensors of flags, use `&` and `~`."},
+    crashes={"ambiguous": "`and` and `not` take single values. For tensors of booleans, use `&` and `~`."},
 )
 def shortcut_gap(bags: Tensor, of_class: Tensor, in_source: Tensor) -> Tensor:
     return _contrast(bags, of_class, in_source) - _contrast(bags, of_class, ~in_source)
