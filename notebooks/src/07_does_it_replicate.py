@@ -7,9 +7,9 @@
 #
 # - design a matched control, and say what an unmatched one gets wrong;
 # - recognise a broken control;
-# - put an interval on a gain, and check by simulation that it keeps its promise;
-# - measure how much choosing on the target flatters a score;
-# - build a paired study, and word a verdict that goes no further than its evidence.
+# - put an interval on a gain, and check by simulation how often that interval contains the true gain;
+# - measure how much a score rises when you choose on the target;
+# - build a paired study, and write a verdict that claims no more than the study shows.
 #
 # **You need** means and standard deviations, and a little pandas. From lesson 1: we train on *source* domains and test
 # on unseen *targets*, and *RandConv* filters the training images at random. The methods on trial are MetaCNN, which
@@ -37,30 +37,31 @@ papers.published_and_measured()
 # %% [markdown]
 # ## A claim, and our attempt
 #
-# The picture shows the MetaCNN paper's Table 2: train on MNIST, and test on three real benchmarks, SVHN (house
-# numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the published
-# figures. The dots are runs that ship with dglab. Each line names a network and its augmentation; `no addressing` is
-# MetaCNN with one of its parts removed, and `greyscale` a plain network on grey images. The lesson's last section
-# explains the verdicts at the right. (The menu's other tables have more controls on digits, and both methods on the
-# photographs and drawings of PACS. In "MetaCNN on PACS" the stars are an AlexNet's and our dots a ResNet's.) We found
-# no code for either method, so these are our own implementations. In this lesson *our* runs are the shipped ones, and
-# *yours* are those that you train.
+# The picture shows three targets from the MetaCNN paper's Table 2. Each network trains on MNIST, and is tested on SVHN
+# (house numbers), MNIST-M (MNIST blended into photographs) and USPS (handwriting from envelopes). The stars are the
+# published figures, and the dots are runs that come with dglab. We found no code for MetaCNN or DSFG, so we wrote both
+# ourselves. In this lesson, *our* runs are those that come with dglab, and *your* runs are those that you train.
 #
-# Start with the top line. **A replication first has to reproduce the baseline**, or else nothing below it can be
-# compared. Our plain network lands within 3 points of the published one, a *point* being one percentage point of
-# accuracy. With RandConv it gains much, though our short runs stay 6 or 7 points under that star. But our MetaCNN is
-# no higher than the plain network, where the paper has it some 30 points above. Use the menu to check that no single
-# target is to blame.
+# Each row names a network and its augmentation. Pro-RandConv is a later form of RandConv, `no addressing` is MetaCNN
+# with one part removed, and `greyscale` is a plain network on grey images. The lesson's last section explains the
+# verdicts at the right. The menu has more tables, some of them on the photographs and drawings of PACS. (In "MetaCNN
+# on PACS", the paper trains an AlexNet, and we train a ResNet.)
 #
-# Before we trust that, we should know the ways in which such a comparison goes wrong. You will walk into four traps
-# on purpose, in a study small enough to run here.
+# Start with the top row. **A replication first has to reproduce the baseline.** If it doesn't, its other rows can't be
+# compared with the paper's. Our plain network is about 3 points above the published one. (A *point* is one percentage
+# point of accuracy.) RandConv adds about 14 points to it, but our short runs stay about 7 points under the published
+# RandConv. Our MetaCNN scores no higher than our plain network. In the paper, MetaCNN is 29 points higher. Use the
+# menu to look at each target alone.
+#
+# Before we trust this result, we should know how such a comparison can go wrong. There are four common mistakes, which
+# we call *traps*. You will make each of them on purpose, in a study that is small enough to run here.
 #
 # ## Trap 1: the unmatched control
 #
-# Suppose that you have just invented *label smoothing*: train toward 91% on the right class, and not toward 100%. You
-# give your method every care, RandConv included, and compare it with the plain network as the literature reports it,
-# without augmentation. You use a small network, and lesson 1's digits: `mnist` is the source, and `optical`,
-# `blended` and `printed` are the targets.
+# Suppose that you have just invented *label smoothing*: the network is trained to give the right class 91%, and not
+# 100%. You want your method to do well, so you also train it with RandConv. You compare it with the plain network as
+# papers usually report it, without augmentation. You use a small network, and lesson 1's digits: `mnist` is the
+# source, and `optical`, `blended` and `printed` are the targets.
 #
 # **Predict.** Which will score higher on the three targets?
 
@@ -76,16 +77,19 @@ yours = dglab.train(**METHOD, data=domains, source="mnist", steps=steps, device=
 plots.accuracy_bars({"plain": dglab.evaluate(plain, domains), "your method": dglab.evaluate(yours, domains)})
 
 # %% [markdown]
-# Look at `blended` and `printed`: you could write a paper about this. But the two runs differ in *two* ways, the
-# smoothing and the augmentation, so the gap can't be credited to either. A **matched control** differs from the method
-# in one way only. Here it is the plain network *with* RandConv.
+# Your method wins by 15 points or more on `blended` and on `printed`. But the two runs differ in *two* ways, the
+# smoothing and the augmentation. So we can't tell which of the two caused the gain.
+#
+# ### A matched control
+#
+# A **matched control** differs from the method in one way only. Here it is the plain network *with* RandConv.
 #
 # You also need more than one run of each. A *recipe* is a network with its training settings. A *seed* fixes a run's
 # random choices: the first weights, the order of the images and the augmentation. A *sweep* trains each recipe with
-# each seed, and returns a row for each run and domain. For the last trap, `n_monitored` has it also score 200 images
-# of each target at every *checkpoint*, a step whose weights could be kept.
+# each seed, and returns a row for each run and domain. A *checkpoint* is a step whose weights could be kept. With
+# `n_monitored=200`, the sweep also scores 200 images of each target at every checkpoint. Trap 4 will use those scores.
 #
-# **Predict.** Where will the matched control fall: below the method, level with it, or above it? (The sweep also
+# **Predict.** Will the matched control score nearer to the plain network, or nearer to your method? (The sweep also
 # prints intervals, which trap 3 explains.)
 
 # %%
@@ -99,27 +103,26 @@ rows = dglab.sweep(jobs, "runs/replication", device=device, progress=False)
 
 # %%
 live = rows.pivot_table("accuracy", ["label", "seed"], "domain", sort=False)[TARGETS]
-plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Three seeds each")
+plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Accuracy on the targets, three seeds each")
 
 # %% [markdown]
-# Read the gain in two parts. From `plain` to the matched control is the augmentation's. Only from the matched control
-# to the method is the smoothing's, and that part may even be negative. We will soon ask whether it is more than luck.
+# The matched control is much nearer to your method. Look at the panel of the mean. From `plain` to the matched control
+# is about 11 points, and RandConv causes that gain. From the matched control to the method is about 2 points, and only
+# that gain can come from the smoothing. On your machine it may even be negative. Trap 3 asks whether it is more than
+# luck.
 #
 # ## Trap 2: the broken control
 #
-# A control can match in every setting and still be worthless. This happened to us. The MetaCNN paper prints a learning
-# rate of 0.0035, and we used it for the plain network too. It scored well on the source, so nothing looked wrong. But
-# on the targets it was far under its published figure, and when we looked inside, most channels of its second layer
-# never fired on any image.
+# A control can match in every setting and still be useless, if its training has gone wrong.
 #
-# A ReLU whose input is negative for every image passes no gradient, so it stays **dead**. A few large steps at the
-# start can kill most of a layer. Let us do that on purpose, with a high rate, and without the *warm-up* in which the
-# rate usually rises from zero.
+# If a ReLU's input is negative for every image, the ReLU passes no gradient. Its channel stops learning, and is called
+# **dead**. A few large steps at the start of training can kill most of a layer. Let us do that on purpose. We use a
+# high learning rate, and we leave out the *warm-up*, in which the rate usually rises from zero.
 #
-# **Predict.** Will the source's score give it away?
+# **Predict.** Will the accuracy on the source, `mnist`, show the damage?
 
 # %%
-with warnings.catch_warnings(action="ignore"):  # dglab now warns of a collapse
+with warnings.catch_warnings(action="ignore"):  # dglab would warn of the dead channels
     broken = dglab.train(
         "erm_classroom", domains, source="mnist", steps=steps, learning_rate=0.01, warmup=0, device=device
     )
@@ -128,15 +131,19 @@ for name, run in (("sound", plain), ("broken", broken)):
 plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.evaluate(broken, domains)})
 
 # %% [markdown]
-# The source's score doesn't show the damage. MNIST is so easy that a few live channels can read it. But you are no
-# longer testing the network that you describe, and any change that happens to keep more channels alive will pass for a
-# better method. So check a control in two ways before you use it: is it alive, and is it near its published figure?
+# No. Over 80% of one layer's channels are dead, and the accuracy on `mnist` is still above 90%. MNIST is so easy that
+# a few live channels are enough. But you are no longer testing the network that you describe. A change that only keeps
+# more channels alive may then look like a better method. So check a control in two ways before you use it: count its
+# dead channels, and compare its score with the published one.
+#
+# This also happens with published settings. The MetaCNN paper's learning rate is 0.0035. In a short run of ours, that
+# rate killed about 42% of one layer of the plain network, so our other runs use a lower rate.
 #
 # ## Trap 3: one seed
 #
-# Go back to the plot of three seeds. The dots on a line are the same recipe. Only the seed differs. Pick one dot from
-# the method's line and one from the matched control's: how many different stories could a single run of each have
-# told?
+# Go back to the plot of three seeds. The dots in a row come from the same recipe, and only the seed differs. In the
+# panel of `optical`, pick one dot from the method's row and one from the matched control's row. Can you pick a pair in
+# which the method wins? And a pair in which it loses?
 #
 # A mean of several runs is steadier. If single runs have the standard deviation $s$, then the mean of $n$ runs has a
 # smaller one, called its **standard error**:
@@ -147,8 +154,8 @@ plots.accuracy_bars({"sound": dglab.evaluate(plain, domains), "broken": dglab.ev
 #
 # <details><summary>Hint</summary>
 #
-# A sample's deviation divides by $n - 1$. torch and NumPy differ on that, so check the default of the one that you
-# use.
+# The standard deviation of a sample divides by $n - 1$. `torch.std` does so by default. `numpy.std` divides by $n$,
+# unless you pass `ddof=1`.
 #
 # </details>
 
@@ -173,7 +180,8 @@ dglab.check(standard_error)
 #
 # <details><summary>Hint</summary>
 #
-# How many numbers should be left before you call your `standard_error`? Which axis must go?
+# Subtract the two tables, and average over the targets. That leaves one difference for each seed. Pass those
+# differences to your `standard_error`.
 #
 # </details>
 
@@ -193,19 +201,19 @@ if dglab.check(paired_gain):
         print(f"Your method against {control}: {gain:+.1f} ± {error:.1f} points")
 
 # %% [markdown]
-# A **95% interval** is a range around the measured gain, wide enough that 19 studies in 20 would catch the true gain
-# in theirs. The usual rule is two standard errors to each side. Does that keep its promise with three seeds? We can
-# find out by simulation, where we know the truth.
+# A **95% interval** is a range around the measured gain. It should be so wide that, in 19 studies out of 20, it
+# contains the true gain. A common rule takes two standard errors to each side. Is that wide enough with three seeds?
+# We can find out by simulation, because there we know the true gain.
 #
-# ### Exercise 3: how often does it catch the truth?
+# ### Exercise 3: how often does the interval contain the true gain?
 #
 # Each row of `gains` is one study of a method that does nothing, so the true gain is 0. A study's interval is its
-# mean, plus or minus `factor` standard errors. Return the share of the studies whose interval holds 0.
+# mean, plus or minus `factor` standard errors. Return the share of the studies whose interval contains 0.
 #
 # <details><summary>Hint</summary>
 #
-# Your `standard_error` handles one row, and here you need one for every row. An interval holds 0 if the mean is no
-# farther from 0 than what?
+# Compute a mean and a standard error for every row, with `dim=1`. An interval contains 0 if the absolute value of its
+# mean is at most `factor` standard errors.
 #
 # </details>
 
@@ -223,7 +231,8 @@ def interval_coverage(gains, factor):
 dglab.check(interval_coverage)
 
 # %% [markdown]
-# **Predict.** With three seeds and two standard errors, how many studies in 100 will claim an effect that isn't there?
+# **Predict.** A study claims an effect if its interval doesn't contain 0. With three seeds and two standard errors,
+# how many studies in 100 will claim an effect that isn't there?
 
 # %%
 simulator, factors = yours_or_ours(interval_coverage), torch.linspace(1, 6, 26).tolist()
@@ -231,26 +240,29 @@ coverage = {}
 for n_seeds in (3, 5, 30):
     studies = torch.randn(20_000, n_seeds)
     coverage[f"{n_seeds} seeds"] = [100 * simulator.interval_coverage(studies, factor) for factor in factors]
-print(f"With 3 seeds, two standard errors catch the truth in {coverage['3 seeds'][5]:.0f}% of the studies.")
-coverage["the promise"] = [95] * len(factors)
-plots.curves(coverage, factors, xlabel="standard errors to each side", ylabel="caught (%)", title="20,000 studies")
+print(f"With 3 seeds, two standard errors contain the true gain in {coverage['3 seeds'][5]:.0f}% of the studies.")
+coverage["the aim, 95%"] = [95] * len(factors)
+title = "How often the interval contains the true gain, in 20,000 simulated studies"
+plots.curves(coverage, factors, xlabel="standard errors to each side", ylabel="studies (%)", title=title)
 
 # %% [markdown]
-# About 18 studies in 100 claim an effect, where the rule promised 5.
-# The trouble is that $s$ is itself a guess. Three numbers quite
-# often lie close together by luck, and then the interval is far too narrow. To make up for that, the factor must be
-# 4.3 with three seeds, and 2.8 with five. These are the places where the curves cross the line. For Gaussian luck they
-# are known exactly: they come from Student's $t$ distribution with $n - 1$ *degrees of freedom*.
+# About 18 studies in 100 claim an effect, and a 95% interval should allow only 5. The reason is that $s$ is itself an
+# estimate. Three numbers often lie close together by luck, and then the interval is far too narrow. So the factor must
+# be larger: 4.3 with three seeds, and 2.8 with five. At those factors, the curves cross the line of 95%.
 #
 # ### Exercise 4 (build): the t-interval
 #
-# Return the lower and the upper end of the 95% interval for the mean of `gains`. `stats.t.ppf(q, degrees)` is the
+# If the gains follow a normal distribution, the right factor is known exactly. It comes from Student's $t$
+# distribution with $n - 1$ *degrees of freedom*, where $n$ is the number of seeds. `stats.t.ppf(q, degrees)` is the
 # value under which a share $q$ of that distribution lies.
+#
+# Return the lower and the upper end of the 95% interval: the mean of `gains`, minus and plus that factor times the
+# standard error.
 #
 # <details><summary>Hint</summary>
 #
-# The 5% that the interval misses is shared between its two sides. Try your factor with three seeds: you know what it
-# should be.
+# The interval leaves out 5% of the distribution: 2.5% below it, and 2.5% above it. So which $q$ gives its upper end?
+# With three seeds, your factor should be 4.3.
 #
 # </details>
 
@@ -265,17 +277,20 @@ def t_interval(gains):
     # END SOLUTION
 
 
-if dglab.check(t_interval):
-    smoothing = 100 * (live.loc["method"] - live.loc["matched control"]).mean(axis=1)
-    low, high = t_interval(torch.tensor(smoothing.to_numpy()))
-    print(f"Label smoothing gains between {low:+.1f} and {high:+.1f} points.")
+dglab.check(t_interval)
+
+# %%
+smoothing = 100 * (live.loc["method"] - live.loc["matched control"]).mean(axis=1)
+low, high = yours_or_ours(t_interval).t_interval(torch.tensor(smoothing.to_numpy()))
+print(f"Label smoothing gains between {low:+.1f} and {high:+.1f} points.")
 
 # %% [markdown]
-# If that includes zero, these runs can't tell whether smoothing helps or harms.
+# In our run of this cell, the interval lies just above zero, so the smoothing seems to help a little. On your machine
+# it may contain zero. In that case, your runs can't tell whether smoothing helps or harms.
 # `dglab.compare("runs/replication", control="matched control")` gives the same interval.
 #
-# Note what the error bar leaves out: it says how the score would move with another seed, and nothing of another
-# target or learning rate.
+# The interval says only how the gain would change with other seeds. It says nothing about another target, or another
+# learning rate.
 #
 # **Predict.** The DSFG paper credits one part of its method, the *meta step*, with 1 point. Can three seeds detect
 # that? Here is our comparison on the bundled digits, with each domain left out in turn. `dsfg_no_meta` lacks that
@@ -287,27 +302,30 @@ shipped = tidy(load_records("dsfg_comparison")).query("role == 'target'")
 by_seed = 100 * shipped.pivot_table("accuracy", "seed", "label")  # the mean over the four targets
 for control in ("dsfg_no_meta", "baseline", "baseline_fconv"):
     gains = by_seed["dsfg"] - by_seed[control]
-    print(f"dsfg against {control:15}{gains.mean():+.2f} ± {gains.sem():.2f}   by seed: {gains.round(1).tolist()}")
+    with_interval = sweeps.paired_gain(shipped, "dsfg", control)
+    print(f"dsfg against {control:15}{with_interval}   by seed: {gains.round(1).tolist()}")
 
 # %% [markdown]
-# Only the gain over `baseline_fconv` stands clear of its error. The other two change sign from seed to seed. That
-# doesn't show them to be zero: a 95% interval around either includes zero, and 1 point too. "We saw no gain" and "there
-# is no gain" are different statements.
+# No. Each line has the mean gain, and its 95% interval in brackets. Only the interval against `baseline_fconv` lies
+# above zero. The other two gains change sign from seed to seed. That doesn't show that they are zero: both intervals
+# contain zero, and both contain the paper's 1 point too. So we may say "we saw no gain", but we may not say "there is
+# no gain".
 #
 # ## Trap 4: choosing on the target
 #
-# A run passes through many checkpoints, and we report one. dglab keeps the one that does best on the *source's*
-# validation images. It is tempting to keep the one that does best on the target. That is called **oracle selection**,
-# since it needs the labels of the very domain that we claim not to have seen.
+# A run has many checkpoints, and we report one of them. *Honest selection* takes the checkpoint that does best on the
+# *source's* validation images. It is tempting to take the one that does best on the target. That is called **oracle
+# selection**. It uses the target's labels, so the target is no longer unseen.
 #
 # ### Exercise 5 (build): honest selection
 #
-# For each run, return its score on the target at the checkpoint with the best validation score. If several tie, take
-# the first.
+# For each run, return its score on the target at the checkpoint with the best validation score. If several checkpoints
+# tie, take the first of them. The explorer below uses the same rule.
 #
 # <details><summary>Hint</summary>
 #
-# For each run, find the *place* of the best score in `validation`. Then read `target` at that place.
+# `argmax` finds the index of the best score in each row of `validation`, and in a tie it returns the first. To read
+# one entry from each row of `target`, index it with the rows' numbers and those indices together.
 #
 # </details>
 
@@ -329,7 +347,7 @@ dglab.check(honest_scores)
 #
 # <details><summary>Hint</summary>
 #
-# The oracle has one score for each run, and so has your `honest_scores`.
+# Take the largest score in each row of `target`. Subtract your `honest_scores`, and then average over the runs.
 #
 # </details>
 
@@ -357,20 +375,23 @@ if dglab.check(oracle_gain):
 explorers.selection(records)
 
 # %% [markdown]
-# The oracle's gain can't be negative, and every wobble of the curve makes it larger.
-# Some of the wobble is real: a network can get worse
-# on a target while it gets better on the source. Some is the luck of these 200 images, and wouldn't recur on others.
-# Here are the shipped runs on the real benchmarks, each scored on 300 images of a target. Compare the oracle's
-# average gain with the 1.5 points that separate DSFG from its baseline in the paper. A larger test set would leave
-# the oracle less luck to choose from.
+# The oracle's gain can't be negative, because the oracle may also take the checkpoint that honest selection takes. A
+# jagged curve has higher peaks, so it gives the oracle a larger gain. Some rises and falls are real: a network can get
+# worse on a target while it gets better on the source. Others are the luck of these 200 images, and other images
+# wouldn't show them.
+#
+# ### The oracle on the real benchmarks
+#
+# Here are our runs on the real benchmarks, each scored on 300 images of a target. Compare the oracle's mean gain with
+# the 1.5 points that separate DSFG from its baseline in the paper. (With a larger test set, luck would matter less,
+# and the oracle would gain less.)
 
 # %%
 explorers.selection(load_records("metacnn_table2"))
 
 # %% [markdown]
-# Checkpoints are only one thing that can be chosen. Learning rates, augmentations and seeds can be too. Suppose that a
-# change does *nothing*, and that each try of it scores the truth plus luck. A lab makes $n$ tries, and reports its
-# best.
+# You can also choose learning rates, augmentations and seeds on the target. Suppose that a change does *nothing*, so
+# that the gain of each try is only luck. A lab makes $n$ tries, and reports the best one.
 #
 # ### Exercise 7: the best of n
 #
@@ -379,7 +400,7 @@ explorers.selection(load_records("metacnn_table2"))
 #
 # <details><summary>Hint</summary>
 #
-# The two axes get different treatment: one lab's tries, and then the labs.
+# Keep the first `n` columns. Take the largest value in each row, and then the mean of those values.
 #
 # </details>
 
@@ -395,29 +416,31 @@ def best_of(luck, n):
 dglab.check(best_of)
 
 # %% [markdown]
-# **Predict.** Let luck be as large as the spread between your own seeds. How much will the best of 5 tries seem to
-# gain? And the best of 30?
+# **Predict.** Let the luck have the same standard deviation as your own seeds. How much will the best of 5 tries seem
+# to gain? And the best of 30?
 
 # %%
 spread = 100 * live.mean(axis=1).groupby("label").std().mean()
 luck, labs = spread * torch.randn(2000, 30), yours_or_ours(best_of)
+reported = [labs.best_of(luck, n) for n in range(1, 31)]
+print(f"In standard deviations, the best of 5 gains {reported[4] / spread:.1f}, and of 30 {reported[29] / spread:.1f}.")
 plots.curves(
-    {"a change that does nothing": [labs.best_of(luck, n) for n in range(1, 31)]},
+    {"a change that does nothing": reported},
     range(1, 31),
     xlabel="tries",
     ylabel="reported gain (points)",
-    title=f"The best of n, if seeds differ by {spread:.1f} points",
+    title=f"The best of n tries, if the standard deviation is {spread:.1f} points",
 )
 
 # %% [markdown]
-# On average, the best of 5 tries is about 1.2 standard deviations above the truth, and the best of 30 about 2. Nobody
-# need cheat for this to happen. The cure is to make every choice on other data, to score the target once, and to say
-# how many things you scored on it.
+# On average, the best of 5 tries seems to gain about 1.2 standard deviations, and the best of 30 about 2. This happens
+# even if nobody means to cheat. To avoid it, make every choice on other data, and score the target once. Also report
+# how many things you scored on the target.
 #
 # ## Your own study
 #
 # Now build a study that avoids all four traps. With several domains, the custom is to **leave one out**: each is the
-# target in turn, and the others are the sources. No one can then pick the target that flatters their method.
+# target in turn, and the others are the sources. Then nobody can report only their best target.
 
 # %%
 diagrams.leave_one_out(list(domains))
@@ -429,7 +452,7 @@ diagrams.leave_one_out(list(domains))
 #
 # <details><summary>Hint</summary>
 #
-# For one target, which names are left? Don't remove anything from the list that you were given.
+# For each target, build a new list of all the other names. Don't change the list that you were given.
 #
 # </details>
 
@@ -453,12 +476,13 @@ dglab.check(leave_one_out)
 #
 # `train_once(variant, sources, target, seed)` trains one run, where `variant` is `"method"` or `"control"`. It returns
 # two tensors with a value for each checkpoint: the accuracy on the sources' validation images, and on the target.
-# Score each run honestly. Return each seed's gain of the method over the control, as a mean over the targets.
+# Score each run by honest selection. Return each seed's gain of the method over the control, as a mean over the
+# targets.
 #
 # <details><summary>Hint</summary>
 #
-# Three loops, of which the outermost should be the one whose results you return. Your `honest_scores` takes a stack of
-# runs; one run can be made a stack of one.
+# Write three loops: over the seeds, over the splits from your `leave_one_out`, and over the two variants. Your
+# `honest_scores` needs the shape (run, checkpoint), and `curve[None]` gives that shape to the curve of one run.
 #
 # </details>
 
@@ -484,9 +508,9 @@ def paired_study(train_once, names, seeds):
 dglab.check(paired_study)
 
 # %% [markdown]
-# RandConv was worth tens of points with one source. Your study asks whether it still helps with three, of which at
-# least one is already coloured. That takes 24 runs, so the network is very small and the runs are short. The question,
-# the seeds and their number are fixed *before* we look.
+# With one source, RandConv gained about 11 points. Your study asks whether it still helps with three sources, of which
+# at least one is already coloured. That takes 24 runs, so the network is very small and the runs are short. We fix the
+# question and the seeds *before* we look at any result.
 #
 # **Predict.** For RandConv's gain in points, write down an interval that you are 95% sure of.
 
@@ -516,28 +540,41 @@ print(f"RandConv gains {your_gains.mean():+.1f} points, with a 95% interval from
 explorers.selection(your_records)
 
 # %% [markdown]
-# Say your finding in one sentence, with its limits. Then look through the runs: are the curves still rising at the
-# end? An augmentation slows learning, so a short study is unkind to it. The interval knows nothing of that.
+# In our run of this cell, the interval contains zero, so the study can't tell whether RandConv helps here. Write your
+# own finding in one sentence, with its limits. Then look through the runs. Are the curves still rising at the end? An
+# augmentation slows learning, so it may lose in a short study and win in a long one. The interval doesn't include that
+# doubt.
 #
 # ## The verdict
 #
-# Now back to the real benchmarks, with all the traps in mind. The first three lines below have live and matched
-# controls, three seeds, and checkpoints chosen on the source. The second even shows a small loss, though its control
-# is too far under the published RandConv for a verdict. We add `robust`, our own recipe. It is the plain network, with
-# a fixed edge filter in front, trained on MNIST digits that are warped, repainted and blurred at random. Each line
-# below is a gain in points, with its 95% interval.
+# Now we return to the real benchmarks. The next cell prints four gains in points, each with its 95% interval. The
+# first three avoid the traps: the controls are matched and alive, there are three seeds, and the checkpoints are
+# chosen on the source. The fourth is the gain of `robust`, our own recipe. It is the plain network with a fixed edge
+# filter in front, and it trains on MNIST digits that are warped, repainted and blurred at random.
 #
-# dglab judges every published gain by one rule. It **holds** if our interval lies above zero, and **holds, but is
-# smaller** if it also lies under the published gain. It **doesn't hold at this scale** if the interval reaches down to
-# zero or below, and lies wholly under the published gain. And the test is **inconclusive** if the interval has room
-# for both, or if our control is more than 5 points short of the paper's, since then we have not rebuilt their
-# experiment.
+# dglab judges every published gain by the same rule:
+#
+# | Our 95% interval | Verdict on the published gain |
+# | --- | --- |
+# | lies above zero, and reaches the published gain | **holds** |
+# | lies above zero, but under the published gain | **holds, but is smaller** |
+# | reaches zero or below, and lies under the published gain | **doesn't hold at this scale** |
+# | contains both zero and the published gain | **inconclusive** |
+#
+# The test is also **inconclusive** if our control is more than 5 points under the paper's, because then we have not
+# rebuilt their experiment. That is the case for the second line below: MetaCNN with RandConv shows a small loss, but
+# our RandConv is too weak for a verdict.
 
 # %%
 real = tidy(load_records("metacnn_table2") + load_records("robust"))
-comparisons = [(f"MetaCNN, {name}", f"plain, {name}") for name in ("none", "randconv")]
-for method, control in [*comparisons, ("plain, randconv", "plain, none"), ("robust", "plain, none")]:
-    print(f"{method:18} against {control:17}{sweeps.paired_gain(real, method, control)}")
+comparisons = {
+    "MetaCNN against plain": ("MetaCNN, none", "plain, none"),
+    "MetaCNN against plain, both with RandConv": ("MetaCNN, randconv", "plain, randconv"),
+    "RandConv against plain": ("plain, randconv", "plain, none"),
+    "robust against plain": ("robust", "plain, none"),
+}
+for words, (method, control) in comparisons.items():
+    print(f"{words:43}{sweeps.paired_gain(real, method, control)}")
 
 bomf = sweeps.paired_gain(real, "MetaCNN, none", "plain, none")
 print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
@@ -547,31 +584,32 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #
 # 1. BoMF doesn't help.
 # 2. The paper's result is wrong.
-# 3. As we implemented it, and at our scale, BoMF gives nothing like the published gain on these targets.
-# 4. `robust` shows that edge filters are worth over 30 points.
+# 3. As we implemented it, and at our scale, BoMF gains far less on these targets than the paper reports.
+# 4. `robust` shows that edge filters gain over 30 points.
 #
 # <details><summary>Answer</summary>
 #
-# Only 3. We trained for 1,500 steps where the paper takes 37,500, with other learning rates and a second BoMF layer
-# that has a quarter of the windows, and we had to guess at details that the paper leaves out. Any of those could
-# matter, so 1 and 2 go too far. Nor can these traps be blamed on the paper: we have no evidence that it fell into
-# any.
+# Only sentence 3. We trained for 1,500 steps, and the paper trains for 37,500. We used other learning rates, and our
+# second BoMF layer has a quarter of the windows. We also had to guess details that the paper leaves out. Any of those
+# differences could matter, so sentences 1 and 2 claim too much. We also have no evidence that the paper made any of
+# this lesson's four mistakes.
 #
 # Sentence 4 is trap 1 again. `robust` differs from the plain run in its filter, its augmentation, its batch size, its
-# length and its label smoothing. And we designed its augmentation knowing that the targets have neighbouring digits
-# and textured backgrounds. No target image was trained on, but that knowledge is a kind of oracle too.
+# length and its label smoothing. Also, when we designed its augmentation, we knew that the targets have neighbouring
+# digits and textured backgrounds. We trained on no target image, but using that knowledge is a form of trap 4.
 #
 # </details>
 #
 # ## What you learned
 #
-# - Reproduce the baseline first, and check that it is alive. Then change one thing.
+# - Reproduce the baseline first, and check it for dead channels. Then change one thing.
 # - Report a gain with its t-interval over seeds. Finding no gain is not the same as showing that there is none.
 # - Any choice that is made on the target makes the score too high. More options to choose from make it higher still.
 # - When you state a result, say which implementation, data and length of training it is about.
 #
-# **Where this fails.** A matched control can be unfair too: if a method needs another learning rate, the same one for
-# both is a handicap. And source validation is honest but weak, since it can't see which checkpoint suits a target.
+# **Where this fails.** A matched control can be unfair too. If a method needs its own learning rate, then one rate for
+# both puts the method at a disadvantage. And source validation is honest, but it can't tell which checkpoint is best
+# for a target.
 #
 # **Open questions**
 #
@@ -585,5 +623,5 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #   methods the same search and the same rule for selection. None was clearly ahead of plain training.
 # - [Bouthillier et al., *Accounting for Variance in Machine Learning Benchmarks*](https://arxiv.org/abs/2103.03098)
 #   measures what varies besides the seed.
-# - [Cawley and Talbot, *On Over-fitting in Model Selection*](https://jmlr.org/papers/v11/cawley10a.html) is the best
-#   of $n$ at length.
+# - [Cawley and Talbot, *On Over-fitting in Model Selection*](https://jmlr.org/papers/v11/cawley10a.html) studies the
+#   best of $n$ in detail.
