@@ -7,7 +7,7 @@
 #
 # - explain why ERM prefers a shortcut, and predict when it will;
 # - say what several sources can reveal about a cue, and what they can't;
-# - write GroupDRO and IRM as methods, and race them against four others;
+# - write GroupDRO and IRM as methods, and compare them with four others;
 # - show how the winner depends on the rule that chooses a checkpoint.
 #
 # **You need** probability up to Bayes' rule, and `torch.autograd.grad`. From lesson 1: we train on *source* domains
@@ -41,24 +41,27 @@ plots.image_rows(rows, "Two sources and a target, by label")
 #
 # This is **Coloured MNIST** ([Arjovsky et al., 2019](https://arxiv.org/abs/1907.02893)). There are two classes, the
 # digits 0 to 4 and the digits 5 to 9. `flip_10` and `flip_20` are the sources, and `flip_90` is the target. Look along
-# the rows. Some digits seem to be in the wrong one, and the colours are not random. (Each digit is red or green. The
-# picture draws green as cyan, which is easier to tell from red.) The images were made like this:
+# the rows. Some digits have the wrong label, and most digits in a row have the same colour. (Each digit is red or
+# green. The picture draws green as cyan, which is easier to tell from red.) The images were made like this:
 
 # %%
 diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9}, label_noise=0.25)
 
 # %% [markdown]
-# The label follows the **shape**, but is wrong a quarter of the time. So a perfect reader of digits scores 75%, in
-# every domain. The **colour** is painted on afterwards, to match the label, apart from a share of *flips*. It is right
-# 90% and 80% of the time in the sources, and 10% in the target.
+# A *cue* is something in the image that helps to predict the label. Here there are two. The label follows the
+# **shape** of the digit, but it is wrong a quarter of the time. So a model that reads every digit perfectly scores
+# 75%, in every domain. The **colour** is painted on afterwards to match the label, but in some images it is *flipped*
+# to the other colour. The colour is right 90% and 80% of the time in the sources, and 10% of the time in the target.
 #
-# A cue that predicts the label in training, for a reason that won't last, is called a **shortcut**, or a *spurious
-# correlation*. Real ones are less tidy and just as strong: the grass behind a cow, or the mark of the scanner on a
-# ward where most patients are ill. [Geirhos et al. (2020)](https://arxiv.org/abs/2004.07780) collect many.
+# A cue that predicts the label in training, but not in new domains, is called a **shortcut**, or a *spurious
+# correlation*. Real data has shortcuts too. A model may recognise a cow by the grass behind it. Or it may recognise a
+# disease by the mark of one scanner, because that scanner is used for the most ill patients. [Geirhos et al.
+# (2020)](https://arxiv.org/abs/2004.07780) collect many examples.
 #
-# This is a new kind of trouble. In lessons 1 to 8 the targets looked different, and the evidence kept its meaning.
-# Here the target has no image that would look odd in a source: the same digits, and half of them red. Only the pairing
-# of colour and digit has changed, and with it what red means.
+# This is a new kind of shift. In most earlier lessons the targets looked different from the sources, but each cue kept
+# its meaning. Here the target looks like the sources: it has the same digits, and half of them are red. Only the
+# meaning of the colour has changed. In the sources, red usually means "0 to 4". In the target, it usually means "5 to
+# 9".
 #
 # ## Why ERM takes the shortcut
 #
@@ -69,7 +72,7 @@ diagrams.colour_shortcut({"flip_10": 0.1, "flip_20": 0.2, "flip_90": 0.9}, label
 #
 # $$P(\text{the shape is right, the colour wrong}) = (1 - \nu)\, f .$$
 #
-# ### Exercise 1: whom to believe?
+# ### Exercise 1: which cue is right?
 #
 # Given that the cues disagree, return the chance that the colour is the one that is right.
 #
@@ -91,12 +94,12 @@ def chance_colour_wins(label_noise, flip):
 
 
 if dglab.check(chance_colour_wins):
-    print(f"In the two sources together, the colour wins {chance_colour_wins(0.25, 0.15):.0%} of the disputes.")
+    print(f"In the two sources, the colour is right in {chance_colour_wins(0.25, 0.15):.0%} of the disagreements.")
 
 # %% [markdown]
-# That is above a half whenever $f < \nu$. Then the best possible classifier for the sources *always* sides with the
-# colour. It is no failure of the optimizer, and more data or a larger network would only find that classifier more
-# surely.
+# This chance is above a half whenever $f < \nu$. In our two sources together, $f = 0.15$ and $\nu = 0.25$. So when the
+# cues disagree, the best possible classifier for the sources *always* follows the colour. The optimizer is not at
+# fault. More data or a larger network would only bring the model closer to that classifier.
 #
 # **Predict.** So what will ERM score on each of the three domains? Guessing gives 50%.
 
@@ -119,20 +122,22 @@ SETTINGS = {
     "device": device,
 }
 erm = dglab.train(**SETTINGS, data=domains, target="flip_90")
-plots.accuracy_bars({"ERM": dglab.evaluate(erm, domains)}, "Trained on flip_10 and flip_20")
+plots.accuracy_bars({"ERM": dglab.evaluate(erm, domains)}, "Accuracy after training on flip_10 and flip_20")
 
 # %% [markdown]
-# About 90, 80 and 10. These are the colour's own accuracies, give or take the luck of a small test set. Guessing scores
-# 50%. A score of 10% means that the model has learned a rule, and that the rule is reversed in the target.
+# ERM scores about 90%, 80% and 10%. These are the accuracies of the colour alone, apart from the luck of a small test
+# set. Guessing scores 50%. A score of 10% means that the model has learned a rule, and that the rule is reversed in
+# the target.
 #
-# ### Exercise 2: who pays?
+# ### Exercise 2: the accuracy of each group
 #
-# A mean can hide a group that the model always gets wrong. `groups` gives each image a number. Return the accuracy
-# within each group; none is empty.
+# A mean accuracy can hide differences between groups of images. `right` says whether each answer is right, and
+# `groups` gives each image's group as a number. Return the accuracy within each group. No group is empty.
 #
 # <details><summary>Hint</summary>
 #
-# For one group, a mask picks out its flags. The mean of zeros and ones is a share.
+# `right[groups == g]` holds the entries of group `g`. Turn them into floats, and take their mean. Do that for each
+# group.
 #
 # </details>
 
@@ -150,6 +155,10 @@ def group_accuracies(right, groups, n_groups):
 
 dglab.check(group_accuracies)
 
+# %% [markdown]
+# **Predict.** We split the source `flip_20` into two groups: the images whose colour matches the label, and the
+# flipped ones. What will ERM score on each group?
+
 # %%
 source = domains["flip_20"].test
 is_red = source.images[:, 0].flatten(1).any(dim=1).bool()
@@ -159,22 +168,24 @@ usual, flipped = yours_or_ours(group_accuracies).group_accuracies(is_right, is_f
 print(f"In a source: {usual:.0%} right where the colour matches the label, and {flipped:.0%} where it doesn't.")
 
 # %% [markdown]
-# The failure was in the sources all along, in a minority of their images. The target merely makes that minority the
-# majority. But we could form these groups only because we knew what the shortcut was.
+# ERM gets almost every flipped image wrong, even in a source. In the sources few images are flipped, so the mean
+# accuracy is high. In the target most images are flipped, so it is low. But we could form these two groups only
+# because we knew that the colour is the shortcut.
 #
 # ## What the sources can tell
 #
-# Suppose that we didn't know. From one source, nothing marks the colour as suspect: it is simply the better cue. From
-# *two*, something does. The colour is right 90% of the time in one and 80% in the other, while the shape is right 75%
-# of the time in both. A cue whose reliability has already varied may vary more. That suggests a principle,
-# **invariance**: rely only on what means the same in every source.
+# Suppose that we didn't know the shortcut. With one source, we would have no reason to distrust the colour, since it
+# is the better cue. With *two* sources, we have a reason. The colour is right 90% of the time in one source and 80% in
+# the other, while the shape is right 75% of the time in both. If a cue's accuracy changes between the sources, it may
+# change again in the target. That suggests a principle, **invariance**: use only the cues that mean the same in every
+# source.
 #
-# It is a bet, and not a deduction. A target with 5% flips would fit everything that we have seen just as well, and
-# there the colour would win by 20 points. No method can be best on both targets. What the shape offers is the best
-# *worst case*. And the principle is blind to a shortcut that is equally strong in all the sources, however much data
-# they have.
+# This principle is an assumption about the target, and it can be wrong. The sources don't rule out a target with 5%
+# flips. There the colour would score 95%, and the shape 75%. No method can be best on both targets. The shape only
+# gives the best score in the *worst case*. The principle also can't find a shortcut that is equally strong in all the
+# sources, however much data they have.
 #
-# Two well-known methods try to use the sources' differences. Both begin by keeping the sources' risks apart.
+# Two well-known methods try to use the sources' differences. Both need a separate risk for each source.
 #
 # ### Exercise 3 (build): a risk for each source
 #
@@ -202,7 +213,7 @@ def source_risks(model, batches):
 dglab.check(source_risks)
 
 # %% [markdown]
-# ## GroupDRO: mind the worst source
+# ## GroupDRO: minimise the worst source's risk
 #
 # ERM minimises the mean of the risks $R_s$. **Group distributionally robust optimisation** ([Sagawa et al.,
 # 2020](https://arxiv.org/abs/1911.08731)) minimises the largest. The largest is also the worst of all weighted means,
@@ -219,13 +230,13 @@ dglab.check(source_risks)
 # ### Exercise 4 (build): GroupDRO
 #
 # In dglab a *method* is a class. Its annotated attributes are its settings; here $\eta$ is `self.dro_step`. `setup`
-# runs once, and should make even weights. `loss` runs at every step: update the weights, and then return the weighted
+# runs once, and should make equal weights. `loss` runs at every step: update the weights, and then return the weighted
 # risk. The model learns with $q$ held fixed. After `setup`, dglab moves the tensors on `self` to the model's device.
 #
 # <details><summary>Hint</summary>
 #
-# What must last from one step to the next belongs on `self`. The risks are used twice: to update $q$, and in the
-# loss. Detach them for the update.
+# Store the weights as `self.q`, so that the next step can use them. Get the risks from your `source_risks`. You use
+# them twice: to update $q$, and in the loss. For the update, use `risks.detach()`.
 #
 # </details>
 
@@ -253,7 +264,15 @@ dglab.check(MyGroupDro)
 # %% [markdown]
 # **Predict.** Which source will get all the weight? Is the target a mixture of the sources?
 #
-# ## IRM: one classifier must suit them all
+# <details><summary>Answer</summary>
+#
+# `flip_20` gets the weight, because its colour is wrong more often, and so its risk is higher. A mixture of the
+# sources has between 10% and 20% of flips. The target has 90%, so it is not a mixture of them, and GroupDRO promises
+# nothing about it.
+#
+# </details>
+#
+# ## IRM: one classifier must be best for every source
 #
 # **Invariant risk minimisation** asks for features on which the *same* classifier is the best one in every source. The
 # colour fails that test. To see why, work out the best logit. By Bayes' rule, cues with independent errors add their
@@ -261,17 +280,17 @@ dglab.check(MyGroupDro)
 #
 # $$\log \frac{1 - \nu}{\nu} \cdot \text{shape} \;+\; \log \frac{1 - f}{f} \cdot \text{colour} .$$
 #
-# The shape's weight is 1.1 in both sources. The colour's is 2.2 in one, and 1.4 in the other. Any compromise is too
-# timid for the first source, and too bold for the second.
+# The shape's weight is 1.1 in both sources. The colour's weight is 2.2 in the first source, and 1.4 in the second. Any
+# weight between those two is too small for the first source, and too large for the second.
 #
-# That can be measured without knowing the cues. Multiply the model's logits by a number $w$, and ask each source
-# whether it would like $w$ to be other than 1. If the model is already best for that source, its risk has no slope
-# there. The **penalty** is the square of that slope:
+# We can measure this without knowing the cues. Multiply the model's logits by a number $w$. If the model is already
+# the best one for a source, then that source's risk is lowest at $w = 1$, and its slope there is zero. The **penalty**
+# is the square of that slope:
 #
 # $$\text{penalty}_s = \Big( \frac{d}{dw} R_s(w \cdot \text{logits}) \Big|_{w = 1} \Big)^2 .$$
 #
-# A model that uses the shape alone, with the weight 1.1, has no penalty in either source. Nor has one whose logits are
-# all zero, which is why the risk must stay in the loss.
+# A model that uses the shape alone, with the weight 1.1, has a penalty of zero in both sources. A model whose logits
+# are all zero also has a penalty of zero, and it is useless. So the loss must contain the risk as well as the penalty.
 #
 # ### Exercise 5 (build): the penalty
 #
@@ -305,8 +324,9 @@ dglab.check(irm_penalty)
 #
 # $$\text{loss} = \frac{\operatorname{mean}_s R_s + \rho \cdot \operatorname{mean}_s \text{penalty}_s}{\rho} .$$
 #
-# $\rho$ is 1 at first, so that the network can learn to read at all. It becomes `self.irm_weight` once `progress`,
-# which runs from 0 to 1, has reached `self.irm_start`. The division keeps the gradients from jumping at that moment.
+# $\rho$ is 1 at first, so that the network can first learn some features. It becomes `self.irm_weight` once
+# `progress`, which runs from 0 to 1, has reached `self.irm_start`. We divide by $\rho$ so that the gradients don't
+# suddenly become much larger at that step.
 #
 # <details><summary>Hint</summary>
 #
@@ -335,19 +355,20 @@ class MyIrm(dglab.Method):
 dglab.check(MyIrm)
 
 # %% [markdown]
-# ## What each objective wants
+# ## The best model for each objective
 #
-# Before any network gets in the way, let us see what the three objectives *ask for*. In the explorer the model is just
-# two weights, one on each cue, and the data is infinite. So we can try every pair, and mark the best for each
-# objective. Above the diagonal, the colour outvotes the shape.
+# Before we train a network, let us find the best model for each of the three objectives. In the explorer, the model
+# has only two weights, one on each cue, and the data is infinite. So we can try every pair of weights, and mark the
+# best pair for each objective. Above the diagonal, the colour has the larger weight, so the model follows the colour
+# when the cues disagree.
 #
 # **Predict** each of these, and then try it.
 #
-# 1. Give both sources 10% of flips. What is left of IRM?
-# 2. Put source 2 at 35%, where its colour is worse than the shape. Who else is now cured?
-# 3. Go back to 10% and 20%, and lower the label noise to 5%. Why does the problem vanish?
-# 4. Set the target's flips to 5%. Which method is worst now?
-# 5. Lower the strength of IRM's penalty. How large must it be?
+# 1. Give both sources 10% of flips. Which cue does IRM follow?
+# 2. Put source 2 at 35%, where its colour is worse than the shape. Which methods now follow the shape?
+# 3. Go back to 10% and 20%, and lower the label noise to 5%. Which cue does ERM follow?
+# 4. Put the label noise back to 25%, and set the target's flips to 5%. Which method is worst on the target?
+# 5. Lower the strength of IRM's penalty. How large must it be for IRM to follow the shape?
 
 # %%
 explorers.shortcut_strength()
@@ -355,18 +376,19 @@ explorers.shortcut_strength()
 # %% [markdown]
 # <details><summary>Answers</summary>
 #
-# 1. Nothing. The shortcut is now invariant too, and IRM has no objection to it.
-# 2. GroupDRO, since the worst source now prefers the shape. It helps if some source *contradicts* the shortcut, and
-#    not if all merely differ in how far they support it.
-# 3. The shape is now the better cue, and ERM takes it. ERM takes a shortcut only if that lowers the training loss.
+# 1. IRM follows the colour. The colour is now equally good in both sources, so using it adds no penalty.
+# 2. GroupDRO and IRM do. The worst source now prefers the shape, and so GroupDRO does too. GroupDRO helps only if the
+#    shortcut is the worse cue in some source.
+# 3. ERM follows the shape, which is now the better cue. ERM takes a shortcut only if that lowers the training loss.
 # 4. IRM is worst, because it ignores the colour, and the colour is now right in the target.
-# 5. Near a hundred. The two sources differ so little that the penalty is tiny beside the risk.
+# 5. A strength of 100 is enough, and 10 is not. The two sources differ little, so the penalty is much smaller than the
+#    risk.
 #
 # </details>
 #
-# ## The race
+# ## Six methods on a real network
 #
-# Now with a real network. Your two methods run against ERM, and three more from the library:
+# Now we train networks. We compare GroupDRO and IRM with ERM, and with three more methods from the library:
 #
 # | Method | Its idea |
 # | --- | --- |
@@ -374,8 +396,8 @@ explorers.shortcut_strength()
 # | MixStyle ([Zhou et al., 2021](https://arxiv.org/abs/2104.02008)) | Swap feature statistics between images. |
 # | Weight averaging ([Izmailov et al., 2018](https://arxiv.org/abs/1803.05407)) | Average the late weights. |
 #
-# All get the same network, batches and steps, and two seeds. We also record the target's accuracy at ten checkpoints,
-# which no honest method could see.
+# All get the same network, batches and steps, and two seeds. We also record the target's accuracy at ten checkpoints.
+# That is only for our plots: no method uses it in training.
 #
 # **Predict.** Which of the six will beat guessing on the target? For CORAL, recall that the sources' images look
 # alike.
@@ -404,21 +426,23 @@ for record in records:
     if record["label"] == "IRM" or record["seed"] == 0:
         lines[f"{record['label']}, seed {record['seed']}"] = [100 * x for x in record["history"]["oracle/flip_90"]]
 lines = dict(sorted(lines.items(), key=lambda line: -line[1][-1]))  # the best first
-plots.curves(lines, history["step"], xlabel="step", ylabel="accuracy (%)", title="On the target", ylim=(0, 80))
+title = "Accuracy on the target, where guessing gives 50%"
+plots.curves(lines, history["step"], xlabel="step", ylabel="accuracy (%)", title=title, ylim=(0, 80))
 
 # %% [markdown]
-# Five methods stay far below guessing. CORAL has little to align, since the two sources' images barely differ.
-# MixStyle and averaging make a model steadier, but they don't change which cue it uses. GroupDRO attends to `flip_20`,
-# where the colour is still the better cue. None of them is broken: each was made for another kind of shift.
+# Five methods stay far below guessing, at under 30%. CORAL has little to align, since the two sources' images barely
+# differ. MixStyle and weight averaging don't change which cue the model uses. GroupDRO gives its weight to `flip_20`,
+# where the colour is still the better cue. These methods are not broken: each was made for another kind of shift.
 #
-# IRM follows them until its penalty is switched on, and then it climbs. The plot shows both of its seeds, because they
-# end far apart: in our run, one passes guessing, and the other stays under it. Both beat the other five methods. But
-# that win depends on how we choose a checkpoint.
+# IRM also scores about 10% until its penalty becomes strong, and then its accuracy rises. The plot shows both of its
+# seeds, because they end far apart. In our run, seed 0 ends at about 66%, and seed 1 at about 41%, which is still
+# worse than guessing. Both seeds end above the other five methods.
 #
-# ## Who wins depends on who chooses
+# ## Choosing a checkpoint
 #
-# A run has many checkpoints, and we may keep only one. Here are three rules for choosing. *Source validation* is what
-# we have used all course. *The last* needs no choice. *The oracle* looks at the target's labels, which is cheating.
+# A run has many checkpoints, and we may keep only one. Here are three rules for choosing it. *Source validation* takes
+# the checkpoint that scores best on the sources' validation images, as in the earlier lessons. *The last* takes the
+# end of the run. *The oracle* takes the checkpoint that scores best on the target, which is cheating.
 #
 # **Predict.** Under which rules will IRM come first?
 
@@ -432,56 +456,77 @@ for record in records:
 plots.seed_spread(pd.DataFrame(by_rule), "Accuracy on the target, under three rules for the checkpoint", xlim=(0, 75))
 
 # %% [markdown]
-# Under the last two rules IRM leads, though its seeds differ widely.
+# IRM comes first under the last checkpoint and under the oracle, although its two seeds differ widely. Under source
+# validation, IRM scores about 10%, and is no better than ERM.
 #
-# Under source validation, IRM is no better than ERM. The explorer shows why. Giving up the shortcut *lowers* the
-# sources' accuracy, from over 80% to at most 75%. So that rule keeps a checkpoint from before the penalty took hold.
+# **Predict.** While IRM's accuracy on the target rises, what happens to its accuracy on the sources?
 
 # %%
 explorers.selection(records).set(run="IRM, seed 0")
 
 # %% [markdown]
-# Is "the last" honest, then? Only if the settings were chosen without the target, and ours were not. We took a large
-# weight and a late start from the IRM paper, whose authors tuned them on the target, and we checked there that they
-# work with our small network. A search on source validation would have thrown the penalty out. A method for domain
-# generalization is not complete until it says how its settings are chosen.
+# It falls. With the colour, the sources' accuracy is over 80%. With the shape, it is at most 75%. So source validation
+# keeps an early checkpoint, at which the model still follows the colour.
 #
-# This is the finding of **DomainBed** ([Gulrajani and Lopez-Paz, 2021](https://arxiv.org/abs/2007.01434)), which gave
+# Is the last checkpoint an honest choice, then? Only if the other settings were chosen without the target, and ours
+# were not. We took a large weight and a late start from the IRM paper, whose authors tuned them on the target. We also
+# checked on the target that they work with our small network. A search on source validation would have removed the
+# penalty. So a method for domain generalization must also say how its settings are chosen.
+#
+# ### What larger studies found
+#
+# **DomainBed** ([Gulrajani and Lopez-Paz, 2021](https://arxiv.org/abs/2007.01434)) gave
 # many methods the same search on seven data sets. With selection on the sources, none was clearly ahead of a
 # well-tuned ERM. **WILDS** ([Koh et al., 2021](https://arxiv.org/abs/2012.07421)) collected shifts that really
 # occurred, between hospitals, camera traps and countries. It too reports that methods such as CORAL, IRM and GroupDRO
 # generally did not beat ERM there. (Both statements are quoted; we have not rerun them.)
 #
-# Last, look at your IRM's final model beside ERM's. The second picture of each shows the pixels that move its answer.
-# Choose "only A right", and check the colour against the label.
+# ## Which cue does a network use?
+#
+# We can test a trained network directly. Swap red and green in each image of the target, and keep the shape. A model
+# that follows the colour will change its answer, and a model that follows the shape will not.
+#
+# **Predict.** What share of its answers will ERM change? And IRM, at its last checkpoint?
 
 # %%
 irm = dglab.train(
     **SETTINGS | contenders["IRM"] | {"method": built.MyIrm, "name": "irm"}, data=domains, target="flip_90"
 )
-explorers.side_by_side(erm, irm, domains)
+images = domains["flip_90"].test.images
+swapped = images[:, [1, 0, 2]]
+for name, run in (("ERM", erm), ("IRM", irm)):
+    model = run.model(device)
+    changed = predict_logits(model, images).argmax(dim=1) != predict_logits(model, swapped).argmax(dim=1)
+    print(f"With the colours swapped, {name} changes {changed.float().mean():.0%} of its answers.")
 
 # %% [markdown]
+# ERM changes over 90% of its answers, so it uses almost only the colour. With seed 0, IRM changes about 20% of its
+# answers. It depends much less on the colour, but it doesn't ignore the colour completely.
+#
 # ## What you learned
 #
 # - ERM takes a shortcut when that is the better cue in training. If the shortcut reverses, the score falls below
 #   chance.
-# - Several sources can expose a cue whose reliability varies. They can't expose one that is the same in all of them.
-# - GroupDRO prepares for mixtures of the sources. IRM also aims at other domains, and so scores lower on the sources.
-# - So source validation rejects the model that we want. When you rank methods, say how you chose their checkpoints.
+# - Several sources can reveal a cue whose accuracy differs between them. They can't reveal one that is equally good in
+#   all of them.
+# - GroupDRO prepares for mixtures of the sources. IRM gives up the shortcut, and so scores lower on the sources.
+# - Source validation therefore rejects IRM's best model. When you rank methods, say how you chose their checkpoints.
 #
-# **Where this fails.** Coloured MNIST was built for IRM. Its penalty is the square of a noisy slope, so it needs very
-# large batches, and a network that has memorised its training images has no slope at all. With few sources and many
-# shortcuts, it can miss the invariant cue even in theory ([Rosenfeld et al., 2021](https://arxiv.org/abs/2010.05761)).
+# **Where this fails.** Coloured MNIST was built for IRM, and IRM has limits. Its penalty is the square of a noisy
+# slope, so it needs very large batches. If a network has memorised its training images, the slope is near zero,
+# whichever cue the network uses. With few sources and many shortcuts, IRM can miss the invariant cue even in theory
+# ([Rosenfeld et al., 2021](https://arxiv.org/abs/2010.05761)).
 #
 # **Open questions**
 #
 # 1. Run your IRM with a batch size of 50. The mean of a squared slope is the square of its mean, plus its variance.
 #    What does the penalty mostly measure now?
 # 2. GroupDRO was designed for groups such as "label and colour agree" and "they don't". Split the sources that way,
-#    and run yours. Where did the knowledge come from?
+#    and run your GroupDRO. What did you need to know, to make those groups?
 # 3. You may label 50 images from the target. Would you train on them, or choose with them?
 # 4. What would a third source have to look like, for leaving one source out to select the right model?
+# 5. In `MyIrm`, replace the penalty with the variance of the sources' risks. The check will refuse that change, so
+#    write `yours_or_ours(MyGroupDro, MyIrm, variant=True)` to train it. Does it find the shape?
 #
 # **Reading**
 #
