@@ -8,7 +8,7 @@
 # - audit a folder of images, and say what each fault would do to a score;
 # - build an estimate of a new site's accuracy that needs no labels, and check it against them;
 # - score a model with intervals, and trace a failure to its classes, its images and its features;
-# - compare methods against a matched control over several seeds, and hand the result on as one page.
+# - compare a method with a control over several seeds, and share the result as one page.
 #
 # **You need** tensor indexing, and from lesson 1 the words *source* (a domain that training sees) and *target* (one
 # that it doesn't). We recall BoMF (lessons 2 to 4) and DSFG (lessons 5 and 6) where we use them. Allow 90 minutes.
@@ -16,8 +16,12 @@
 # Go through the lesson once as it stands, on a practice folder of drawings that it writes for you. Then
 # set `MY_IMAGES`, and run it again from the top. `MY_IMAGES` may be a folder laid out as `<domain>/<class>/<image>`,
 # a zip of one, or a CSV file with the columns path, domain and label. A domain is whatever will be new when the model
-# is used: a hospital, a camera, a season, a writer. You need two domains, and three to try DSFG. Your files are only
-# read. With 10,000 photographs, allow about ten minutes of computing on two cores.
+# is used: a hospital, a camera, a season, a writer. You need two domains or more. Your files are only read.
+#
+# **For your own images, we recommend the recipe `bag_and_token`**, and the lesson uses it when you set `MY_IMAGES`. It
+# starts from DINOv2, a pretrained network that is downloaded once (88 MB). Lesson 10 explains it. On two cores, allow
+# about half an hour for 10,000 photographs. The practice folder needs no download: there we train small networks from
+# random weights.
 
 # %%
 MY_IMAGES = None  # for example "~/pictures/sites"
@@ -40,7 +44,8 @@ from dglab.models import features_of
 device = pick_device()
 print("Networks train on:", device)
 warnings.filterwarnings("ignore", "Some files were left out|.* has no images of")  # the audit will say so in full
-folder, planted = Path(MY_IMAGES or "practice_images"), []
+folder = Path(MY_IMAGES or "practice_images")
+planted = []  # the faulty files that we put into the practice folder
 
 
 def write(image, file):
@@ -49,12 +54,12 @@ def write(image, file):
     return file
 
 
-if MY_IMAGES:  # photographs: fine-tune a pretrained ResNet-18, which is downloaded once (47 MB)
-    RECIPES = {"plain": "erm_resnet18", "control": "baseline_resnet18", "DSFG": "dsfg_resnet18"}
-    STEPS, SEEDS, SIZE = 40, (0, 1), 96  # shorter and smaller than the recipes' own, to suit a laptop
+if MY_IMAGES:
+    RECIPE = "bag_and_token"
+    SIZE = 224
 else:  # write the bundled drawings as files, with the faults that real folders have
-    RECIPES = {"plain": "erm_classroom", "control": "baseline", "DSFG": "dsfg"}
-    STEPS, SEEDS, SIZE = 80, (0, 1, 2), 32
+    RECIPE = "baseline"
+    SIZE = 32
     TARGET = TARGET or "shaded"
     for name, domain in dglab.load_domains("drawings").items():
         for split, part in {"train": domain.train, "val": domain.validation, "test": domain.test}.items():
@@ -73,15 +78,15 @@ domains = dglab.load_domains(folder, size=SIZE)
 explorers.domain_gallery(domains)
 
 # %% [markdown]
-# Look before you train. Step through a few classes, and put into words what changes from row to row: colour, outline,
-# shading, background? What stays the same is all that a model can safely use.
+# Look at the images before you train. Step through a few classes, and say what changes from row to row: colour,
+# outline, shading, background? A model can safely use only what stays the same.
 #
 # The practice folder holds emoji in five styles, 210 subjects in each. (The artwork is from
 # [Twemoji](https://github.com/jdecked/twemoji), [OpenMoji](https://openmoji.org/),
 # [Noto](https://github.com/googlefonts/noto-emoji), [Fluent](https://github.com/microsoft/fluentui-emoji) and
 # [EmojiOne](https://www.emojione.com); `data/drawings/README.md` has the licences.) That is very few images for a
-# network that starts from nothing, so expect the modest scores that a first try on real data gets. Lesson 10 returns to
-# them with a pretrained network. Here is our path:
+# network that starts from random weights, so expect low scores. Lesson 10 returns to these drawings with a pretrained
+# network. The diagram shows the steps of this lesson.
 
 # %%
 diagrams.folder_to_report()
@@ -95,28 +100,34 @@ diagrams.folder_to_report()
 # | --- | --- |
 # | A **leak**: one image in a source and in the target | Raises it. The model can answer from memory. |
 # | A **shared group**: one patient, slide or camera on both sides | Raises it too, though no image is repeated. |
-# | A **missing class** | In a source, ties the class to the other domains' looks. In a target, changes the test. |
+# | A **missing class** | A source's style becomes a cue against that class. A target's test becomes another test. |
 # | An **unreadable file** | Little, unless such files come from one class or one camera. |
 #
-# **Predict.** Could you have seen any of these in the gallery? Write down how many of each you expect.
+# **Predict.** Could you have seen any of these in the gallery? Write down how many of each you expect. Then run the
+# audit, and step through its findings.
 
 # %%
 explorers.audit_view(domains)
 
 # %% [markdown]
-# Step through the findings, and then switch the table to shares. If the domains hold the classes in different
-# proportions, a model can gain or lose accuracy on the target by its habits of guessing alone.
+# In the practice folder, the audit finds 12 leaks, some resized copies, one missing class and one unreadable file. Of
+# these, only the missing class is easy to see in the gallery.
+#
+# ### What the audit can find
+#
+# Switch the audit's table to shares. Suppose that a model often answers one class when it is unsure. Its score is then
+# higher on a domain where that class is common, although it has learned nothing more.
 #
 # The audit finds resized and recompressed copies too, by a *perceptual hash*: 64 bits that follow an image's broad
-# pattern of light and dark. But no pixel says which patient an image shows. For that, list your images in a CSV file
-# with a `group` column. dglab then keeps each group within one split, and names those that two domains share.
+# pattern of light and dark. But the pixels don't say which patient an image shows. For that, list your images in a CSV
+# file with a `group` column. dglab then keeps each group within one split, and names the groups that two domains share.
 #
-# What is a leak worth? Say that a share $s$ of the target was seen in training and is answered correctly, and that the
-# model's true accuracy is $a$. We would measure
+# How much does a leak raise a score? Suppose that training saw a share $s$ of the target, and that the model gets all
+# of those images right. If its true accuracy is $a$, we would measure
 #
 # $$s + (1 - s)\,a = a + s\,(1 - a).$$
 #
-# With $s = 0.05$ and $a = 0.4$ that is three points for nothing, which is as much as many new methods claim.
+# With $s = 0.05$ and $a = 0.4$, the score is three points too high. Many new methods claim a gain of that size.
 #
 # ### Exercise 1: find the leak
 #
@@ -125,8 +136,8 @@ explorers.audit_view(domains)
 #
 # <details><summary>Hint</summary>
 #
-# Comparing all pairs is too slow for a real folder. A Python set finds a member at once, but it takes two tensors for
-# equal only if they are one object. A NumPy array has a method that gives its bytes.
+# Comparing all pairs is too slow for a real folder, so use a Python set. Don't put tensors into it: a set treats two
+# tensors as different, even if their values are equal. Put in each image's bytes, `image.numpy().tobytes()`.
 #
 # </details>
 
@@ -149,9 +160,9 @@ if dglab.check(leaked_images):
 
 # %% [markdown]
 # Mend what you can before you go on. The next cell deletes the copies and the broken file that we planted in the
-# practice folder. In your own folder that is for you to do, since only you know where a copy belongs. A missing class
-# can't be mended without new images, so we keep it in mind. The few look-alikes that remain are real: two of the
-# outlines are the same drawing. They lie within one split, so they can't flatter a test.
+# practice folder. In your own folder you must do that yourself, because only you know where a copy belongs. A missing
+# class can't be mended without new images. A few similar images remain in the practice folder, because `outline` draws
+# some subjects in almost the same way. Each such pair lies within one split, so it can't raise a test score.
 
 # %%
 for file in planted:
@@ -160,61 +171,62 @@ domains = dglab.load_domains(folder, size=SIZE)
 dglab.audit(domains)
 
 # %% [markdown]
-# ## One honest run
+# ## Train one model
 #
 # Each domain is split into training, validation and test images, 70 : 10 : 20, unless the folders say otherwise, as
 # the practice folder's do: `<domain>/<split>/<class>/<image>`. The model learns from the sources' training images, and
-# their validation images choose the step whose weights are kept. The target has no say in either, so all of it can
-# serve as the test.
+# their validation images choose the step whose weights are kept. The target is used for neither of these, so all its
+# images can serve as the test.
 #
-# Later we will test DSFG, a method that learns from several sources. We start with the **control** that it has to
-# beat: ordinary training, with DSFG's network, images and number of updates. (With only two domains there is one
-# source. Then we test RandConv, lesson 1's augmentation, and the control is the same training without it.)
+# A *recipe* is a network with its training settings. On the practice folder we use `baseline`, which is ordinary
+# training of a small network. On your own images we use `bag_and_token`.
 #
 # **Predict.** Write down two accuracies: on the sources' test images, and on the target. We look only at the first
 # for now.
 
 # %%
-if len(sources) < 2 and "DSFG" in RECIPES:  # DSFG needs two sources, so we will test an augmentation in its place
-    RECIPES = {"control": RECIPES["plain"], "RandConv": RECIPES["plain"]}
-BATCH = max(48 // len(sources), len(sources) + 1)  # images from each source
-COMMON = {"batch_size": BATCH, "image_size": SIZE, "warmup": 0.1}  # without a warm-up, many channels die at once
+BATCH = max(48 // len(sources), 2)  # images from each source
+settings = {"image_size": SIZE, "steps": scaled(150)}
+if not MY_IMAGES:  # without a warm-up, many of the small network's channels die at once
+    settings |= {"steps": scaled(160), "batch_size": BATCH, "warmup": 0.1}
 
-run = dglab.train(
-    RECIPES["control"],
-    folder,
-    target=target,
-    steps=scaled(2 * STEPS),
-    **COMMON,
-    device=device,
-    watch=explorers.LiveCurve(),
-)
+run = dglab.train(RECIPE, folder, target=target, **settings, device=device, watch=explorers.LiveCurve())
 model = run.model(device)
 on_sources = dglab.evaluate(run, {name: domains[name] for name in sources})
-plots.accuracy_bars({"control": on_sources}, f"The sources' test images, trained without {target}")
+plots.accuracy_bars({RECIPE: on_sources}, f"The sources' test images, trained without {target}")
 
 # %% [markdown]
-# If these bars are low, the model has not yet learned the task, and no cleverer method will mend that. If the training
-# loss is still high, it needs more steps. If that is near zero, as in the practice folder, it has memorised its images,
-# and needs more of them, or a pretrained network.
+# If these bars are low, the model has not yet learned the task, and no method of domain generalization will mend that.
+# Look at the training loss. If the loss is still high, the model needs more steps. If the loss is near zero, as in the
+# practice folder, the model has memorised its images. It then needs more images, or a pretrained network.
 #
 # ## A new site, with no labels
 #
-# In real use, a new site sends images and no answers. So we copy some of the target into a folder, under names that
-# give nothing away. `dglab.predict` labels each file. Its **confidence** is the probability that the model gives its
-# own answer.
+# In real use, a new site sends images and no labels. So we copy some of the target into a folder, under names that
+# don't show the class. `dglab.predict` gives a table with a row for each file.
+#
+# | Column | What it holds |
+# | --- | --- |
+# | `label`, `confidence` | The model's answer, and the probability that the model gives to that answer |
+# | `runner_up`, `runner_up_confidence` | The same for its second answer |
+# | `problem` | Why the file can't be read, if it can't |
+# | `familiarity` | How similar the image is to the training images. Look at the images with the lowest values. |
+# | `to_label` | The numbers 1 to 20, on a random sample of the images. Label these first. |
+# | `true_label` | Blank, for your labels |
 
 # %%
-hidden, new_site = domains[target].sample(500), Path("unlabelled", run.folder.name)
+hidden = domains[target].sample(300)
+new_site = Path("unlabelled", run.folder.name)
 for number, image in enumerate(hidden.images):
     write(image, new_site / f"{number:03}.png")
 
 predictions = dglab.predict(run, new_site, progress=False)
-print(predictions.drop(columns="problem").head().round(2))
+print(predictions.drop(columns="problem").sort_values("to_label").head().round(2).to_string(index=False))
 
 # %% [markdown]
-# How many of those are right? The mean confidence is a poor guess, since a network can be too sure, or not sure enough,
-# across the board. But its *ranking* is useful: it errs more often on the images that it is less sure of.
+# How many of the answers are right? The mean confidence is a poor guess, because a network can be too sure of all its
+# answers, or too unsure. But the *order* of the confidences is useful: the network makes more errors where its
+# confidence is lower.
 #
 # ### Exercise 2 (build): sure, and right?
 #
@@ -223,7 +235,8 @@ print(predictions.drop(columns="problem").head().round(2))
 #
 # <details><summary>Hint</summary>
 #
-# Only one of the two results may depend on the labels. Which function turns logits into probabilities?
+# A softmax over the classes turns logits into probabilities. The confidence is the largest probability, so it does not
+# depend on the labels.
 #
 # </details>
 
@@ -240,10 +253,10 @@ def confidence_and_right(logits, labels):
 dglab.check(confidence_and_right)
 
 # %% [markdown]
-# **Average thresholded confidence** ([Garg et al., 2022](https://arxiv.org/abs/2201.04234)) needs only that ranking. On
+# **Average thresholded confidence** ([Garg et al., 2022](https://arxiv.org/abs/2201.04234)) needs only that order. On
 # the sources' validation images we know the number of errors, $k$. Set a threshold so that exactly $k$ of their
-# confidences lie under it. Then the share of images that reach the threshold *is* the accuracy there. The bet is that
-# the same holds at the new site.
+# confidences lie under it. Then the share of images that reach the threshold *is* the accuracy there. The method
+# assumes that the same is true at the new site.
 #
 # ### Exercise 3 (build): an accuracy without labels
 #
@@ -252,7 +265,8 @@ dglab.check(confidence_and_right)
 #
 # <details><summary>Hint</summary>
 #
-# Count the errors first. If the confidences are in rising order, which place has exactly $k$ places before it?
+# Count the errors first, and sort the confidences in rising order. Python counts from 0, so the entry with index $k$
+# has exactly $k$ entries before it.
 #
 # </details>
 
@@ -277,15 +291,33 @@ source_labels = torch.cat([part.labels_for(model) for part in checked])
 
 confidence, right = estimator.confidence_and_right(source_logits, source_labels)
 new_confidence = torch.tensor(predictions["confidence"].tolist())
-print(
-    f"Mean confidence on the sources: {confidence[right].mean():.0%} if right, {confidence[~right].mean():.0%} if not."
-)
-if right.any():  # otherwise no confidence has k others under it
+for name, chosen in (("right", right), ("wrong", ~right)):
+    if chosen.any():
+        print(f"Mean confidence of the {chosen.sum()} {name} validation answers: {confidence[chosen].mean():.0%}")
+
+MIN_IMAGES = 30  # with fewer, luck alone can move an estimate by 20 points
+has_enough_images = min(len(right), len(hidden)) >= MIN_IMAGES
+if not has_enough_images:
+    print(
+        f"Warning: too few images for your estimate. It needs {MIN_IMAGES} validation images and {MIN_IMAGES} new "
+        f"ones, and you have {len(right)} and {len(hidden)}.\nEvery score below rests on few images too, so read its "
+        "interval. Add images if you can."
+    )
+elif right.any():  # otherwise no confidence has k others under it
     print(f"Your estimate for {target}: {estimator.estimated_accuracy(confidence, right, new_confidence):.0%}")
 
 # %% [markdown]
-# `dglab.predict` makes such an estimate too, and prints it with its track record: how far off it was for the digit
-# models that ship with dglab, on domains that they never saw. It also names the images to label first.
+# `dglab.predict` also prints a summary. It first compares each class's share of the answers with its share of the
+# training images.
+#
+# - **If the shares are far apart, it warns, and gives no estimate.** Either the site has another mix of classes, or the
+#   model has failed there. Only labels can tell which.
+# - **Otherwise it gives the same kind of estimate as yours**, and says how wrong that estimate has been on other data.
+#   It also needs 30 held-out source images. With `bag_and_token` it can get them from a small folder, by holding out
+#   each part of the training images in turn.
+#
+# Its estimate may differ from yours by a few points, because it puts the threshold between two source confidences. The
+# errors that it quotes were measured with a pretrained network, so they may not hold for our small one.
 
 # %%
 predictions = dglab.predict(run, new_site)
@@ -293,21 +325,25 @@ predictions = dglab.predict(run, new_site)
 # %% [markdown]
 # ## Reveal the labels
 #
-# **Predict.** Will the true accuracy lie above or below the estimate? Think of an error that a model makes with full
-# confidence, such as taking every red, round thing for a fruit.
+# **Predict.** Will the true accuracy lie above or below the estimate? Two things can move it. The model may be sure of
+# a wrong answer, or unsure of a right one.
 
 # %%
 scores = dglab.evaluate(run, domains)
-if (estimate := predictions.attrs["estimate"]) is not None:
-    print(f"Estimated without labels: {estimate:.0%}. Measured: {scores[target]['accuracy']:.0%}.")
-plots.accuracy_bars({"control": scores}, f"Accuracy, trained without {target}")
+estimate = predictions.attrs["estimate"]
+print("Estimated without labels:", "no estimate" if estimate is None else f"{estimate:.0%}")
+print(f"Measured with labels: {scores[target]['accuracy']:.0%}")
+plots.accuracy_bars({RECIPE: scores}, f"Accuracy, trained without {target}")
 
 # %% [markdown]
-# The gap between the sources and the target is the price of the shift. If the target's bar is the highest, it may
-# simply be an easier domain. But be suspicious first. In the practice folder it has another cause, which the audit
-# could not see: every style draws the *same subjects*. The sources are tested on new subjects, while most of the
-# target shows ones that training saw in another style. That is one patient at two hospitals. The target's own test
-# split holds only new subjects, so we can measure it:
+# In the practice folder, the true accuracy is about 13 points above dglab's estimate. The target even scores above the
+# sources' mean.
+#
+# A target usually scores lower than the sources. If it scores higher, it may be an easier domain, but look for a leak
+# first. The practice folder has a leak that the audit could not see: every style draws the *same subjects*. The sources
+# are tested on new subjects. But most of the target shows subjects that training saw in another style. This is like one
+# patient who visits two hospitals. The target's own test split holds only new subjects, so the next cell can measure
+# the effect. Known subjects score higher than new ones.
 
 # %%
 if not MY_IMAGES:
@@ -315,6 +351,8 @@ if not MY_IMAGES:
         print(f"{target}, {len(part)} images of {name} subjects: {accuracy(model, part):.0%}")
 
 # %% [markdown]
+# ### How exact is a score?
+#
 # The line on each bar is a **95% interval**: the true accuracies that could well have given this score on this many
 # images. If the true accuracy is $a$, a score $\hat a$ on $n$ images has the standard deviation
 # $\sqrt{a (1 - a) / n}$. So we keep every $a$ for which
@@ -325,9 +363,9 @@ if not MY_IMAGES:
 #
 # $$\frac{\hat a + z^2 / (2n) \;\pm\; z \sqrt{\hat a (1 - \hat a) / n + z^2 / (4n^2)}}{1 + z^2 / n} .$$
 #
-# Unlike "the score, plus or minus two deviations", it stays within 0 and 1, and ten right answers out of ten don't
-# shrink it to a point. With 100 images it reaches up to 10 points to each side, and it takes four times the images to
-# halve that.
+# A simpler interval is "the score, plus or minus two deviations". That one can pass 0 or 1, and ten right answers out
+# of ten shrink it to a point. Wilson's interval has neither fault. With 100 images it reaches up to 10 points to each
+# side. To halve that, you need four times as many images.
 #
 # ### Exercise 4 (build): an interval for a score
 #
@@ -335,7 +373,8 @@ if not MY_IMAGES:
 #
 # <details><summary>Hint</summary>
 #
-# Name the pieces: the share, $n$, the centre, and the reach. Ten out of ten should give 0.72 to 1.
+# $\hat a$ is the mean of `right.float()`, and $n$ is its length. Compute the terms before and after the $\pm$
+# separately, and remember the brackets in `z**2 / (2 * n)`. Ten right answers out of ten should give 0.72 to 1.
 #
 # </details>
 
@@ -357,14 +396,14 @@ dglab.check(wilson_interval)
 # %% [markdown]
 # ### Exercise 5 (build): check the estimate
 #
-# One hit or miss says little about an estimator. We want its record over many sites. `source` is a pair of logits and
+# One site says little about how good the estimate is, so we test it on many sites. `source` is a pair of logits and
 # labels, and `sites` is a list of such pairs. Return two tensors: each site's estimate, made without its labels, and
 # its true accuracy.
 #
 # <details><summary>Hint</summary>
 #
-# The source's confidences and flags are the same for every site. Of a site's two results, one goes into the estimate
-# and the other into the truth.
+# Call your `confidence_and_right` once for the source, and once for each site. A site's confidences go into
+# `estimated_accuracy`. The mean of its booleans is its true accuracy.
 #
 # </details>
 
@@ -388,8 +427,8 @@ dglab.check(track_record)
 # %% [markdown]
 # We have only one real target, so we make more sites by distorting it, with lesson 1's shifts.
 #
-# **Predict.** Where will the estimate be most wrong: on blurred images, which look like nothing much, or on turned
-# ones, which may look like something else?
+# **Predict.** Where will the estimate be most wrong: on faint images, on noisy ones, or on turned ones? Will it be too
+# high or too low there?
 
 # %%
 built = yours_or_ours(track_record, wilson_interval)
@@ -409,16 +448,22 @@ for name, site, guess, truth in zip(shifts, sites, estimates, truths, strict=Tru
     ends = built.wilson_interval(estimator.confidence_and_right(*site)[1])
     measured = {"accuracy": float(truth), "n": len(hidden), "interval": [float(end) for end in ends]}
     record[name] = {"estimated": float(guess), "measured": measured}
-plots.accuracy_bars(record, f"Your estimate on {target}, against its labels")
+if not has_enough_images:
+    print(f"Warning: these estimates rest on only {len(right)} validation images and {len(hidden)} new ones.")
+plots.accuracy_bars(record, f"The estimated and the measured accuracy on {target}")
 
 # %% [markdown]
-# The estimate fails in both directions. A faint image shrinks all the logits, so the model is unsure of answers that
-# are still right, and the estimate is far too low. A turned or negative one can make it sure and wrong, and the
-# estimate is too high. So a low estimate is a reason to go and label some images, and a high one is no promise.
+# In the practice folder, the estimate fails in both directions. A faint image makes all the logits small. The model is
+# then unsure of answers that are still right, and the estimate is far too low. A turned or negative image can make the
+# model sure of a wrong answer, and the estimate is too high. So if the estimate is low, label some images. If it is
+# high, the model may still have failed.
 #
-# Below are the target's classes, and its **reliability plot**. That sorts the images into bins by confidence, and draws
-# each bin's accuracy. Dots under the dashed line mean that the model is surer than it should be. The **calibration
-# error** is the mean distance of an image's dot from that line.
+# ### Classes and confidence
+#
+# The next figure shows the accuracy of each class in the target, and the **reliability plot**. That plot sorts the
+# images into bins by confidence, and draws each bin's accuracy as a dot. A dot under the dashed line means that the
+# model is too sure. The **calibration error** is the mean distance between the dots and that line, where a dot counts
+# once for each of its images.
 
 # %%
 plots.score_card(scores[target], target)
@@ -426,8 +471,8 @@ plots.score_card(scores[target], target)
 # %% [markdown]
 # ## Which images fail?
 #
-# The bars say which classes fail, but not what they are taken for. The **confusion matrix** $C$ does: $C_{ij}$ counts
-# the images of class $i$ that the model calls $j$.
+# The bars say which classes fail, but not which wrong answers they get. The **confusion matrix** $C$ shows that:
+# $C_{ij}$ counts the images of class $i$ that the model calls $j$.
 #
 # ### Exercise 6: count the confusions
 #
@@ -435,7 +480,8 @@ plots.score_card(scores[target], target)
 #
 # <details><summary>Hint</summary>
 #
-# A loop over the images will do. Without one: can you give each cell of the table a single number, and count those?
+# Start with a table of zeros. Loop over the images, and add 1 in the row of the true class and the column of the
+# answer.
 #
 # </details>
 
@@ -451,32 +497,34 @@ def confusion_counts(labels, predicted, n_classes):
 dglab.check(confusion_counts)
 
 # %% [markdown]
-# **Predict.** Will the target's errors be spread evenly, pair up similar classes, or pour into one or two classes?
+# **Predict.** Will the target's errors be spread evenly? Or will they mix up two similar classes, or mostly go to one
+# class?
 #
 # Then click a cell, or use the menus, to see its images and their files.
 
 # %%
-explorers.error_browser(run, domains)
+explorers.error_browser(run, domains, n=300)
 
 # %% [markdown]
-# Each pattern points to a different remedy.
+# Each pattern suggests a different remedy.
 #
-# - **A dark column.** The model answers one class whenever it is lost. The target is far from all the sources, and
-#   augmentation, or one more source, is the first thing to try.
-# - **A dark pair of cells** across the diagonal. Two classes look alike. Switch to a source: if the pair is there too,
-#   the shift is not to blame.
-# - **Errors where you side with the model.** Suspect the labels. The model's most confident errors come first, so that
-#   you meet these early.
+# - **A dark column.** The model gives one class whenever it is unsure. The target is far from all the sources. First
+#   try augmentation, or one more source.
+# - **A dark pair of cells** across the diagonal. Two classes look alike. Switch to a source. If the pair is there too,
+#   the shift is not the cause.
+# - **Errors where you agree with the model.** The labels may be wrong. The browser shows the most confident errors
+#   first, because wrong labels are often among them.
 #
 # ### Exercise 7: balanced accuracy
 #
-# If nine images in ten show healthy tissue, "always healthy" scores 90%. **Balanced accuracy** gives each class one
-# vote. It is the mean of $C_{ii} / \sum_j C_{ij}$ over the classes *that have images*. Return it as a share, from 0
+# If nine images in ten show healthy tissue, "always healthy" scores 90%. **Balanced accuracy** counts each class
+# equally. It is the mean of $C_{ii} / \sum_j C_{ij}$ over the classes *that have images*. Return it as a share, from 0
 # to 1.
 #
 # <details><summary>Hint</summary>
 #
-# Work out each class's own accuracy first. What does a class with no images give, and how can you leave it out?
+# Compute each class's own accuracy first: the diagonal, divided by the sums of the rows. A class with no images gives 0
+# / 0, which is NaN. Leave it out of the mean.
 #
 # </details>
 
@@ -492,7 +540,7 @@ def balanced_accuracy(counts):
 if dglab.check(balanced_accuracy):
     from sklearn.metrics import confusion_matrix
 
-    sample = domains[target].sample(500)
+    sample = domains[target].sample(300)
     answers = [model.classes[i] for i in predict_logits(model, sample.images).argmax(dim=1)]
     counts = torch.tensor(confusion_matrix([sample.classes[i] for i in sample.labels], answers))
     print(f"On {target}: {counts.trace() / counts.sum():.1%} plain, {balanced_accuracy(counts):.1%} balanced")
@@ -500,9 +548,10 @@ if dglab.check(balanced_accuracy):
 # %% [markdown]
 # ## What does the model see?
 #
-# The last layer draws flat boundaries between the classes in the space of its input, the **features**. They carry
-# over to the target only if its images land among the source images of the same class. *t-SNE* draws each image's
-# features as a point on a plane, so that neighbours stay neighbours. That picture is called an *embedding*.
+# The input of the last layer is called the image's **features**, or its *embedding*. The last layer separates the
+# classes by flat boundaries in that space. Those boundaries work for the target only if its images lie among the source
+# images of the same class. *t-SNE* draws each image's features as a point on a plane, so that neighbours stay
+# neighbours.
 #
 # **Predict.** Will the points gather by class or by domain? Then pick out the target, and colour by outcome.
 
@@ -510,19 +559,20 @@ if dglab.check(balanced_accuracy):
 explorers.embedding(run, domains)
 
 # %% [markdown]
-# Don't read much into the sizes of the islands or the gaps between them: t-SNE keeps neither. We can put the question
-# to the features themselves. How often is an image's nearest neighbour of its own class, and how often from its own
-# domain?
+# The answer depends on the model, and a picture can mislead: t-SNE keeps neither the sizes of the clusters nor the gaps
+# between them. So the next exercise measures it in the features themselves.
 #
-# ### Exercise 8: ask the neighbours
+# ### Exercise 8: the nearest neighbours
+#
+# How often is an image's nearest neighbour of its own class, and how often from its own domain?
 #
 # Return the share of images whose nearest *other* image, by Euclidean distance, is in the same group. `groups` holds
 # a number for each image: we will pass the classes, and then the domains.
 #
 # <details><summary>Hint</summary>
 #
-# Start from a table of all distances. Which entry of each row is the smallest? Overwrite those by their *place*, since
-# rounding may keep them from being exactly zero.
+# `torch.cdist` gives a table of all distances. Each image is nearest to itself, so first set the diagonal to infinity,
+# with `fill_diagonal_`. Don't search for zeros: rounding may make those distances slightly larger.
 #
 # </details>
 
@@ -546,11 +596,12 @@ if dglab.check(neighbour_agreement):
         print(f"Same {name}: {neighbour_agreement(features, groups):.0%}, where chance gives about {chance:.0%}")
 
 # %% [markdown]
-# Agreement by domain above chance means that the features still tell where an image came from. That is no fault in
-# itself. It hurts when the target lies apart from all the sources, where no training image has placed a boundary.
+# If the agreement by domain is above chance, the features still show which domain an image came from. That alone does
+# no harm. It does harm when the target lies far from all the sources, because training has not placed the boundaries
+# there.
 #
-# Lesson 1's sliders test a guess about the cause. They distort a *source's* test images. Which of them harm this
-# model, and could any of those occur at your next site?
+# Lesson 1's sliders distort a *source's* test images. Which distortions harm this model? Could any of them occur at
+# your next site? With `bag_and_token`, each move of a slider takes several seconds.
 
 # %%
 explorers.shift_sliders(run, domains)
@@ -559,9 +610,8 @@ explorers.shift_sliders(run, domains)
 # ## Do the sources' atoms fit the target?
 #
 # A BoMF layer rebuilds each small patch of an image from a few learned parts, its *atoms*. What it can't rebuild is
-# the *residual*. So a small MetaCNN, a network with such layers, can serve as an instrument, whatever its accuracy:
-# it shows whether the target is made of the same local parts as the sources. We train one on 32-pixel copies of the
-# images.
+# the *residual*. A MetaCNN is a network with such layers. Even if its accuracy is low, its residuals show whether the
+# target is made of the same small parts as the sources. We train one on 32-pixel copies of the images.
 
 # %%
 metacnn = dglab.train(
@@ -570,8 +620,8 @@ metacnn = dglab.train(
 explorers.atlas(metacnn)
 
 # %% [markdown]
-# **Predict.** Which domain's use of the atoms will differ most from the first source's? And will the target lose more
-# to the residual than the sources do?
+# **Predict.** Which domain's use of the atoms will differ most from the first source's? And will the target's residual
+# be larger than the sources'?
 
 # %%
 explorers.atom_usage(metacnn)
@@ -580,30 +630,39 @@ explorers.atom_usage(metacnn)
 explorers.residual_maps(metacnn)
 
 # %% [markdown]
-# A large residual means that the atoms lack something, such as a colour or a fine texture. A small one proves less:
-# a smooth, bright image is easy to rebuild, however unfamiliar it is to the classifier.
+# A large residual means that the atoms lack something, such as a colour or a fine texture. A small residual does not
+# prove that the target is familiar: a smooth, bright image is easy to rebuild, even if the classifier has seen nothing
+# like it.
 #
 # ## Is another method better?
 #
-# DSFG gives each source a group of first-layer filters, and mixes the groups anew for each image. It also updates the
-# network several times a step. A gain over **plain** training might come from those updates alone (or, on the
-# practice folder, from another network), so the comparison that counts is with the **control**. A *sweep* trains each
-# *recipe*, a network with its training settings, once with each random seed. If it is stopped, the same cell goes on
-# where it left off.
+# A fair test compares a method with a **control**, which differs from the method in only one thing.
+#
+# - **On the practice folder** we test DSFG. It gives each source a group of first-layer filters, and mixes the groups
+#   for each image. Its control is ordinary training with the same network, images and number of updates. We also train
+#   a **plain** recipe, which has another network and fewer updates, to show what an unfair comparison looks like.
+# - **On your own images** we test the atoms of `bag_and_token`. The control takes the mean of the pretrained network's
+#   features in place of the atoms.
+#
+# A *sweep* trains each recipe once with each random seed. If you stop it, run the cell again, and it will continue.
 #
 # **Predict.** Rank the recipes. Will the gaps between them be wider than the gaps between one recipe's seeds?
 
 # %%
-variants = {label: {"recipe": recipe} for label, recipe in RECIPES.items()}
-if "RandConv" in variants:
-    usual = dglab.get_recipe(RECIPES["control"]).augmentation  # it stays, so that only one thing differs
-    variants["RandConv"]["augmentation"] = f"{usual}+randconv"
-jobs = dglab.grid(variants, folder, targets=[target], seeds=SEEDS, steps=scaled(STEPS), **COMMON)
+if MY_IMAGES:
+    variants = {"control": {"recipe": RECIPE, "pooling": "mean_token"}, "atoms": {"recipe": RECIPE}}
+else:
+    variants = {"plain": {"recipe": "erm_classroom"}, "control": {"recipe": RECIPE}, "DSFG": {"recipe": "dsfg"}}
+    settings["steps"] = scaled(80)
+jobs = dglab.grid(variants, folder, targets=[target], seeds=(0, 1, 2), **settings)
 sweep = Path("sweeps", f"{folder.stem}_{jobs[0].name[-8:]}")  # that hash differs for other images, or another target
 results = dglab.sweep(jobs, sweep, device=device)
 plots.target_spread(results)
 
 # %% [markdown]
+# In the practice folder, DSFG is about 20 points above the plain recipe. But the control is too, so DSFG's groups did
+# not cause that gain. These runs can't tell DSFG from its control.
+#
 # ### Exercise 9: the gain, and its error
 #
 # Runs with the same seed see the same batches, so we compare them in pairs: $d_k$ is the method's accuracy minus the
@@ -612,7 +671,8 @@ plots.target_spread(results)
 #
 # <details><summary>Hint</summary>
 #
-# How many numbers are left once the runs are paired? torch's `std` is that of a sample by default, and NumPy's is not.
+# Subtract first, which gives one difference for each seed. torch's `std` is the deviation of a sample. NumPy's needs
+# `ddof=1`.
 #
 # </details>
 
@@ -635,10 +695,11 @@ if dglab.check(gain_over_control):
         print(f"{label} against the control: {100 * gain:+.1f} points, with {spread}")
 
 # %% [markdown]
-# With so few seeds, the error is itself a rough guess. A 95% interval, the range of true gains that fit these runs,
-# reaches 4.3 standard errors to each side with three seeds, and 12.7 with two. If it includes zero, the finding is
-# "we can't tell yet", and the remedy is more seeds. Fix their number beforehand: if you add seeds until the interval
-# clears zero, luck will sometimes do it for you.
+# With so few seeds, the standard error is itself a rough guess. A 95% interval is the range of true gains that fit
+# these runs. With three seeds, it reaches 4.3 standard errors to each side. No gain can pass 100 points, so dglab cuts
+# the interval there. If the interval includes zero, these runs can't tell which recipe is better, and you need more
+# seeds. Choose their number before you start. If you add seeds until the interval excludes zero, that will sometimes
+# happen by luck alone.
 #
 # The sentences under the sweep's table follow this rule, and they say when a recipe differs from the control in more
 # than one setting. `dglab.compare(sweep)` gives them as a table, and `dglab compare --format latex` typesets it.
@@ -648,27 +709,29 @@ if dglab.check(gain_over_control):
 
 # %%
 first_seed = {row.label: sweep / "runs" / row.name for row in on_target.drop_duplicates("label").itertuples()}
-explorers.side_by_side(first_seed["control"], first_seed[list(RECIPES)[-1]], domains)
+explorers.side_by_side(first_seed["control"], first_seed[list(variants)[-1]], domains, n=300)
 
 # %% [markdown]
-# Did DSFG's groups come to differ at all? They all start as the same filters. Show them "minus their mean" to see what
-# each source has added.
+# The last explorer shows what the method has learned. DSFG's groups all start as the same filters, so show them "minus
+# their mean" to see what each source has added. On your own images, you see the atoms of `bag_and_token` instead. Click
+# an atom to see the images in which it is strongest.
 
 # %%
-explorers.group_filters(first_seed["DSFG"], domains) if "DSFG" in RECIPES else "DSFG needs three domains."
+explorers.concept_atlas(run, domains) if MY_IMAGES else explorers.group_filters(first_seed["DSFG"], domains)
 
 # %% [markdown]
 # ## What you learned
 #
-# - Audit before you train. A leak or a missing class changes a score, and training goes on regardless.
-# - The target is for the test alone. The sources' validation images make every choice.
-# - Confidences can warn of a drop before anyone labels, but they can't see confident errors.
-# - Confusions say which classes fail, their images suggest why, and the features show where the target lands.
-# - A gain counts if it is over a matched control, and larger than the seeds can explain.
+# - Audit before you train. A leak or a missing class changes a score, and neither stops the training.
+# - Use the target only for the test. Make every choice with the sources' validation images.
+# - Low confidences can warn you of a drop in accuracy before you have labels. They miss errors that the model is sure
+#   of.
+# - The confusion matrix shows which classes fail. The images and their features help you to find out why.
+# - Believe a gain only if it is over a fair control, and its interval over the seeds excludes zero.
 #
 # **Where this fails.** The audit misses a cropped or turned copy, and it knows of a patient only if you name the
 # group. One target and a few short runs say little about the next site. And we have now *looked* at
-# the target. Whatever we change because of what we saw is tuned to it, and needs a fresh domain for its test.
+# the target. If we change the model because of what we saw, we need a new domain to test it on.
 #
 # **Open questions**
 #
@@ -687,7 +750,18 @@ explorers.group_filters(first_seed["DSFG"], domains) if "DSFG" in RECIPES else "
 # - [Koh et al., *WILDS*](https://arxiv.org/abs/2012.07421) collects real shifts, between hospitals, cameras and
 #   countries.
 #
-# ## Hand it on
+# ## Use the model, and share the results
+#
+# At a real new site, write the classes of the 20 marked images into `true_label`. `dglab adapt` then measures the model
+# there, and fits its last layer to the site. `dglab export` writes a model as one file that runs without dglab. [Lesson
+# 11](11_from_the_lab_to_the_field.ipynb) adapts a model on real photographs. These are the commands:
+#
+# ```sh
+# dglab train bag_and_token --data photos --out run
+# dglab predict run new_site --out predictions.csv
+# dglab adapt run new_site --labels predictions.csv --out adapted
+# dglab export adapted --out model.pt2
+# ```
 #
 # The report is one file, with the scores and their intervals, the gains, the audit and the errors. It opens in any
 # browser, without dglab or a network. It holds some of your images and their names, so share it only as you would share
