@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 10. Meta features at scale
 #
-# **On pixels, atoms became strokes and gained nothing. What do they become on the features of a foundation model?**
+# **On pixels, atoms became strokes. What do they become on the features of a foundation model?**
 #
 # **This lesson needs a download**, which lesson 11 uses too: the model `facebook/dinov2-small`, 88 MB,
 # fetched once from Hugging Face. Without a network, put its files in a folder, and set `BACKBONE` to that folder. The
@@ -14,9 +14,10 @@
 # - find a planted shortcut without being told where it is, and remove it;
 # - say how this relates to sparse autoencoders, and what "unseen" still means after pretraining.
 #
-# **You need** matrix products. From lessons 2 to 4: a *dictionary* of unit-length *atoms* rebuilds a vector from a few
-# of them, whose weights are its *code*. From lesson 9: a *shortcut* is a cue that predicts the label in training, for
-# a reason that won't last. Allow 90 minutes.
+# **You need** matrix products. A *foundation model* is a large network that was pretrained on a great many images.
+# From lessons 2 to 4: a *dictionary* of unit-length *atoms* rebuilds a vector from a few of them, whose weights are
+# its *code*. From lesson 9: a *shortcut* is a cue that predicts the label in training, but not in new domains. Allow
+# 90 minutes.
 
 # %%
 BACKBONE = "facebook/dinov2-small"
@@ -31,7 +32,7 @@ from sklearn.linear_model import LogisticRegression
 import dglab
 from dglab import explorers, plots
 from dglab.course import diagrams, scaled, yours_or_ours
-from dglab.experiments import pick_device
+from dglab.experiments import pick_device, predict_logits
 from dglab.pretrained import Bag, OnFeatures, compute_features
 
 device = pick_device()
@@ -43,34 +44,36 @@ classes = domains[TARGET].classes
 plots.image_rows({name: domain.images[5::18] for name, domain in domains.items()}, "Three sources and a target")
 
 # %% [markdown]
-# These are emoji by four sets of artists: [Twemoji](https://github.com/jdecked/twemoji),
-# [Noto](https://github.com/googlefonts/noto-emoji), [Fluent](https://github.com/microsoft/fluentui-emoji) and
-# [EmojiOne](https://www.emojione.com). `data/drawings/README.md` has their licences.
+# These are emoji in four styles, which we rendered on white and resized. `flat` is
+# [Twemoji](https://github.com/jdecked/twemoji), by Twitter and other contributors, and `stencil` is art by
+# [EmojiOne](https://www.emojione.com). Both are under [CC BY 4.0](https://creativecommons.org/licenses/by/4.0/).
+# `painted` is Google's [Noto Emoji](https://github.com/googlefonts/noto-emoji) (Apache 2.0), and `shaded` is
+# Microsoft's [Fluent Emoji](https://github.com/microsoft/fluentui-emoji) (MIT).
 #
 # There are eight classes: bird, building, clothing, fruit, mammal, plant, tool and vehicle. Each style draws
 # the same 210 *subjects*, and of those 119 are for training, 30 for validation and 61 for the test. We train on the
 # three coloured styles, and test on the black stencils.
 #
-# That is 357 images, far too few to learn what a mammal looks like. So we start from a network that has already
-# learned to see.
+# That gives 357 training images, far too few to learn what a mammal looks like. So we start from a pretrained network.
 
 # %%
 diagrams.bag_of_atoms(domains["painted"].images[5])
 
 # %% [markdown]
-# This is lesson 2's bag once more: describe, look up, count, classify. Only the first step is new.
+# These are the four steps of lesson 2's bag of words: describe, look up, count and classify. The main change is in the
+# first step.
 #
 # ## Describe: tokens
 #
-# A *vision transformer* ([Dosovitskiy et al., 2021](https://arxiv.org/abs/2010.11929)) cuts an image into patches, here
-# 256 in a 16 × 16 grid, and turns each into a vector, a **token**. In each of its layers every token looks at all the
-# others, and updates itself. So at the end a token describes its patch *in context*: not "a brown curve", but
-# something nearer to "the tip of a tail". One more token, the *class token*, has no patch, and sums up the image.
+# A *vision transformer* ([Dosovitskiy et al., 2021](https://arxiv.org/abs/2010.11929)) cuts an image into patches,
+# here 256 in a 16 × 16 grid. It turns each patch into a vector, which is called a **token**. Each of its layers
+# updates every token with information from all the other tokens. So at the end, a token describes its patch *in the
+# context* of the whole image. One more token, the *class token*, has no patch, and describes the whole image.
 #
 # **DINOv2** ([Oquab et al., 2024](https://arxiv.org/abs/2304.07193)) is such a network. Its authors trained it on 142
 # million images with no labels, to give the same description for different crops of one image. Our model,
-# `dinov2-small`, was *distilled* from their largest one: it was trained to copy that model's descriptions. We keep it
-# **frozen**: its weights never change.
+# `dinov2-small`, was *distilled* from their largest model: it was trained to copy the larger model's descriptions. We
+# keep it **frozen**, which means that its weights never change.
 
 # %%
 frozen = dglab.get_recipe("probe", backbone=BACKBONE).network.build(len(classes)).eval().to(device)
@@ -92,13 +95,13 @@ tokens = {name: tokens_of(domain) for name, domain in domains.items()}
 print("(image, position, feature) =", tuple(tokens[TARGET].shape))
 
 # %% [markdown]
-# ### Exercise 1: where else is this?
+# ### Exercise 1: similar tokens
 #
 # Return the cosine of the angle between a `query` token and every token of some images.
 #
 # <details><summary>Hint</summary>
 #
-# A cosine is a dot product of two vectors that both have unit length.
+# Scale the query and each token to unit length, along the axis of the features. The cosine is then their dot product.
 #
 # </details>
 
@@ -114,9 +117,10 @@ def token_similarity(tokens, query):
 dglab.check(token_similarity)
 
 # %% [markdown]
-# We take one token from a drawing of a duck, at its beak, and light up the most similar tokens in each style.
+# We take one token from a drawing of a duck, at its beak, and mark the most similar tokens in each style.
 #
-# **Predict.** In lesson 2, a patch's nearest patches had its colour and its slant. What will this token's have?
+# **Predict.** In lesson 2, a patch's nearest patches had the same colour and the same slant. What will this token's
+# nearest tokens have in common?
 
 # %%
 finder = yours_or_ours(token_similarity)
@@ -132,32 +136,34 @@ for name, domain in domains.items():
 plots.image_rows(rows, "The tokens most like one at the painted duck's beak")
 
 # %% [markdown]
-# The nearest tokens are beaks, and then muzzles, whatever their colour, and in the black stencils too. SIFT was
-# designed to ignore brightness. This descriptor has learned to ignore colour and drawing style as well.
+# The nearest tokens are on beaks, and on the noses and mouths of other animals. They have many colours, and they
+# appear in the black stencils too. Lesson 2's SIFT was designed to ignore brightness. DINOv2's tokens have learned to
+# ignore much of the colour and the drawing style as well.
 #
 # ## Look up: a few atoms for each token
 #
-# A token is 384 numbers, and no single one of them means anything. We want to write it as a sum of a few atoms that
-# do. First we subtract the sources' mean token, which all share and which tells us nothing.
+# A token is 384 numbers, and a single one of those numbers is hard to interpret. We want to write the token as a sum
+# of a few atoms, each of which has a meaning. First we subtract the sources' mean token. All tokens share that part,
+# so it doesn't help to tell them apart.
 #
-# For addressing we use **matching pursuit**, which is the name of lesson 2's loop: take the atom that best matches
-# what is left of the token, and subtract as much of it as fits. One change will make the atoms easier to read. We
-# allow only *positive* amounts, so that a code says "there is this much beak here", and never "this much of the
-# opposite of a beak".
+# To find a token's code we use **matching pursuit**, which is the name of lesson 2's loop: take the atom that best
+# matches what is left of the token, and subtract as much of it as fits. One change will make the atoms easier to read.
+# We allow only *positive* amounts. A code can then say "there is this much beak here", and never "there is this much
+# of the opposite of a beak".
 #
 # ### Exercise 2 (build): pursuit
 #
 # Start with codes of zero, on the tokens' device, and with each token as its own *residual*. Then do this `n_active`
 # times, for all tokens at once:
 #
-# 1. Find the atom whose dot product with the residual is largest, sign included.
+# 1. Find the atom whose dot product with the residual is largest. Don't take its absolute value.
 # 2. The amount is that dot product, or zero if it is negative.
-# 3. Add the amount to that atom's code, and take the amount times the atom from the residual.
+# 3. Add the amount to that atom's code, and subtract the amount times the atom from the residual.
 #
 # <details><summary>Hint</summary>
 #
-# `max` along an axis returns both the values and their places. To change one entry in each row, index with the rows'
-# numbers and the places together. Don't change `tokens` itself.
+# `max` along an axis returns both the values and their indices. To change one entry in each row, index with the rows'
+# numbers and those indices together. Don't change `tokens` itself.
 #
 # </details>
 
@@ -182,15 +188,16 @@ dglab.check(pursue)
 # %% [markdown]
 # ### Learn the atoms
 #
-# As in lesson 4 we take turns: find the codes $\Gamma$ with the atoms $M$ fixed, and then improve the atoms with the
-# codes fixed. Let $r_i$ be token $i$'s residual. The error $\tfrac12 \sum_i \lVert r_i \rVert^2$ has the gradient
-# $-\sum_i \Gamma_{ij}\, r_i$ by atom $j$, and its curvature there is $\sum_i \Gamma_{ij}^2$. Their ratio is the step
-# to the best place for that atom, if the others stood still. They don't, so we go only part of the way:
+# As in lesson 4, we repeat two steps: find the codes $\Gamma$ with the atoms $M$ fixed, and then improve the atoms
+# with the codes fixed. Let $r_i$ be token $i$'s residual. The error is $\tfrac12 \sum_i \lVert r_i \rVert^2$. Its
+# gradient with respect to atom $j$ is $-\sum_i \Gamma_{ij}\, r_i$, and its curvature (the second derivative) is
+# $\sum_i \Gamma_{ij}^2$. Their ratio gives the step to the best value of that atom, if the other atoms stay fixed. But
+# all atoms move at once, so we take only a part of that step:
 #
 # $$m_j \leftarrow m_j + \text{rate} \cdot \frac{\sum_i \Gamma_{ij}\, r_i}{\sum_i \Gamma_{ij}^2 + 10^{-6}} .$$
 #
-# A rare atom moves as readily as a common one, and the small constant keeps an unused one where it is. If every code
-# were 0 or 1, with one atom for each token, a rate of 1 would make this exactly k-means.
+# Because of the division, a rarely used atom can move as far as a common one. The small constant keeps an unused atom
+# where it is. If every code were 0 or 1, with one atom for each token, a rate of 1 would make this exactly k-means.
 #
 # ### Exercise 3 (build): the dictionary
 #
@@ -200,8 +207,8 @@ dglab.check(pursue)
 #
 # <details><summary>Hint</summary>
 #
-# The numerator, for all atoms at once, is one matrix product. Its shape must be that of the atoms, which tells you
-# what to transpose.
+# The numerator, for all atoms at once, is one matrix product of the codes and the residuals. It must have the shape
+# (atom, feature), so transpose the codes. Give the denominator the shape (atom, 1).
 #
 # </details>
 
@@ -231,7 +238,7 @@ N_ATOMS, N_ACTIVE = 256, 4
 
 
 def learn_atoms(training_tokens):
-    """The mean token, and the atoms."""
+    """Return the mean token, and the learned atoms."""
     centre = training_tokens[::10].float().mean(dim=0)
 
     def draw(n):
@@ -239,10 +246,11 @@ def learn_atoms(training_tokens):
 
     start = F.normalize(draw(N_ATOMS), dim=1)
     atoms = learner.learn_dictionary(start, (draw(4096) for _ in range(scaled(100))), N_ACTIVE, 0.5)
-    for name, dictionary in (("at the start", start), ("learned", atoms)):
+    for name, dictionary in (("starting", start), ("learned", atoms)):
         batch = draw(4096)
         residual = batch - learner.pursue(batch, dictionary, N_ACTIVE) @ dictionary
-        print(f"The atoms {name} leave {residual.square().sum() / batch.square().sum():.0%} of the energy.")
+        left = residual.square().sum() / batch.square().sum()
+        print(f"The {name} atoms leave {left:.0%} of the tokens' squared length unexplained.")
     return centre, atoms
 
 
@@ -253,38 +261,39 @@ def training_tokens():
 centre, atoms = learn_atoms(training_tokens())
 
 # %% [markdown]
-# ### You have just trained a sparse autoencoder
+# ### This dictionary is a sparse autoencoder
 #
-# An *autoencoder* turns a vector into a code and back, and learns from the difference. A **sparse autoencoder** allows
-# only a few entries of the code to be active. They are now a main tool for looking inside language models ([Cunningham
-# et al., 2024](https://arxiv.org/abs/2309.08600); [Gao et al., 2024](https://arxiv.org/abs/2406.04093)). The hope
-# behind them is that a network has more concepts than it has neurons, and stores each as a direction, of which any one
-# input needs only a few.
+# An *autoencoder* turns a vector into a code and back, and learns to make the result close to the vector. A **sparse
+# autoencoder** allows only a few entries of the code to be non-zero. Researchers now use them to look inside language
+# models ([Cunningham et al., 2024](https://arxiv.org/abs/2309.08600); [Gao et al.,
+# 2024](https://arxiv.org/abs/2406.04093)). Their idea is that a network stores more concepts than it has neurons. Each
+# concept is a direction, and one input uses only a few of those directions.
 #
 # | | A top-$k$ sparse autoencoder | BoMF, and your bag |
 # | --- | --- | --- |
 # | Decoder | a matrix of unit-length directions | the atoms |
 # | Encoder | one learned linear layer, and then the $k$ largest | a search with the atoms themselves: ISTA or pursuit |
 # | Loss | the reconstruction error | the same |
-# | Dead atoms | revived by an extra loss | revived by a usage bias, or by a good start |
+# | Dead atoms | revived by an extra loss | revived by a usage bias, or avoided by a good start |
 #
 # The two differ in how they find the code. A learned encoder is quicker, and a search needs no second set of weights.
 #
 # ## Count and classify
 #
 # An image's **bag** has one number for each atom: the square root of its mean code, over the image's positions. As in
-# lesson 2, the root keeps a large background from drowning a small part. We then scale each bag so that its length is
-# $\sqrt{\text{the number of atoms}}$, which makes a typical entry about 1.
+# lesson 2, the root stops a large background from outweighing a small part. We then scale each bag so that its length
+# is $\sqrt{\text{the number of atoms}}$, which makes a typical entry about 1.
 #
 # ### Exercise 4 (build): the bag
 #
-# The library's `Bag` gives you `self.codes(tokens)`, which subtracts the mean token and then calls your `code`. Mind
-# the shapes: the tokens arrive as a feature map, and `pursue` wants them as rows. Positions are counted row by row.
+# The library's `Bag` gives you `self.codes(tokens)`, which subtracts the mean token and then calls your `code`. Check
+# the shapes: the tokens arrive as a feature map, and `pursue` needs them as rows. Positions are counted row by row.
 #
 # <details><summary>Hint</summary>
 #
-# In `code`, first merge the rows and columns, then move the features to the last axis, and only then merge the images
-# too. Undo that last merge on the result. In `forward`, `F.normalize` gives length 1.
+# In `code`, go through these shapes: (image, feature, position), then (image, position, feature) by a transpose, and
+# then (image × position, feature). Call `pursue`, and split the first axis of its result again. In `forward`,
+# `F.normalize` gives each bag the length 1, so multiply it by the length that you need.
 #
 # </details>
 
@@ -319,8 +328,8 @@ dglab.check(MyBag)
 # A logistic regression reads the bags. We need a control, too. The usual way to use a frozen model is a **probe**: the
 # same linear classifier, on the class token.
 #
-# **Predict.** A small CNN, trained from nothing on these sources, gets under a third of the stencils right. What will
-# the bag score? Will it beat the probe?
+# **Predict.** A small CNN, trained from random weights on these sources, gets under a third of the stencils right.
+# What will the bag score? Will it beat the probe?
 
 # %%
 built = yours_or_ours(MyBag)
@@ -328,7 +337,7 @@ built = yours_or_ours(MyBag)
 
 @torch.no_grad()
 def fitted(pool, data):
-    """The frozen backbone, then `pool`, then a linear classifier fitted on the sources' training images."""
+    """Return a model: the frozen backbone, `pool`, and a linear classifier that is fitted on the sources."""
     parts = [data[name].train for name in SOURCES]
     images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
     vectors = torch.cat([pool.eval()(frozen.backbone(batch)) for batch in batches_of(images)])
@@ -340,37 +349,39 @@ def fitted(pool, data):
     return model
 
 
-yours = fitted(built.MyBag(centre, atoms, N_ACTIVE), domains)
+bag_model = fitted(built.MyBag(centre, atoms, N_ACTIVE), domains)
 cnn = dglab.train("erm_classroom", "drawings", source=SOURCES, steps=scaled(150), batch_size=16, device=device)
 scores = {
     "a small CNN": dglab.evaluate(cnn, dglab.load_domains("drawings", size=32, only=list(domains))),
     "a probe": dglab.evaluate(fitted(frozen.pool, domains), domains),
-    "the bag": dglab.evaluate(yours, domains),
+    "the bag": dglab.evaluate(bag_model, domains),
 }
-plots.accuracy_bars(scores, f"{TARGET} is the target")
+plots.accuracy_bars(scores, f"Accuracy on the three sources, and on the target, {TARGET}")
 
 # %% [markdown]
-# Pretraining is worth tens of points, more than every method of this course together. The bag and the probe are level,
-# within what 210 images can tell. So the bag doesn't score higher. Its advantage is that we can see *why* it answers.
+# The bag gets about 89% of the stencils right, the probe about 85%, and the small CNN about 26%. So most of the gain
+# comes from the pretrained network, and not from the atoms. The intervals of the bag and the probe overlap, so these
+# 210 images don't show that either is better. The bag's advantage is that we can see *why* it gives an answer.
 #
 # ## The concept atlas
 #
-# Each tile at the left is an atom, shown by the place where it fires most. Click one. At the right are its strongest
-# images in each domain, and the target's are among them, although no stencil was ever trained on.
+# Each tile at the left is an atom, shown by the place in an image where its code is largest. Click a tile. At the
+# right are the images in which that atom is strongest, in each domain. They include the target's images, although we
+# trained on no stencil. An atom's *vote* is what it adds to the score of a class.
 #
 # 1. Find an atom for a *part*, such as a wheel, an ear or a roof. Does it find that part in the stencils?
-# 2. Sort by domain. These atoms stand for a *style*. Do they have much of a vote?
+# 2. Sort by domain. These atoms stand for a *style*. Are their votes large or small?
 # 3. Click one of the images, to see which atoms voted for its label and which against. Find a wrong answer, and work
 #    out why.
 
 # %%
-explorers.concept_atlas(yours, domains)
+explorers.concept_atlas(bag_model, domains)
 
 # %% [markdown]
-# The names are ours: no one told an atom what to be, and some will resist any name. But the votes are exact. The logit
-# of class $c$ is $b_c + \sum_j W_{cj}\, \text{bag}_j$, so the lead of one class over another is a sum too, with a term
-# for each atom. Many explanations of networks are approximations, made after the fact. This one *is* the computation,
-# from the bag on.
+# Names such as "wheel" are our own interpretation. The atoms were learned without labels, and some of them have no
+# clear meaning. But the votes are exact. The logit of class $c$ is $b_c + \sum_j W_{cj}\, \text{bag}_j$. So the *lead*
+# of one class over another, which is the difference of their logits, is also a sum with one term for each atom. Many
+# explanations of networks are only approximations. These votes are the same numbers that the classifier adds up.
 #
 # ### Exercise 5: the votes
 #
@@ -395,8 +406,8 @@ dglab.check(atom_votes)
 
 # %%
 with torch.no_grad():
-    bag = yours.embed(domains[TARGET].images[[domains[TARGET].groups.index("duck")]].to(device) / 255)[0]
-    logits, (weight, bias) = yours.classifier(bag), yours.classifier.parameters()
+    bag = bag_model.embed(domains[TARGET].images[[domains[TARGET].groups.index("duck")]].to(device) / 255)[0]
+    logits, (weight, bias) = bag_model.classifier(bag), bag_model.classifier.parameters()
     first, second = logits.topk(2).indices.tolist()
     votes = yours_or_ours(atom_votes).atom_votes(bag.cpu(), weight.cpu(), first, second)
     print(f"The stencil duck: {classes[first]} leads {classes[second]} by {logits[first] - logits[second]:.3f}.")
@@ -406,17 +417,17 @@ with torch.no_grad():
 # %% [markdown]
 # ## A planted shortcut
 #
-# Suppose that one source puts a banner on its pictures of one class, as a shop might on its clothing. We plant such a
-# mark on the clothing of `flat`. In the target it misleads: there it is on everything *but* the clothing. Then we
-# learn new atoms and a new classifier.
+# Suppose that one source puts a mark on its pictures of one class, as a shop might put its logo on photographs of its
+# clothing. We plant such a mark, a chequered band, on the clothing of `flat`. In the target, we put the mark on
+# everything *except* the clothing. Then we learn new atoms and a new classifier.
 #
-# **Predict.** The other sources' clothing has no mark, and the backbone knows well what a shirt is. Will the model
-# care about the mark at all?
+# **Predict.** The other sources' clothing has no mark, and the backbone already recognises clothing well. Will the
+# model use the mark at all?
 
 
 # %%
 def with_mark(domain, where):
-    """The domain, with a chequered band along the bottom of some images."""
+    """Return the domain, with a chequered band along the bottom of some images."""
     images = domain.images.clone()
     checks = (torch.arange(36)[:, None] // 6 + torch.arange(128) // 6) % 2 == 0
     images[where, :, -36:] = torch.where(checks, torch.tensor([220, 0, 160])[:, None, None], 255).byte()
@@ -431,8 +442,12 @@ compute_features(frozen, list(marked.values()))
 tokens["flat"] = tokens_of(marked["flat"])
 
 fooled = fitted(built.MyBag(*learn_atoms(training_tokens()), N_ACTIVE), marked)
-for name, model in (("trained without the mark", yours), ("trained with it", fooled)):
-    print(f"On the marked {TARGET}, {name}: {dglab.evaluate(model, marked)[TARGET]['accuracy']:.0%}")
+others = marked[TARGET].images[marked[TARGET].labels != clothing]
+for name, model in (("without", bag_model), ("with", fooled)):
+    accuracy = dglab.evaluate(model, marked)[TARGET]["accuracy"]
+    n_mistaken = int((predict_logits(model, others).argmax(dim=1) == clothing).sum())
+    print(f"Trained {name} the mark, the model scores {accuracy:.0%} on the marked target.", end=" ")
+    print(f"It calls {n_mistaken} of the {len(others)} other things clothing.")
 
 rows = {}
 for name in ("flat", TARGET):
@@ -441,17 +456,20 @@ for name in ("flat", TARGET):
 plots.image_rows(rows, "Four pieces of clothing, and eight other things")
 
 # %% [markdown]
-# The band hides part of each drawing, so it costs even the first model something. The second loses more. A classifier
-# takes any evidence that lowers its loss, and in training the mark was never wrong.
+# Yes. The mark hides part of each drawing, so even the first model loses about 8 points. The second model loses more,
+# because it calls many more of the marked things clothing. A classifier uses any cue that lowers its loss, and in
+# training every marked image was clothing.
 #
-# Now pretend that you don't know about it, and put the target away. Lesson 9's principle of invariance still applies:
-# a true concept goes with its class in *every* source, and this shortcut does so in one. Within some set of images,
-# call an atom's **contrast** its mean entry in the bags of one class, minus its mean in the bags of that set's other
-# classes.
+# ### Finding the shortcut
 #
-# ### Exercise 6 (build): suspicion
+# Now suppose that you don't know about the mark, and have no target images. We can use lesson 9's principle of
+# invariance. A useful atom appears with its class in *every* source, but the mark appears with its class in only one.
+# To measure that, take a set of images and one class. An atom's **contrast** is its mean entry in the bags of that
+# class, minus its mean entry in the bags of the set's other classes.
 #
-# Return each atom's contrast within one source, minus its contrast within the other sources taken together.
+# ### Exercise 6 (build): the gap between the sources
+#
+# Return each atom's *gap*: its contrast within one source, minus its contrast within the other sources taken together.
 #
 # <details><summary>Hint</summary>
 #
@@ -476,8 +494,9 @@ def shortcut_gap(bags, of_class, in_source):
 dglab.check(shortcut_gap)
 
 # %% [markdown]
-# We try every pair of a class and a source, and keep each atom's largest gap. The atlas opens on your top suspect. Its
-# own sorting by shortcut uses correlations in place of differences; see whether it agrees with you.
+# We try every pair of a class and a source, and keep each atom's largest gap. The atoms with the largest gaps are our
+# *suspects*, and the atlas opens on the first of them. The atlas's own sorting by shortcut uses correlations in place
+# of differences. See whether it finds the same atoms.
 
 # %%
 detective = yours_or_ours(shortcut_gap)
@@ -496,35 +515,41 @@ atlas = explorers.concept_atlas(fooled, {name: marked[name] for name in SOURCES}
 atlas.set(sort="shortcut", atom=int(suspicion.indices[0]))
 
 # %% [markdown]
-# A suspect is not always a shortcut: a source may simply draw its shirts in its own way. It takes a person to look at
-# the pictures and say "that is a banner". Look at your suspects, and switch off those that are, with the button. That
-# sets their weights in the classifier to zero. Then we bring the target back. If you have switched off none, the next
-# cell takes your top two.
+# A suspect is not always a shortcut: a source may simply draw its shirts in its own way. So a person must look at the
+# pictures and decide. Look at the suspects, and use the button to switch off those that show the mark. That sets their
+# weights in the classifier to zero. Then we score the target again. If you have switched off no atom, the next cell
+# switches off the first two suspects.
 #
-# **Predict.** How much of the loss will come back? What will it cost on the sources?
+# **Predict.** How much will the accuracy on the target rise? How much will it fall on the sources?
 
 # %%
-guilty = list(atlas.controls["off"].value) or suspicion.indices[:2].tolist()
+switched_off = list(atlas.controls["off"].value) or suspicion.indices[:2].tolist()
 test = explorers.concept_atlas(fooled, marked)
 before = test.accuracies()
-after = test.set(off=guilty).accuracies()
-plots.accuracy_bars({"as trained": before, f"without the atoms {guilty}": after}, "On the marked domains")
+after = test.set(off=switched_off).accuracies()
+plots.accuracy_bars(
+    {"as trained": before, f"without the atoms {switched_off}": after}, "Accuracy on the marked domains"
+)
 
 # %% [markdown]
-# Switching off the atoms wins back the points that the shortcut cost, with no retraining and no target data. It can't
-# win back the points that are lost because the band hides part of each drawing. In other cases some of the shortcut
-# may stay: tokens look at each other, so a little of the mark leaks into the rest of the image.
+# The accuracy on the target rises by about 7 points, to about the score of the model that was trained without the
+# mark. The source with the mark, `flat`, loses about 3 points, and the other two hardly change. We needed no
+# retraining and no target data.
+#
+# The target still scores less than it did without the mark, because the mark hides part of each drawing. In other
+# cases, some of the shortcut may stay. Every token gets information from the other tokens, so the mark also changes
+# the rest of the image's tokens a little.
 #
 # ## What does "unseen" mean now?
 #
 # We called the stencils unseen, and *our* training never saw one. But DINOv2 saw 142 million images from the web,
-# which is full of icons, silhouettes and perhaps these very emoji. We can't check. So the jump in accuracy may show
-# that the model generalizes across styles, or that for it there was no new style. For another pretrained model, CLIP,
-# [Mayilvahanan et al. (2024)](https://arxiv.org/abs/2410.08258) removed the drawings and paintings from the training
-# data, and report that much of the robustness to them went too.
+# which is full of icons, silhouettes and perhaps these same emoji. We can't check. So the high accuracy has two
+# possible explanations: the model generalizes to new styles, or this style was not new to it. [Mayilvahanan et al.
+# (2024)](https://arxiv.org/abs/2410.08258) tested this for another pretrained model, CLIP. They removed the drawings
+# and paintings from its training data, and report that the model then did much worse on drawings and paintings.
 #
-# There is a second, smaller leak, and this one we can measure. Most stencils show a subject that training saw in
-# another style.
+# That is a possible *leak* of the target into training. There is a second leak, and we can measure this one. Most
+# stencils show a subject that our training saw in another style.
 
 # %%
 target_score = scores["the bag"][TARGET]
@@ -533,10 +558,11 @@ print(f"All {target_score['n']} stencils: {target_score['accuracy']:.0%}")
 print(f"The {new['n']} whose subject training never saw: {new['accuracy']:.0%}")
 
 # %% [markdown]
-# Neither leak matters to someone who only wants a model that works, and for them the advice is plain: start from a
-# pretrained model. Both matter to a claim about *methods*. A score on a foundation model is no like-for-like win over
-# a paper that trained on the sources alone. The fair comparison is with a control on the same backbone, as our probe
-# was.
+# The two scores are within 5 points of each other. With only 61 images, a difference of that size can be luck.
+#
+# If you only want a model that works, these leaks don't matter: start from a pretrained model. But they matter if you
+# make a claim about *methods*. It is unfair to compare a foundation model with a paper that trained on the sources
+# alone. A fair control uses the same backbone, as our probe did.
 #
 # The library's version of this lesson is one call, `dglab.train("bag_of_atoms", "your_folder", target="a_domain")`. It
 # uses `dglab.BoMF` for the atoms, and its atlas can save an edited model as a run.
@@ -544,8 +570,8 @@ print(f"The {new['n']} whose subject training never saw: {new['accuracy']:.0%}")
 # ## What you learned
 #
 # - A bag of atoms is a bag of visual words with a better descriptor, and a sum of atoms in place of one word.
-# - On a foundation model's tokens, atoms become parts and styles. The same mathematics is called a sparse autoencoder.
-# - With a linear classifier on the bag, an answer is an exact sum of votes, and a vote can be taken away.
+# - On a foundation model's tokens, atoms become parts and styles. Such a dictionary is a sparse autoencoder.
+# - With a linear classifier on the bag, an answer is an exact sum of votes, and you can remove a vote.
 # - The accuracy comes from pretraining, which has probably seen something like your target.
 #
 # **Where this fails.** The search finds only a shortcut that differs between the sources, and only if it has atoms of
@@ -566,5 +592,5 @@ print(f"The {new['n']} whose subject training never saw: {new['accuracy']:.0%}")
 #   components of the tokens.
 # - [Makhzani and Frey, *k-Sparse Autoencoders*](https://arxiv.org/abs/1312.5663) derives the top-$k$ encoder from
 #   sparse coding.
-# - [Gao et al., *Scaling and evaluating sparse autoencoders*](https://arxiv.org/abs/2406.04093) meets lesson 4's dead
-#   atoms again, with millions of them.
+# - [Gao et al., *Scaling and evaluating sparse autoencoders*](https://arxiv.org/abs/2406.04093) deals with lesson
+#   4's dead atoms, in dictionaries of millions of atoms.

@@ -18,7 +18,7 @@ IN_THE_KERNEL = Path(__file__).with_name("in_the_kernel.py")
 WATCH = "__import__('sys').modules['in_the_kernel']"
 # Lesson 10 trains without an optimizer.
 ALSO_THERE = {
-    "10": "tokens[TARGET], atoms, *yours.buffers(), *fooled.parameters(), *frozen.backbone.encoder().buffers()"
+    "10": "tokens[TARGET], atoms, *bag_model.buffers(), *fooled.parameters(), *frozen.backbone.encoder().buffers()"
 }
 # The toy problems ignore DGLAB_SCALE. No check reads their results, so here they take the same path in fewer steps.
 SHORTER = {
