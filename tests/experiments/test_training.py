@@ -30,10 +30,8 @@ def test_every_recipe_trains_saves_and_loads(name, train, small, device, tiny_tr
     if hasattr(RECIPES[name].network, "backbone"):
         scratch = {"backbone": tiny_transformer}
     run = train(name, small, target="printed", steps=2, batch_size=4, device=device, **scratch)
-    assert sorted(contents(run.folder)) in (
-        ["run.json", "weights.safetensors"],
-        ["run.json", "snapshots.safetensors", "weights.safetensors"],
-    )
+    optional = {"snapshots.safetensors", "embeddings.safetensors"}
+    assert set(contents(run.folder)) - optional == {"run.json", "weights.safetensors"}
     loaded = dglab.load_run(run.folder)
     assert loaded == run
     assert loaded.settings.sources == ("mnist", "optical", "blended")
