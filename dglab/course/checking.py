@@ -99,7 +99,8 @@ def _choose(answers: Sequence[Any], variant: bool) -> dict[str, Function]:
     if ours:
         print(f"The library stands in for {', '.join(ours)}. Once yours passes, run the lesson again from this cell.")
     if names["wrong"]:
-        print("To use an answer that you changed on purpose, give `yours_or_ours` the argument `variant=True`.")
+        print("If you changed an answer on purpose, find the cell that calls `yours_or_ours`.", end=" ")
+        print("Add `variant=True` to that call, and run the lesson again from there.")
     return chosen
 
 

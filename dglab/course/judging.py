@@ -115,11 +115,13 @@ def _describe_mismatch(actual: list[Tensor], expected: list[Tensor], names: tupl
     got = actual[part]
     wanted = expected[part]
     where = f"in {names[part]}, " if part < len(names) else ""
+    if got.ndim and not wanted.ndim:
+        return f"{where}expected one number, got a tensor of shape {tuple(got.shape)}. Is a sum or a mean missing?"
     if got.shape != wanted.shape:
         swapped = " Are two axes swapped?" if sorted(got.shape) == sorted(wanted.shape) else ""
         return f"{where}expected shape {tuple(wanted.shape)} on the test input, got {tuple(got.shape)}.{swapped}"
     if not got.abs().max() < 1e4 * max(1.0, float(wanted.abs().max())):
-        causes = "a step that diverges, a division by zero, or a mean of nothing"
+        causes = "a step that diverges, a division by zero, or the mean of an empty tensor"
         return f"{where}the values are huge or not finite. Look for {causes}."
     worst = int((got - wanted).abs().argmax())
     return (

@@ -603,15 +603,15 @@ for name, alone, weight in zip(group_names(grouped), group_accuracies(grouped, o
 # with three seeds each. Its slider dims the decoys. Its menu plots the accuracy against the network's width in place
 # of the decoys.
 #
-# **Predict.** At what brightness of the decoys will DSFG and the control be level? Will a wider network make them
-# level with full decoys? (You can also change `DECOYS` above, and run those three cells again.)
+# **Predict.** At what brightness of the decoys will DSFG and the control be equal? Will a wider network make them
+# equal with full decoys? (You can also change `DECOYS` above, and run those three cells again.)
 
 # %%
 papers.conflict_dial()
 
 # %% [markdown]
 # Compare "DSFG, no meta step" with the plain network that has four times the filters. DSFG leads by about 14 points
-# with full decoys, and by about 7 at a brightness of 0.8. At 0.5 the two are level. The true digit is then the
+# with full decoys, and by about 7 at a brightness of 0.8. At 0.5 the two are equal. The true digit is then the
 # brightest one in every source, so one set of filters can serve all the sources.
 #
 # A wider network doesn't close the gap: at every width, DSFG leads by 10 points or more. The line marked "DSFG" has
@@ -626,7 +626,7 @@ papers.conflict_dial()
 # We compare DSFG with the plain network, and with DANN (Ganin et al., 2016). DANN has the opposite aim. DSFG gives each
 # source its own filters, and DANN trains the network to make the sources look alike in its last layer.
 #
-# **Predict.** On `blended`, will DSFG be ahead of the plain network (`baseline`), level with it, or behind it?
+# **Predict.** On `blended`, will DSFG be ahead of the plain network (`baseline`), about equal to it, or behind it?
 
 # %%
 domains = dglab.load_domains("bundled")
@@ -634,7 +634,7 @@ scores = {name: dglab.evaluate(name, domains, progress=False) for name in ("base
 plots.accuracy_bars(scores, "Trained on mnist, optical and printed; blended is the target")
 
 # %% [markdown]
-# Here the groups gain nothing: the three methods are level on `blended`. This is one seed and one target, and lesson 6
+# Here the groups gain nothing: the three methods are close on `blended`. This is one seed and one target, and lesson 6
 # makes the full comparison. We built the bars and the digits in conflict so that the sources need *different* filters,
 # and so that the target is much like one source. These four domains are not like that: an edge detector serves all of
 # them.

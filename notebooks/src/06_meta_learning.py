@@ -48,7 +48,7 @@ explorers.look_ahead_surface()
 #
 # Which $w$ is best for the judge? The judge's loss doesn't contain $w$, so its gradient with respect to $w$ is zero.
 # But $w$ changes the *next training step*. So we **look ahead**: we compute where that step would lead, without
-# changing $\theta$, and we take the judge's loss there.
+# changing $\theta$, and we take the judge's loss there. That value is the **meta loss**.
 #
 # 1. The training gradient is $\theta - (w a + (1 - w) b)$. From $\theta = 0$, a step of size $\delta$ leads to
 #    $\theta^+ = \delta\, (w a + (1 - w) b)$. With $w = \delta = \tfrac12$, that is $(1, 1)$.
@@ -230,8 +230,9 @@ dglab.check(alignment)
 #
 # <details><summary>Hint</summary>
 #
-# Write a line for each box in the diagram's lower row. Make the weights with `requires_grad=True`, on the device of
-# `inputs`. `cross_entropy` with `reduction="none"` gives one loss for each image. Your `look_ahead` takes the step.
+# Compute four things in turn: the weights, the training loss, the step, and the judge's loss. Make the weights with
+# `requires_grad=True`, on the device of `inputs`. `cross_entropy` with `reduction="none"` gives one loss for each
+# image. Your `look_ahead` takes the step.
 # At the end, ask `torch.autograd.grad` for the gradient of the judge's loss with respect to the weights.
 #
 # </details>
@@ -278,7 +279,7 @@ plots.image_rows(rows, "Training images, each with the label that it was given",
 # works because the judge has correct labels, which the training loss lacks. A judge is useful only if it has some
 # such extra information.
 #
-# ## From there to Eq. 10
+# ## From the wrong labels to DSFG
 #
 # DSFG goes one step further. Its weights are on filters and not on images, and they are not free numbers: a generator
 # makes them, so the meta gradient flows on into the generator.
@@ -290,7 +291,7 @@ plots.image_rows(rows, "Training images, each with the label that it was given",
 # | the training loss | the pulls toward $a$ and $b$ | the images with some wrong labels | the cross-domain loss |
 # | the judge | a goal | the clean images | the in-domain loss |
 #
-# The look-ahead is Eq. 8 and 9:
+# The look-ahead is Eq. 8 and 9 of the DSFG paper:
 #
 # $$\theta^+ = \theta - \delta\, \nabla_\theta\, \mathcal L_\text{cross}(\theta, W).$$
 #
@@ -395,8 +396,8 @@ print(f"finite differences: {(real_meta_loss(weights + nudge) - real_meta_loss(w
 #
 # ### Exercise 8 (build): DSFG's meta step
 #
-# Return the four terms of Eq. 10 in a dict, under the keys `"meta"`, `"cross_domain"`, `"prior"` and `"entropy"`. The
-# last two come already multiplied by `self.alpha` and `self.beta`, and $\delta$ is `self.look_ahead`. The first lines
+# Return the four terms of Eq. 10 in a dict, under the keys `"meta"`, `"cross_domain"`, `"prior"` and `"entropy"`.
+# Multiply the prior by `self.alpha`, and the entropy by `self.beta`. $\delta$ is `self.look_ahead`. The first lines
 # give you $\theta$ (whose names get the prefix that they have within `model`), the generator's $\log W$, and the
 # in-domain weights. You may use these:
 #
@@ -512,7 +513,7 @@ plots.image_rows(rows, "The true bar and the dot, in the source red and the targ
 # The network averages its feature maps over the image, so it can hardly tell where the dot is. But the *generator*
 # can. It can **cheat**: it reads the label from the dot, and tells the network the label by choosing one group for
 # "horizontal" and another for "vertical". That lowers the cross-domain loss. The in-domain loss has fixed weights, so
-# cheating can't lower it. Filters that are trained only to pass on the generator's choice do badly there. So the meta
+# cheating can't lower it. Filters that only repeat the generator's choice have a high in-domain loss. So the meta
 # loss should work against cheating.
 #
 # **Predict.** Rank these on `orange`: a plain network; DSFG with a weak prior, $\alpha = 0.03$, without the meta loss
@@ -623,11 +624,11 @@ plots.seed_spread(means, "Gain on the domain that was left out", xlabel="points 
 # %% [markdown]
 # On the mean of the four targets, DSFG is less than 1 point from the baseline, and less than 1 point from DSFG
 # without the meta loss. The seeds of one method differ by more than that. DSFG is ahead on `optical` by a few points,
-# and level with the baseline on the other three targets.
+# and about equal to the baseline on the other three targets.
 #
 # Two rows are further behind, mostly because of `printed`. The paper's strong prior loses about 2 points on the mean.
-# Filter groups without a generator lose about 3.5 points. The generator wins those points back, so DSFG ends level
-# with the plain network.
+# Filter groups without a generator lose about 3.5 points. The generator recovers that loss, so DSFG ends about
+# equal to the plain network.
 #
 # The paper reports 90.0% for its baseline, 90.5% without the meta loss and 91.5% with it, on other digit domains and
 # with far longer training. Our runs are too small to rule out a gain of that size.

@@ -216,8 +216,8 @@ dglab.check(source_risks)
 # ## GroupDRO: minimise the worst source's risk
 #
 # ERM minimises the mean of the risks $R_s$. **Group distributionally robust optimisation** ([Sagawa et al.,
-# 2020](https://arxiv.org/abs/1911.08731)) minimises the largest. The largest is also the worst of all weighted means,
-# so the model is then prepared for *any mixture* of the sources:
+# 2020](https://arxiv.org/abs/1911.08731)) minimises the largest. No weighted mean of the risks is larger than the
+# largest risk, so the model is then prepared for *any mixture* of the sources:
 #
 # $$\max_s R_s = \max_q \sum_s q_s R_s, \qquad q_s \ge 0, \quad \sum_s q_s = 1 .$$
 #
@@ -275,8 +275,9 @@ dglab.check(MyGroupDro)
 # ## IRM: one classifier must be best for every source
 #
 # **Invariant risk minimisation** asks for features on which the *same* classifier is the best one in every source. The
-# colour fails that test. To see why, work out the best logit. By Bayes' rule, cues with independent errors add their
-# log-odds, so with each cue as $\pm 1$ it is
+# colour fails that test. To see why, work out the best logit. The *log-odds* of a chance $p$ are
+# $\log(p / (1 - p))$. By Bayes' rule, we can add the log-odds of cues whose errors are independent. If we write each
+# cue as $+1$ or $-1$, the best logit is
 #
 # $$\log \frac{1 - \nu}{\nu} \cdot \text{shape} \;+\; \log \frac{1 - f}{f} \cdot \text{colour} .$$
 #
@@ -330,7 +331,8 @@ dglab.check(irm_penalty)
 #
 # <details><summary>Hint</summary>
 #
-# Each source needs its own risk and its own penalty, and both come from the same logits. Work out $\rho$ first.
+# Each source needs its own risk and its own penalty, and both come from the same logits. Work out $\rho$ first:
+# it is 1 before `self.irm_start`, and not 0.
 #
 # </details>
 
@@ -397,7 +399,8 @@ explorers.shortcut_strength()
 # | Weight averaging ([Izmailov et al., 2018](https://arxiv.org/abs/1803.05407)) | Average the late weights. |
 #
 # All get the same network, batches and steps, and two seeds. We also record the target's accuracy at ten checkpoints.
-# That is only for our plots: no method uses it in training.
+# That is only for our plots: no method uses it in training. If you edit a method later and run the next cell again,
+# only that method trains again. Each of the other runs prints one line, to say that it did not change.
 #
 # **Predict.** Which of the six will beat guessing on the target? For CORAL, recall that the sources' images look
 # alike.
@@ -407,8 +410,8 @@ built = yours_or_ours(MyGroupDro, MyIrm)
 
 contenders = {
     "ERM": {},
-    "GroupDRO": {"method": built.MyGroupDro, "dro_step": 0.1},
-    "IRM": {"method": built.MyIrm, "irm_weight": 10_000, "irm_start": 0.3},
+    "GroupDRO": {"method": built.MyGroupDro},
+    "IRM": {"method": built.MyIrm},
     "CORAL": {"method": "coral"},
     "MixStyle": {"method": "mixstyle"},
     "weight averaging": {"weight_averaging": 0.5},
@@ -479,7 +482,7 @@ explorers.selection(records).set(run="IRM, seed 0")
 # many methods the same search on seven data sets. With selection on the sources, none was clearly ahead of a
 # well-tuned ERM. **WILDS** ([Koh et al., 2021](https://arxiv.org/abs/2012.07421)) collected shifts that really
 # occurred, between hospitals, camera traps and countries. It too reports that methods such as CORAL, IRM and GroupDRO
-# generally did not beat ERM there. (Both statements are quoted; we have not rerun them.)
+# generally did not beat ERM there. (These are the papers' results. We have not repeated their experiments.)
 #
 # ## Which cue does a network use?
 #
@@ -489,9 +492,7 @@ explorers.selection(records).set(run="IRM, seed 0")
 # **Predict.** What share of its answers will ERM change? And IRM, at its last checkpoint?
 
 # %%
-irm = dglab.train(
-    **SETTINGS | contenders["IRM"] | {"method": built.MyIrm, "name": "irm"}, data=domains, target="flip_90"
-)
+irm = dglab.train(**SETTINGS, method=built.MyIrm, name="irm", data=domains, target="flip_90")
 images = domains["flip_90"].test.images
 swapped = images[:, [1, 0, 2]]
 for name, run in (("ERM", erm), ("IRM", irm)):

@@ -37,6 +37,9 @@ NO_GRAPH = "the value is right, but no gradient passes through the step. Give `a
         ),
         "the sign is flipped. More weight on a moves theta+ along `a - b`.": lambda *x: -slope_by_hand(*x),
         "take the judge's gradient at theta+, not at theta.": lambda w, d, a, b, goal: -goal @ (a - b) * d,
+        "theta+ has the wrong sign. The step goes from 0 toward a and b.": (
+            lambda w, d, a, b, goal: -slope_by_hand(w, d, a, b, -goal)
+        ),
     },
 )
 def slope_by_hand(w: float, step_size: float, a: Tensor, b: Tensor, goal: Tensor) -> Tensor:
@@ -96,6 +99,9 @@ def _agreeing_and_opposed(function: Function, first: list[Tensor], second: list[
     _gradients_case,
     {
         "only the first parameter is counted. Add up all of them.": lambda a, b: alignment(a[:1], b[:1]),
+        "this takes the mean of each tensor's products. A dot product is their sum.": (
+            lambda a, b: alignment([part / part.numel() for part in a], b)
+        ),
         "this is the cosine. The Taylor expansion has the plain dot product.": (
             lambda a, b: alignment(a, b) / (alignment(a, a) * alignment(b, b)).sqrt()
         ),
@@ -232,6 +238,15 @@ class _FirstOrderMldg(Mldg):
         return loss + self.meta_weight * F.cross_entropy(functional_call(model, ahead, images), labels)
 
 
+class _JudgeAlone(Mldg):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        held_out = int(torch.randint(len(batches), (), generator=self.rng))
+        images, labels = batches[held_out]
+        seen, known = pool(batches[:held_out] + batches[held_out + 1 :])
+        ahead = step_ahead(F.cross_entropy(model(seen), known), dict(model.named_parameters()), self.look_ahead)
+        return self.meta_weight * F.cross_entropy(functional_call(model, ahead, images), labels)
+
+
 @exercise(
     _mldg_case,
     {
@@ -239,6 +254,7 @@ class _FirstOrderMldg(Mldg):
         "the judge sees the model as it is. Run it with the parameters after the step.": fixing(Mldg, look_ahead=0.0),
         "`self.meta_weight` is not used.": fixing(Mldg, meta_weight=1.0),
         "the judge's loss is missing.": fixing(Mldg, meta_weight=0.0),
+        "the training loss is missing. Add it to the judge's term.": _JudgeAlone,
     },
     crashes={"no attribute `network`": "This model has no `.network`, so its parameters' names take no prefix."},
     observe=_observe_mldg,

@@ -115,6 +115,11 @@ class _Flipped(GroupDro):
         return self.log_q.exp() @ source_risks(model, batches)
 
 
+class _Averaged(GroupDro):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
+        return super().loss(model, batches, progress) / len(batches)
+
+
 class _Late(GroupDro):
     def loss(self, model: Any, batches: list[Batch], progress: float) -> Tensor:
         old_weights = self.log_q.softmax(dim=0)
@@ -128,6 +133,7 @@ class _Late(GroupDro):
         "the weights don't sum to 1. After you multiply them, divide them by their sum.": _Unnormalised,
         "the sign is flipped, so the easiest source gains weight. A larger risk must raise the weight.": _Flipped,
         "the loss uses the old weights. Update them first.": _Late,
+        "this is the mean of the weighted risks. The weights already sum to 1, so take the sum.": _Averaged,
         "the weights stay equal, so this is ERM. Update them before you use them.": fixing(GroupDro, dro_step=0.0),
         "the weights start afresh at every step. Keep them on `self`.": _Forgetful,
         "the values are right, but the gradient passes through the weights too. Update them with detached risks.": (
@@ -139,6 +145,8 @@ class _Late(GroupDro):
     parts=("the first step's loss", "the third step's loss", "the third step's gradient"),
 )
 class MyGroupDro(GroupDro):
+    dro_step: float = 0.1  # as in the lesson
+
     setup, loss = GroupDro.setup, GroupDro.loss
 
 
@@ -174,6 +182,7 @@ def _penalty_case() -> tuple[Tensor, Tensor]:
     },
     crashes={
         "does not require grad": "`w` must be a tensor with `requires_grad=True`.",
+        "floating point": "`w` must be a float. Write `1.0`, and not `1`.",
         "tuple": "`torch.autograd.grad` returns a tuple. Take its first entry, with `[0]`.",
     },
     observe=_observe_penalty,
@@ -211,9 +220,15 @@ class _PenaltyAlone(Irm):
         return _irm_loss(model, batches, 1.0)[1]
 
 
+class _Summed(Irm):
+    def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
+        risk, penalty = _irm_loss(model, batches, len(batches))
+        return risk / self.weight(progress) + penalty
+
+
 class _Divided(Method):
-    irm_weight: float = 100.0
-    irm_start: float = 0.4
+    irm_weight: float = 10_000.0  # as in the lesson
+    irm_start: float = 0.3
 
     def loss(self, model: Any, batches: list[Batch], progress: float) -> Any:
         weight = self.irm_weight if progress >= self.irm_start else 1.0
@@ -226,6 +241,7 @@ class _Divided(Method):
         "the risk is missing. With the penalty alone, logits of zero would be best.": _PenaltyAlone,
         "the loss is not divided by rho. Divide the whole sum by it.": _Undivided,
         "this is the penalty of all images together. Compute a penalty for each source.": _Pooled,
+        "this adds up the sources' penalties. Take their mean.": _Summed,
         "rho is large from the start. It must be 1 until `irm_start`.": fixing(_Divided, irm_start=0.0),
         "the penalty never weighs more than the risk. Change rho at `irm_start`, and divide the whole sum by rho.": (
             fixing(_Divided, irm_start=2.0)

@@ -61,7 +61,7 @@ def test_a_group_that_reads_decoys_scores_at_chance(lesson, group):
 def test_the_lead_goes_with_the_decoys(lesson):
     means = mean_accuracies("decoys")
     leads = means[NO_META] - means[CONTROL]
-    pattern = "leads by about # points with full decoys, and by about # at a brightness of #. At # the two are level"
+    pattern = "leads by about # points with full decoys, and by about # at a brightness of #. At # the two are equal"
     full, less, dimmer, dimmest = lesson.says(pattern)
     assert leads[[1.0, dimmer]].tolist() == pytest.approx([full, less], abs=1)
     assert abs(leads[dimmest]) < 2
@@ -75,7 +75,7 @@ def test_width_does_not_close_the_gap_and_the_meta_step_does_harm(lesson):
 
 
 def test_the_methods_are_level_without_a_conflict(lesson):
-    lesson.says("the three methods are level on `blended`")
+    lesson.says("the three methods are close on `blended`")
     scores = [
         lesson.shows('"dann"', f"{name}: mnist #, optical #, blended #,")[2] for name in ("baseline", "dann", "dsfg")
     ]

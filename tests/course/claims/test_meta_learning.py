@@ -63,7 +63,7 @@ def test_dsfg_is_level_with_the_baseline_on_digits(lesson):
     from_baseline, from_no_meta = lesson.says("less than # point from the baseline, and less than # point from DSFG")
     assert abs(mean_gain(lesson, "dsfg")) < from_baseline
     assert abs(mean_gain(lesson, "dsfg") - mean_gain(lesson, "dsfg_no_meta")) < from_no_meta
-    lesson.says("DSFG is ahead on `optical` by a few points, and level with the baseline on the other three")
+    lesson.says("DSFG is ahead on `optical` by a few points, and about equal to the baseline on the other three")
     gains = gains_by_target(lesson, "dsfg")
     assert 2 < gains.pop("optical") < 7
     assert max(map(abs, gains.values())) < 1
