@@ -12,7 +12,7 @@ from IPython import get_ipython
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _disable_current_modes
 
-from dglab.experiments import collapse
+from dglab.experiments import collapse, embeddings
 from dglab.explorers import Explorer
 
 HERE = Path(__file__).parent
@@ -39,6 +39,7 @@ def start():
 
     socket.getaddrinfo = offline
     collapse.N_IMAGES = 100
+    embeddings.N_REMEMBERED = 20
     runpy.run_path(HERE / "short_digits.py")["shorten"]()
     Explorer.__init__ = note_explorer
     register_optimizer_step_pre_hook(note_step)
