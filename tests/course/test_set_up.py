@@ -104,8 +104,8 @@ def test_a_students_copy_shows_its_diagrams_and_no_answer():
     answers = {
         "01": "points lower on every target",
         "03": "The error grows more than",
-        "04": "wins under noise",
-        "09": "About 90, 80 and 10",
+        "04": "is better under noise",
+        "09": "ERM scores about 90%",
     }
     for lesson, answer in answers.items():
         assert answer in next(path for path in paths if path.stem[:2] == lesson).read_text("utf-8")
