@@ -154,7 +154,7 @@ def test_a_mistake_is_paid_for_once(rows):
     points = [rows[f"{name}.ipynb"]["soft_threshold"] + rows[f"{name}.ipynb"]["ista"] for name in names]
     assert points == ["11", "01", "01", "00"]
     assert "given a correct soft_threshold" in rows["builds_on_a_mistake.ipynb"]["page"]
-    assert "the threshold is not divided by c" in rows["both_wrong.ipynb"]["page"]
+    assert "threshold is not divided by c" in rows["both_wrong.ipynb"]["page"]
 
 
 def test_an_answer_that_would_fail_on_a_gpu_earns_nothing(rows):
