@@ -20,9 +20,11 @@ WATCH = "__import__('sys').modules['in_the_kernel']"
 ALSO_THERE = {
     "10": "tokens[TARGET], atoms, *bag_model.buffers(), *fooled.parameters(), *frozen.backbone.encoder().buffers()"
 }
-# The toy problems ignore DGLAB_SCALE. No check reads their results, so here they take the same path in fewer steps.
+# The toy problems ignore DGLAB_SCALE, and MetaCNN is slow on the stand-in. No check reads their results, so here they
+# take the same path in fewer steps.
 SHORTER = {
-    "04": {"for _ in range(400):": "for _ in range(20):"},
+    "03": {"steps=scaled(400),": "steps=2, batch_size=4,"},
+    "04": {"for _ in range(400):": "for _ in range(20):", "steps=scaled(150),": "steps=2, batch_size=4,"},
     "05": {
         "for _ in range(300):": "for _ in range(20):",
         "for seed in range(5):": "for seed in range(2):",
@@ -30,6 +32,7 @@ SHORTER = {
         '"steps": 200': '"steps": 4',
     },
     "06": {"for seed in range(5):": "for seed in range(2):", "steps=48": "steps=6"},
+    "08": {"steps=scaled(120), batch_size=BATCH": "steps=2, batch_size=2"},
     "11": {"SIZE = 224": "SIZE = 32", "N_DRAWS = 10": "N_DRAWS = 1", "5.0, 200": "5.0, 3"},
 }
 
