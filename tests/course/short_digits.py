@@ -12,7 +12,7 @@ def shorten(n_test=200):
     @cache
     def shortened(make, size):
         domain = make(size)
-        parts = domain.train.first(1000), domain.validation.first(40), domain.test.first(n_test)
+        parts = domain.train.first(1000), domain.validation.first(100), domain.test.first(n_test)
         images, labels = torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts])
         return Domain(domain.name, images, labels, domain.classes, len(parts[0]), len(parts[1]))
 

@@ -24,7 +24,11 @@ ALSO_THERE = {
 # take the same path in fewer steps.
 SHORTER = {
     "03": {"steps=scaled(400),": "steps=2, batch_size=4,"},
-    "04": {"for _ in range(400):": "for _ in range(20):", "steps=scaled(150),": "steps=2, batch_size=4,"},
+    "04": {
+        "for _ in range(400):": "for _ in range(20):",
+        "steps=scaled(150),": "steps=2, batch_size=4,",
+        "shifts=six": "shifts=six[:2]",
+    },
     "05": {
         "for _ in range(300):": "for _ in range(20):",
         "for seed in range(5):": "for seed in range(2):",
