@@ -53,10 +53,14 @@ def pytest_make_collect_report():
     return refuse_an_unexpected_skip((yield))
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """The long tests go first, so that no worker is left alone with several of them at the end."""
-    long = ("test_the_lesson_runs", "test_a_student_runs", "test_a_planted_mark", "test_it_compiles_for")
-    items.sort(key=lambda item: not item.name.startswith(long))
+    """Two workers get half of the list each. Each half begins with long tests, so that no worker ends alone on one."""
+    names = ("test_the_lesson_runs", "test_a_student_runs", "test_a_planted_mark", "test_it_compiles_for")
+    long = [item for item in items if item.name.startswith(names)]
+    short = [item for item in items if not item.name.startswith(names)]
+    middle = max(0, len(items) // 2 - len(long[::2]))
+    items[:] = long[::2] + short[:middle] + long[1::2] + short[middle:]
 
 
 @pytest.fixture(scope="session")
