@@ -19,7 +19,7 @@ from dglab.experiments import Run, evaluate, predict_logits
 from dglab.experiments.collapse import describe_collapse
 from dglab.experiments.evaluation import notes_on, worst_class
 from dglab.experiments.stressing import StressTest
-from dglab.explorers.concepts import TITLES, concepts_view
+from dglab.explorers.concept_view import TITLES, concepts_view
 from dglab.explorers.features import MIN_POINTS
 from dglab.explorers.inputs import as_mapping, samples_of
 from dglab.explorers.shift import curves_of

@@ -12,7 +12,7 @@ from torchvision.transforms.functional import to_pil_image
 
 import dglab
 from dglab import DglabError, explorers
-from dglab.explorers.concepts import strong_and_weak
+from dglab.explorers.concept_view import strong_and_weak
 from dglab.pretrained.bags import BagOfWords
 from dglab.pretrained.concepts import lost_votes, shortcut_scores
 
