@@ -746,8 +746,8 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 
 # %% [markdown]
 # On these three targets, the paper's plain network has a mean of 52.5%, and its MetaCNN 81.5%. Our plain network is
-# close to the published one, but the gain does not appear. With the same augmentation, MetaCNN equals the plain
-# network, or is a few points behind. Only the augmentation raises the score. That agrees with the curves of your own
+# close to the published one, but the gain does not appear. With the same augmentation, MetaCNN is close to the plain
+# network, or a few points behind it. Only the augmentation raises the score. That agrees with the curves of your own
 # layer, since these targets hardly differ from MNIST in noise.
 #
 # This doesn't show that the paper is wrong. We found no code for it, and could not obtain its supplement. We had to

@@ -611,7 +611,7 @@ papers.conflict_dial()
 
 # %% [markdown]
 # Compare "DSFG, no meta step" with the plain network that has four times the filters. DSFG leads by about 14 points
-# with full decoys, and by about 7 at a brightness of 0.8. At 0.5 the two are equal. The true digit is then the
+# with full decoys, and by about 7 at a brightness of 0.8. At 0.5 the two are close. The true digit is then the
 # brightest one in every source, so one set of filters can serve all the sources.
 #
 # A wider network doesn't close the gap: at every width, DSFG leads by 10 points or more. The line marked "DSFG" has

@@ -61,7 +61,7 @@ def test_a_group_that_reads_decoys_scores_at_chance(lesson, group):
 def test_the_lead_goes_with_the_decoys(lesson):
     means = mean_accuracies("decoys")
     leads = means[NO_META] - means[CONTROL]
-    pattern = "leads by about # points with full decoys, and by about # at a brightness of #. At # the two are equal"
+    pattern = "leads by about # points with full decoys, and by about # at a brightness of #. At # the two are close"
     full, less, dimmer, dimmest = lesson.says(pattern)
     assert leads[[1.0, dimmer]].tolist() == pytest.approx([full, less], abs=1)
     assert abs(leads[dimmest]) < 2

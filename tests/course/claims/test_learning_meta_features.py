@@ -72,7 +72,7 @@ def test_only_the_augmentation_helps_on_the_papers_benchmark(lesson):
 
     published, _ = lesson.says("plain network has a mean of #%, and its MetaCNN #%. Our plain network is close")
     assert mean("plain, none") == pytest.approx(published, abs=5)
-    lesson.says("MetaCNN equals the plain network, or is a few points behind. Only the augmentation raises")
+    lesson.says("MetaCNN is close to the plain network, or a few points behind it. Only the augmentation raises")
     for augmentation in ("none", "randconv"):
         assert -5 < mean(f"MetaCNN, {augmentation}") - mean(f"plain, {augmentation}") < 1
     for network in ("plain", "MetaCNN"):
