@@ -44,7 +44,7 @@ def forward(
     feedback, n_iterations = layer.gram, 0
     if settings.addressing == "ista":
         identity = torch.eye(len(dictionary.gram), dtype=torch.float32)
-        feedback, n_iterations = padded(dictionary.gram / dictionary.c - identity), settings.n_iterations
+        feedback, n_iterations = padded(identity - dictionary.gram / dictionary.c), settings.n_iterations
     summed = torch.zeros_like(features)
     supports = torch.full((len(features) * len(windows.origins), settings.n_active), layer.empty, dtype=torch.int32)
     inputs, output = _flat(features), _flat(summed)

@@ -24,7 +24,8 @@ from .steps import (
     fold,
     gather,
     project,
-    score,
+    score_correlations,
+    score_step,
     solve,
     step,
     take_best,
@@ -77,15 +78,16 @@ def deflate(layer: Layer, block: Block, p: int, slot: int, atom: int) -> None:
 
 @step
 def ista(layer: Layer, block: Block, feedback: Array, n_iterations: int) -> None:
-    """Compute what `addressing.ista` does. The codes are kept multiplied by c, so that `feedback = gram / c - I`."""
+    """Compute what `addressing.ista` does. The codes are kept multiplied by c, so that `feedback = I - gram / c`."""
     n = layer.n_active
     for iteration in range(n_iterations):
-        score(layer, block, feedback, n if iteration else 0)
         if iteration:
+            score_step(layer, block, feedback)
             challenge(layer, block)
         else:
+            score_correlations(layer, block)
             for slot in range(n + 1):
-                take_best(layer, block, slot)
+                take_best(layer, block, slot, block.all_patches, LANES)
         for slot in range(n):
             for p in range(LANES):
                 threshold = max(block.best_scores[n, p], layer.min_penalty)
@@ -167,13 +169,15 @@ def backward_pass(
             factorize(layer, block, slot)
 
         project(layer, block, block.patches)
+        grad_composed = block.composed  # each value gives way to its gradient
         for p in range(count):
             for d in range(0, layer.atoms.shape[1], LANES):
                 misfit = load(block.composed, p, d) - load(block.patches, p, d)
-                grad = load(block.grads, p, d) + 2 * grad_error * misfit
-                for slot in range(layer.n_active):
-                    atom = block.support[slot, p]
-                    store(grad_atoms, atom, d, load(grad_atoms, atom, d) + block.coefficients[slot, p] * grad)
+                store(grad_composed, p, d, load(block.grads, p, d) + 2 * grad_error * misfit)
+            for slot in range(layer.n_active):
+                atom, coefficient = block.support[slot, p], block.coefficients[slot, p]
+                for d in range(0, layer.atoms.shape[1], LANES):
+                    store(grad_atoms, atom, d, load(grad_atoms, atom, d) + coefficient * load(grad_composed, p, d))
 
         if len(grad_features):
             project(layer, block, block.grads)

@@ -3,7 +3,7 @@
 Axes of atoms and of patch values are padded to whole vectors.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from dglab.bomf.windows import Windows
 from .simd import LANES, if_greater, lane_numbers, largest, load, repeat, sqrt, store, total
 
 Array = np.ndarray
+Vector = Any  # `simd`'s type, which exists only in compiled code
+Term = tuple[np.uint32, np.float32]  # an atom, and its coefficient
 
 TOGETHER = 2  # patches that OMP works on in turn
 
@@ -49,6 +51,8 @@ class Block(NamedTuple):
 
     numbers: Array  # (patch,): within the batch
     origins: Array  # (patch,)
+    all_patches: Array  # (patch,): 0, 1, 2, ...
+    unsettled: Array  # (patch,): those whose support has just changed
     patches: Array  # (patch, dim)
     places: Array  # (patch, dim): where the values are not zero
     n_places: Array  # (patch,)
@@ -62,7 +66,7 @@ class Block(NamedTuple):
     parts: Array  # of an atom along the directions: (slot + 2,)
     support: Array  # (slot + 1, patch)
     best_scores: Array  # (slot + 1, patch)
-    targets: Array  # (slot, patch)
+    targets: Array  # (slot + 3, patch)
     coefficients: Array  # (slot, patch)
     cholesky: Array  # (slot * slot, patch)
 
@@ -99,6 +103,8 @@ def make_block(layer: Layer) -> Block:
     return Block(
         numbers=np.zeros(LANES, np.uint64),
         origins=np.zeros(LANES, np.uint64),
+        all_patches=np.arange(LANES, dtype=np.uint64),
+        unsettled=np.zeros(LANES, np.uint64),
         patches=zeros(LANES, dim),
         places=np.zeros((LANES, dim), np.uint32),
         n_places=np.zeros(LANES, np.int64),
@@ -112,7 +118,7 @@ def make_block(layer: Layer) -> Block:
         parts=zeros(1, n_slots + 2)[0],
         support=np.zeros((n_slots + 1, LANES), np.uint32),
         best_scores=zeros(n_slots + 1, LANES),
-        targets=zeros(n_slots, LANES),
+        targets=zeros(n_slots + 3, LANES),
         coefficients=zeros(n_slots, LANES),
         cholesky=zeros(n_slots * n_slots, LANES),
     )
@@ -184,33 +190,55 @@ def correlate(layer: Layer, block: Block) -> None:
 
 
 @step
-def term(layer: Layer, block: Block, p: int, slot: int, n_slots: int) -> tuple[np.uint32, np.float32]:
-    """Return patch `p`'s atom and coefficient in `slot`, or the zero atom past `n_slots`."""
-    if slot < n_slots:
+def term(layer: Layer, block: Block, p: int, slot: int) -> Term:
+    """Return patch `p`'s term in `slot`, or the zero atom past the last slot."""
+    if slot < layer.n_active:
         return block.support[slot, p], block.coefficients[slot, p]
     return np.uint32(layer.empty), np.float32(0)
 
 
 @step
-def score(layer: Layer, block: Block, matrix: Array, n_slots: int) -> None:
-    """Compute `stepped = correlations - codes @ matrix` and `scores = |stepped| * boost + bonus`.
+def four_terms(layer: Layer, block: Block, p: int, slot: int) -> tuple[Term, ...]:
+    """Return four terms from `slot` on. They stay in registers for a whole pass along the rows that they name."""
+    a, b = term(layer, block, p, slot), term(layer, block, p, slot + 1)
+    c, d = term(layer, block, p, slot + 2), term(layer, block, p, slot + 3)
+    return a, b, c, d
 
-    A code has only `n_slots` entries, so the product takes only those rows of the matrix, four at a time.
-    """
-    for slot in range(0, max(n_slots, 1), 4):
-        start = block.stepped if slot else block.correlations
-        for p in range(LANES):
-            a, code_a = term(layer, block, p, slot, n_slots)
-            b, code_b = term(layer, block, p, slot + 1, n_slots)
-            c, code_c = term(layer, block, p, slot + 2, n_slots)
-            d, code_d = term(layer, block, p, slot + 3, n_slots)
-            for i in range(0, matrix.shape[1], LANES):
-                stepped = load(start, p, i) - code_a * load(matrix, a, i) - code_b * load(matrix, b, i)
-                stepped = stepped - code_c * load(matrix, c, i) - code_d * load(matrix, d, i)
-                store(block.stepped, p, i, stepped)
-                if slot + 4 >= n_slots:
-                    bonus = if_greater(abs(stepped), 0, load(layer.bonus, 0, i), 0)
-                    store(block.scores, p, i, abs(stepped) * load(layer.boost, 0, i) + bonus)
+
+@step
+def add_rows(values: Vector, terms: tuple[Term, ...], matrix: Array, i: int) -> Vector:
+    """Add to `values` each term's row of the matrix, from column `i` on, times its coefficient."""
+    (a, code_a), (b, code_b), (c, code_c), (d, code_d) = terms
+    values = values + code_a * load(matrix, a, i) + code_b * load(matrix, b, i)
+    return values + code_c * load(matrix, c, i) + code_d * load(matrix, d, i)
+
+
+@step
+def score(layer: Layer, block: Block, p: int, i: int, stepped: Vector) -> None:
+    """Store `stepped` and `scores = |stepped| * boost + bonus` for patch `p`, from atom `i` on."""
+    bonus = if_greater(abs(stepped), 0, load(layer.bonus, 0, i), 0)
+    store(block.stepped, p, i, stepped)
+    store(block.scores, p, i, abs(stepped) * load(layer.boost, 0, i) + bonus)
+
+
+@step
+def score_correlations(layer: Layer, block: Block) -> None:
+    """Score ISTA's first step, whose codes are zero."""
+    for p in range(LANES):
+        for i in range(0, block.scores.shape[1], LANES):
+            score(layer, block, p, i, load(block.correlations, p, i))
+
+
+@step
+def score_step(layer: Layer, block: Block, feedback: Array) -> None:
+    """Score `correlations + codes @ feedback`. The product takes only the rows that a code names, eight at a time."""
+    for p in range(LANES):
+        for slot in range(0, layer.n_active, 8):
+            start = block.stepped if slot else block.correlations
+            first, second = four_terms(layer, block, p, slot), four_terms(layer, block, p, slot + 4)
+            for i in range(0, feedback.shape[1], LANES):
+                stepped = add_rows(load(start, p, i), first, feedback, i)
+                score(layer, block, p, i, add_rows(stepped, second, feedback, i))
 
 
 @step
@@ -241,12 +269,14 @@ def best_atom(layer: Layer, values: Array, weights: Array | None, p: int) -> tup
 
 
 @step
-def take_best(layer: Layer, block: Block, slot: int) -> None:
-    """Put each patch's best-scoring atom in `slot`, and strike it from the scores."""
-    for p in range(LANES):
-        winner, top = best_atom(layer, block.scores, None, p)
-        block.support[slot, p], block.best_scores[slot, p] = winner, top
-        block.scores[p, winner] = 0
+def take_best(layer: Layer, block: Block, slot: int, patches: Array, n_patches: int) -> None:
+    """Put the best-scoring atom of the first `n_patches` of `patches` in `slot`, and strike it from the scores."""
+    for i in range(n_patches):
+        p = patches[i]
+        block.support[slot, p], block.best_scores[slot, p] = best_atom(layer, block.scores, None, p)
+    for i in range(n_patches):  # in a loop of its own, so that no search waits for the one before
+        p = patches[i]
+        block.scores[p, block.support[slot, p]] = 0
 
 
 @step
@@ -255,11 +285,14 @@ def challenge(layer: Layer, block: Block) -> None:
 
     From one iteration to the next few atoms change. So the best atom outside the support replaces the worst one
     inside, for as long as it scores higher. That takes about three searches in place of `n_active + 1`.
+    A patch is settled once its challenger has lost.
     """
-    n, best_loser, gain = layer.n_active, repeat(0), 1.0
+    n, best_loser = layer.n_active, repeat(0)
     strike(block, n)
-    while gain > 0:
-        take_best(layer, block, n)
+    unsettled, n_unsettled = block.all_patches, LANES
+    while n_unsettled:
+        store(block.best_scores, n, 0, repeat(0))  # a settled patch has no challenger
+        take_best(layer, block, n, unsettled, n_unsettled)
         challenger = loser = load(block.best_scores, n, 0)
         loser_atom = load(block.support, n, 0)  # a lane holds an index as 32 uninterpreted bits
         for slot in range(n):
@@ -269,7 +302,11 @@ def challenge(layer: Layer, block: Block) -> None:
             loser_atom = if_greater(loser, holder, holder_atom, loser_atom)
             loser = if_greater(loser, holder, holder, loser)
         best_loser = if_greater(loser, best_loser, loser, best_loser)
-        gain = largest(if_greater(challenger, loser, 1, 0))
+        store(block.best_scores, n, 0, challenger - loser)  # above zero where the challenger got in
+        unsettled, n_unsettled = block.unsettled, 0
+        for p in range(LANES):
+            unsettled[n_unsettled] = p
+            n_unsettled += block.best_scores[n, p] > 0
     store(block.best_scores, n, 0, best_loser)
 
 
@@ -310,21 +347,26 @@ def solve(layer: Layer, block: Block) -> None:
 def compose(layer: Layer, block: Block) -> None:
     """Compute `composed = coefficients @ atoms[support]`."""
     for p in range(LANES):
-        for d in range(0, layer.atoms.shape[1], LANES):
-            composed = repeat(0)
-            for slot in range(layer.n_active):
-                composed += block.coefficients[slot, p] * load(layer.atoms, block.support[slot, p], d)
-            store(block.composed, p, d, composed)
+        for slot in range(0, layer.n_active, 4):
+            terms = four_terms(layer, block, p, slot)
+            for d in range(0, layer.atoms.shape[1], LANES):
+                composed = load(block.composed, p, d) if slot else repeat(0)
+                store(block.composed, p, d, add_rows(composed, terms, layer.atoms, d))
 
 
 @step
 def project(layer: Layer, block: Block, vectors: Array) -> None:
     """Fit `vectors` on supports that are already factorized, and compose the fit."""
+    atoms = layer.atoms
     for p in range(LANES):
-        for slot in range(layer.n_active):
-            products = repeat(0)
-            for d in range(0, layer.atoms.shape[1], LANES):
-                products += load(vectors, p, d) * load(layer.atoms, block.support[slot, p], d)
-            block.targets[slot, p] = total(products)
+        for slot in range(0, layer.n_active, 4):
+            (a, _), (b, _), (c, _), (d, _) = four_terms(layer, block, p, slot)
+            with_a = with_b = with_c = with_d = repeat(0)
+            for i in range(0, atoms.shape[1], LANES):
+                values = load(vectors, p, i)
+                with_a, with_b = with_a + values * load(atoms, a, i), with_b + values * load(atoms, b, i)
+                with_c, with_d = with_c + values * load(atoms, c, i), with_d + values * load(atoms, d, i)
+            block.targets[slot, p], block.targets[slot + 1, p] = total(with_a), total(with_b)
+            block.targets[slot + 2, p], block.targets[slot + 3, p] = total(with_c), total(with_d)
     solve(layer, block)
     compose(layer, block)
