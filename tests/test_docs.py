@@ -38,7 +38,7 @@ def tool():
 def test_the_results_pages_follow_from_the_records(tool):
     """If this fails, run `python tools/results_page.py`."""
     assert read("docs/results.md") == tool.results_page()
-    assert read("docs/results.md").count("-->\n\n|") == 7
+    assert read("docs/results.md").count("-->\n\n|") == 8
     assert read("docs/tables.md") == tool.tables_page()
 
 

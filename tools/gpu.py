@@ -34,10 +34,10 @@ KERNEL_TESTS = ["tests/bomf/test_triton.py", "tests/experiments/test_graphs.py"]
 OTHER_TESTS = ["tests/bomf/test_layer.py", "tests/dsfg", "tests/experiments/test_methods.py"]
 # The most informative first. A study's runs are trained side by side, each in a process of its own.
 STUDIES = [
-    ("reduced", "metacnn_full"),
+    ("paper", "metacnn_full"),
     ("reduced", "dsfg_full"),
     ("reduced", "digits_controls metacnn_table2 dsfg_table3 metacnn_table4 dsfg_table1"),
-    ("reduced", "metacnn_table5 metacnn_table6 metacnn_figure7 dsfg_table4 strokes"),
+    ("reduced", "dsfg_table4 strokes"),
     *(("paper", name) for name in ("metacnn_exact", "readings", "metacnn_table5", "metacnn_table6", "dsfg_table1")),
     *(("paper", name) for name in ("metacnn_table4", "dsfg_table3", "dsfg_table2", "metacnn_table3")),
 ]

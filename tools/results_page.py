@@ -54,16 +54,11 @@ class Judged(NamedTuple):
 
 
 _TABLE_2 = ("metacnn_table2", "MetaCNN, none", "plain, none")
+_WITH_RANDCONV = ("MetaCNN, randconv", "plain, randconv", ("metacnn_table2", "MetaCNN, none", "plain, randconv"))
 CLAIMS = [
     Claim("MetaCNN: BoMF helps on Digits", *_TABLE_2),
     Claim("MetaCNN beats RandConv", "metacnn_table2", "MetaCNN, none", "plain, randconv"),
-    Claim(
-        "BoMF with RandConv beats RandConv",
-        "metacnn_table2",
-        "MetaCNN, randconv",
-        "plain, randconv",
-        ("metacnn_table2", "MetaCNN, none", "plain, randconv"),
-    ),
+    Claim("BoMF with RandConv beats RandConv", "metacnn_table2", *_WITH_RANDCONV),
     Claim(
         "Addressing helps, under RandConv",
         "metacnn_table2",
@@ -72,6 +67,7 @@ CLAIMS = [
         ("metacnn_table5", "ista", "none"),
     ),
     Claim("BoMF helps on Digits, in 120 epochs", "metacnn_full", *_TABLE_2[1:]),
+    Claim("BoMF with RandConv beats RandConv, in 120 epochs", "metacnn_full", *_WITH_RANDCONV),
     Claim("RandConv helps on Digits", "digits_controls", "randconv", "erm"),
     Claim("BoMF helps under corruptions", "metacnn_table3", "MetaCNN", "plain"),
     Claim("BoMF helps on PACS", "metacnn_table4", "MetaCNN", "plain"),
@@ -296,6 +292,20 @@ def gains_table(study: str, rivals: Sequence[str], columns: Mapping[str, str | S
     return markdown(["", *columns], rows)
 
 
+def sizes_table() -> str:
+    """Set the paper's windows and its numbers of atoms against smaller and larger ones."""
+    sizes = {
+        "First window: 9, against 5 and 13": ("first window 5", "first window 13"),
+        "Second window: 5, against 3 and 7": ("second window 3", "second window 7"),
+        "First layer's atoms: 100, against 50 and 200": ("first atoms 50", "first atoms 200"),
+        "Second layer's atoms: 200, against 100 and 400": ("second atoms 100", "second atoms 400"),
+    }
+    rows = []
+    for text, others in sizes.items():
+        rows.append([text, *(paired_gain(on_targets("metacnn_figure7"), "unchanged", other) for other in others)])
+    return markdown(["The paper's size", "Its gain over the smaller", "Over the larger"], rows)
+
+
 def conflict_table() -> str:
     settings = [("4 filters", decoys) for decoys in (0.0, 0.5, 0.8, 1.0)]
     settings += [(network, 1.0) for network in ("2 filters", "16 filters", "wide")]
@@ -333,6 +343,7 @@ def results_page() -> str:
     woven_rivals = ["40 atoms, no addressing", best_blur("woven_digits", WOVEN_NOISE)]
     tables = {
         "claims": claims_table(),
+        "sizes": sizes_table(),
         "controls": controls_table(),
         "mnist": gains_table("mnist_shifts", ["no addressing", "greyscale", "blur 0.8", "blur 1.6"], shifts),
         "cifar": gains_table("metacnn_table3", ["no addressing", "blur"], kinds),

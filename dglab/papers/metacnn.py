@@ -53,7 +53,8 @@ def readings(paper: bool) -> list[Job]:
 
 
 _SMALL: dict[str, Any] = _STRIDE_4 | {"steps": 600, "learning_rate": 1e-3, "channels": (32, 64), "hidden": (128,)}
-_FULL: dict[str, Any] = {"steps": 37_500, "schedule": "two_drops", "warmup": 0.005}  # the paper's 120 epochs
+# The paper's 120 epochs, at RandConv's rate. Held for so long, our short runs' rate kills many of MetaCNN's channels.
+_FULL: dict[str, Any] = {"steps": 37_500, "schedule": "two_drops", "warmup": 0.005, "learning_rate": 1e-4}
 
 
 def ablation(variants: Variants, paper: bool) -> list[Job]:
@@ -82,13 +83,13 @@ def metacnn_table2(paper: bool) -> list[Job]:
 
 @study
 def metacnn_full(paper: bool) -> list[Job]:
-    """For a GPU: Table 1's exact network and its control, for the paper's 120 epochs, with and without RandConv."""
+    """Table 1's exact network and its control, for the paper's 120 epochs. The reduced scale has only RandConv."""
     rows = {
         f"{label}, {augmentation}": {"recipe": recipe, "augmentation": augmentation}
-        for augmentation in ("none", "randconv")
+        for augmentation in (("none", "randconv") if paper else ("randconv",))
         for label, recipe in (("plain", "erm"), ("MetaCNN", "metacnn"))
     }
-    return _from_mnist(rows, paper=False, **_FULL)
+    return _from_mnist(rows, paper=False, seeds=(0, 1, 2) if paper else (0,), **_FULL)
 
 
 @study

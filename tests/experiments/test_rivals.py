@@ -43,7 +43,7 @@ def test_ada_climbs_the_loss_less_the_distance_between_embeddings(model, batch):
 
     expected = images[:1]
     for _ in range(3):
-        expected = (expected + 0.5 * finite_differences(objective, expected)).clamp(0, 1)
+        expected = expected + 0.5 * finite_differences(objective, expected)
     torch.testing.assert_close(Ada(ada_steps=3, ada_rate=0.5, ada_gamma=7).harden(model, images, labels)[:1], expected)
 
 

@@ -21,9 +21,10 @@ def test_the_published_tables_have_plain_names_and_the_results_pages_verdicts():
     n_compared = 0
     for claim in claims["CLAIMS"]:
         view = f"{claim.study}: mean of targets"
-        if view in views and not claim.in_the_paper and claim.control == next(iter(PUBLISHED[claim.study])):
+        judged = view in views and not claim.in_the_paper and claims["judge"](claim)
+        if judged and claim.control == next(iter(PUBLISHED[claim.study])):
             figure = explorer.draw(view)
-            assert figure.to_frame().loc[claim.method, "verdict"] == claims["judge"](claim).verdict
+            assert figure.to_frame().loc[claim.method, "verdict"] == judged.verdict
             assert "_" not in views[view] + figure.alt
             n_compared += 1
     assert n_compared >= 4

@@ -63,5 +63,5 @@ class Ada(dglab.Method):
             distance = (embedding - original).square().mean(dim=1).sum()
             objective = F.cross_entropy(logits, labels, reduction="sum") - self.ada_gamma * distance
             (gradient,) = torch.autograd.grad(objective, images)
-            images = (images + self.ada_rate * gradient).clamp(0, 1)
+            images = images + self.ada_rate * gradient  # as in the authors' code, pixels may leave their range
         return images.detach()

@@ -1,8 +1,8 @@
 """CrossGrad (Shankar et al., ICLR 2018): each of two networks trains on images that were pushed to fool the other.
 
 One network predicts the class, and the other the source. An image that is pushed away from its source looks like one of
-a new domain, and keeps its class. The paper also gives the second network's features to the first. We don't, so that
-the trained network is the same as its control's.
+a new domain, and keeps its class. The paper also gives the second network's features to the first. Like its authors'
+code, we don't, so the trained network is the same as its control's.
 """
 
 import torch
