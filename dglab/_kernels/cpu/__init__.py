@@ -3,7 +3,7 @@
 The reference makes a pass over memory for each line of PyTorch. The kernel takes a block of patches through every
 step while the block is in the processor's nearest cache, and visits only the few non-zero entries of each code.
 This file hands tensors to the kernel, and shares the work among threads. `passes` holds the two passes, `steps` their
-parts, and `simd` the vector type.
+parts, `arrays` what they work on, and `simd` the vector type.
 """
 
 import ctypes
@@ -24,8 +24,8 @@ from dglab.bomf.dictionary import Dictionary
 from dglab.bomf.settings import BoMFSettings
 from dglab.bomf.windows import Windows
 
+from .arrays import Array, make_block, make_layer, padded, zeros
 from .passes import backward_pass, forward_pass
-from .steps import Array, make_block, make_layer, padded, zeros
 
 Result = TypeVar("Result")
 

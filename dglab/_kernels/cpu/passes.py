@@ -10,12 +10,9 @@ from numba import njit
 
 from dglab.bomf.dictionary import RIDGE
 
+from .arrays import TOGETHER, Array, Block, Layer
 from .simd import LANES, load, repeat, store, total
 from .steps import (
-    TOGETHER,
-    Array,
-    Block,
-    Layer,
     best_atom,
     challenge,
     compose,
