@@ -38,7 +38,7 @@ def tool():
 def test_the_results_pages_follow_from_the_records(tool):
     """If this fails, run `python tools/results_page.py`."""
     assert read("docs/results.md") == tool.results_page()
-    assert read("docs/results.md").count("-->\n\n|") == 8
+    assert read("docs/results.md").count("-->\n\n|") == 9
     assert read("docs/tables.md") == tool.tables_page()
 
 
@@ -48,9 +48,20 @@ def test_the_readmes_headlines_follow_from_the_records(tool):
     gains = [case.gain_of(case.method) for case in (noise, red, dsfg, no_meta)] + [noise.gain_of(noise.rival)]
     gains.append(tool.gain(woven.study, woven.method, woven.rival, woven.tests))
     rows = {"metacnn_table2": ["plain, none", "MetaCNN, none"], "digits_controls": ["randconv"], "robust": ["robust"]}
+    rows["metacnn_full"] = ["plain, randconv", "MetaCNN, randconv"]
     scores = [tool.mean_score(study, label) for study, labels in rows.items() for label in labels]
+    scores.append(tool.paired_gain(tool.on_targets("metacnn_full"), *rows["metacnn_full"]).mean)
     wanted = {f"{abs(gain.mean):.0f}" for gain in gains} | {f"{score:.1f}" for score in scores}
     assert wanted <= set(re.findall(r"\d+(?:\.\d+)?", read("README.md")))
+
+
+def test_the_words_on_the_long_runs_follow_from_their_curves(tool):
+    curves = tool.long_training.view().figure().to_frame()
+    lead, early = curves["lead"], curves["step"] < 37_500 / 2
+    page = " ".join(read("docs/results.md").split())
+    assert f"behind at {sum(lead < 0)} of the {len(lead)} checkpoints" in page
+    assert f"swings from {lead[early].min():+.1f} to {lead[early].max():+.1f} points" in page
+    assert f"stays between {lead[~early].min():+.1f} and {lead[~early].max():+.1f}" in page
 
 
 def test_ci_runs_the_readmes_test_commands():

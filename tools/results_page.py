@@ -1,4 +1,4 @@
-"""Fill the tables of docs/results.md, and write docs/tables.md and two figures: `python tools/results_page.py`.
+"""Fill the tables of docs/results.md, and write docs/tables.md and three figures: `python tools/results_page.py`.
 
 All come from the records in data/results. In results.md, a comment such as `<!-- claims -->` names the table below it.
 The words around the tables are not generated, so read those again when the records change.
@@ -16,6 +16,7 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from dglab.data import SHIFTS
+from dglab.explorers import long_training
 from dglab.papers.mechanisms import CONFLICT_MODELS, conflict_label
 from dglab.plots import Figure
 from dglab.plots.theme import ACCENT, INK, MUTED, SECOND, themed
@@ -292,6 +293,18 @@ def gains_table(study: str, rivals: Sequence[str], columns: Mapping[str, str | S
     return markdown(["", *columns], rows)
 
 
+def length_table() -> str:
+    """Set the pair with RandConv, in short runs and in long ones, beside the published figures."""
+    metacnn, plain, (paper, *in_the_paper) = _WITH_RANDCONV
+    rows = []
+    for text, study in {"1,500 steps": "metacnn_table2", "37,500 steps": "metacnn_full"}.items():
+        scores = [f"{mean_score(study, label):.1f}" for label in (plain, metacnn)]
+        rows.append([text, *scores, paired_gain(on_targets(study), metacnn, plain)])
+    method, control = (published_mean(paper, label, REAL_DIGITS) for label in in_the_paper)
+    rows.append(["Published", f"{control:.1f}", f"{method:.1f}", f"{method - control:+.1f}"])
+    return markdown(["", "Plain network with RandConv", "MetaCNN; ours has RandConv", "MetaCNN's gain"], rows)
+
+
 def sizes_table() -> str:
     """Set the paper's windows and its numbers of atoms against smaller and larger ones."""
     sizes = {
@@ -343,6 +356,7 @@ def results_page() -> str:
     woven_rivals = ["40 atoms, no addressing", best_blur("woven_digits", WOVEN_NOISE)]
     tables = {
         "claims": claims_table(),
+        "length": length_table(),
         "sizes": sizes_table(),
         "controls": controls_table(),
         "mnist": gains_table("mnist_shifts", ["no addressing", "greyscale", "blur 0.8", "blur 1.6"], shifts),
@@ -412,5 +426,6 @@ if __name__ == "__main__":
     (DOCS / "results.md").write_text(results_page(), encoding="utf-8")
     (DOCS / "tables.md").write_text(tables_page(), encoding="utf-8")
     (DOCS / "images/map.png").write_bytes(map_figure().png())
+    (DOCS / "images/long.png").write_bytes(long_training.view().figure().png())
     judged = {claim.text: found[:3] for claim in CLAIMS if (found := judge(claim))}
     (DOCS / "images/gains.png").write_bytes(gains_figure(judged).png())

@@ -7,6 +7,7 @@ from .drawing import draw_a_digit as draw_a_digit
 from .features import embedding as embedding
 from .groups import group_filters as group_filters, mix_groups as mix_groups
 from .labels import labelling as labelling
+from .length import long_training as long_training
 from .meta import (
     gradient_sizes as gradient_sizes,
     look_ahead_surface as look_ahead_surface,

@@ -785,8 +785,8 @@ plots.seed_spread(table.assign(mean=table.mean(axis=1)), "Trained on MNIST, scor
 # layer, since these targets hardly differ from MNIST in noise.
 #
 # This doesn't show that the paper is wrong. We found no code for it, and could not obtain its supplement. We had to
-# choose details that it leaves open, and our runs are far shorter than its 37,500 steps. It does show that the method
-# *as we read it* doesn't produce the published gain at this scale. Lesson 7 takes the question further.
+# choose details that it leaves open, and these runs are far shorter than its 37,500 steps. It does show that the method
+# *as we read it* doesn't produce the published gain at this scale. Lesson 7 shows a run of the paper's full length.
 #
 # ## What you learned
 #

@@ -117,7 +117,7 @@ plots.seed_spread(live.assign(mean=live.mean(axis=1)).droplevel("seed"), "Accura
 
 # %% [markdown]
 # The matched control is much nearer to your method. Look at the panel of the mean. From `plain` to the matched control
-# is about 11 points, and RandConv causes that gain. From the matched control to the method is about 2 points, and only
+# is about 10 points, and RandConv causes that gain. From the matched control to the method is about 2 points, and only
 # that gain can come from the smoothing. <!-- notes --> On your machine it may even be negative. <!-- slide: In another
 # run it may even be negative. --> Trap 3 asks whether it is more than luck.
 #
@@ -296,8 +296,8 @@ low, high = yours_or_ours(t_interval).t_interval(torch.tensor(smoothing.to_numpy
 print(f"Label smoothing gains between {low:+.1f} and {high:+.1f} points.")
 
 # %% [markdown]
-# In our run, the interval starts just below zero. So three seeds can't tell whether the smoothing helps, although the
-# mean gain is positive. On another computer, the interval may lie just above zero. <!-- notes -->
+# In our run, the interval lies a little above zero, so the smoothing probably helps a little. But three seeds give only
+# a rough spread. On another computer, this cell may give a wider interval, which contains zero. <!-- notes -->
 # `dglab.compare("runs/replication", control="matched control")` gives the same interval.
 #
 # The interval says only how the gain would change with other seeds. It says nothing about another target, or another
@@ -523,7 +523,7 @@ def paired_study(train_once, names, seeds):
 dglab.check(paired_study)
 
 # %% [markdown]
-# With one source, RandConv gained about 11 points. Your study asks whether it still helps with three sources, of which
+# With one source, RandConv gained about 10 points. Your study asks whether it still helps with three sources, of which
 # at least one is already coloured. That takes 24 runs, so the network is very small and the runs are short. We fix the
 # question and the seeds *before* we look at any result.
 #
@@ -604,7 +604,7 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #
 # <details><summary>Answer</summary>
 #
-# Only sentence 3. We trained for 1,500 steps, and the paper trains for 37,500. We used other learning rates, and our
+# Only sentence 3. These runs have 1,500 steps, and the paper's have 37,500. We used other learning rates, and our
 # second BoMF layer has a quarter of the windows. We also had to guess details that the paper leaves out. Any of those
 # differences could matter, so sentences 1 and 2 claim too much. We also have no evidence that the paper made any of
 # this lesson's four mistakes.
@@ -614,6 +614,42 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 # digits and textured backgrounds. We trained on no target image, but using that knowledge is a form of trap 4.
 #
 # </details>
+#
+# ## Would longer training change the verdict?
+#
+# A short run may be unfair to a method that learns slowly. So we also trained the paper's exact network and its control
+# for all 37,500 steps, both with RandConv. That takes hours on a CPU, so we have only one seed. <!-- notes --> As in
+# the paper, the learning rate drops twice, first at about step 16,000. It starts lower than in our short runs, to keep
+# the channels alive.
+#
+# We chose each checkpoint on the source. Along the way, we also scored 300 images of each target. Those curves are an
+# oracle's: we may look at them, but we may not choose on them.
+#
+# **Predict.** In the paper, MetaCNN leads RandConv by about 5 points. In our short runs it is about 2 points behind.
+# Will it catch up? And how far will its lead move from one checkpoint to another?
+
+# %%
+long_runs = tidy(load_records("metacnn_full"))
+final = 100 * long_runs.query("role == 'target'").pivot_table("accuracy", "label", "domain")
+print("Accuracy (%) of the chosen checkpoints, on all our test images:")
+print(final.assign(mean=final.mean(axis=1)).round(1).rename_axis(index=None, columns=None))
+long_gain = sweeps.paired_gain(long_runs, "MetaCNN, randconv", "plain, randconv")
+print(f"MetaCNN's gain: {long_gain}. Verdict: {verdict(long_gain, published=5.3)}.")
+explorers.long_training()
+
+# %% [markdown]
+# <!-- picture --> **In this run, longer training does not bring the gain.** The control reaches about 75%, which is
+# close to the published 76%. So it is no longer too weak. MetaCNN reaches about 71%, where the paper has 81.5%.
+# <!-- notes --> Use the menu to find the target on which it loses most. The curves use few images, so they differ from
+# the printed scores by a few points.
+#
+# <!-- picture --> Now look at the swings. In the first half, the lead moves over more than 10 points. A lab that
+# stopped at step 8,500 would call the two networks level, and one that stopped at step 1,000 would report a large loss.
+# The curves become calm after the learning rate drops.
+#
+# **One seed settles less than three.** It gives no interval, so our rule still says *inconclusive*. The 75 checkpoints
+# don't help, because they all share that seed. But "the runs were too short" is now a less likely reason for the
+# missing gain.
 #
 # ## What you learned
 #

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import torch
 
 from dglab import explorers, papers, plots
@@ -41,6 +42,30 @@ def test_selection_and_the_exercise_break_a_tie_as_training_does():
         "chosen on the target (oracle): 75.0%",
         f"mean {75 - honest:.1f}",
     ]
+
+
+@pytest.mark.parametrize(
+    ("choice", "targets", "published"),
+    [("usps", ["usps"], "+6.3"), ("mean of targets", ["svhn", "mnist_m", "usps"], "+5.3")],
+)
+def test_long_training_draws_the_records_and_rings_the_sources_choice(choice, targets, published):
+    figure = explorers.long_training.view().figure(target=choice)
+    shown = figure.to_frame().set_index("step")
+    rings = [tuple(line.get_xydata()[0]) for line in figure.axes[0].lines if line.get_marker() == "o"]
+    for record in papers.load_records("metacnn_full"):
+        name, history = record["label"].removesuffix(", randconv"), record["history"]
+        for place, step in enumerate(history["step"]):
+            total = sum(history[f"oracle/{target}"][place] for target in targets)
+            assert shown.loc[step, name] == pytest.approx(100 * total / len(targets))
+        chosen = history["step"][best_checkpoint(history["validation_accuracy"])]
+        assert (chosen, shown.loc[chosen, name]) in rings
+
+    assert shown["lead"].equals(shown["MetaCNN"] - shown["plain"])
+    late = shown.loc[37_500 / 2 :, "lead"]
+    assert (
+        f"{late.mean():+z.1f} points on average, and swings from {late.min():+z.1f} to {late.max():+z.1f}" in figure.alt
+    )
+    assert figure.alt.endswith(f"The published lead is {published}.")
 
 
 def test_the_dials_chart_of_networks_shows_the_runs_at_the_sliders_decoys():

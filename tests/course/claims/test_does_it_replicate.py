@@ -1,6 +1,7 @@
 from pytest import approx
 from scipy import stats
 
+from dglab import explorers
 from dglab.papers import load_records
 from dglab.sweeps.shipped import published_mean
 from dglab.sweeps.verdicts import MAX_SHORTFALL
@@ -52,9 +53,9 @@ def test_two_standard_errors_are_too_few(lesson):
     assert lesson.says("# with three seeds, and # with five") == approx(stats.t.ppf(0.975, [2, 4]), abs=0.05)
 
 
-def test_the_smoothings_interval_starts_just_below_zero(lesson):
+def test_the_smoothings_interval_lies_a_little_above_zero(lesson):
     low, high = lesson.shows("smoothing = ", "gains between # and # points")
-    assert -1 < low < 0 < low + high
+    assert 0 < low < high < 5
 
 
 def test_three_seeds_cannot_detect_the_meta_step(lesson):
@@ -86,3 +87,27 @@ def test_the_verdicts(lesson):
     assert lesson.shows("comparisons", "robust against plain #") > lesson.says("edge filters gain over # points")
     published = lesson.shows("comparisons", "published gain of # points doesn't hold")
     assert published == lesson.says("MetaCNN is # points higher")
+
+
+def test_longer_training_lifts_the_control_and_brings_no_gain(lesson):
+    targets = ["svhn", "mnist_m", "usps"]
+    *_, plain = lesson.shows("long_runs", "plain, randconv # # # #")
+    *_, metacnn = lesson.shows("long_runs", "MetaCNN, randconv # # # #")
+    published_plain = published_mean("metacnn_table2", "plain, randconv", targets)
+    published_metacnn = published_mean("metacnn_table2", "MetaCNN, none", targets)
+    said = lesson.says("The control reaches about #%, which is close to the published #%")
+    assert said == approx([plain, published_plain], abs=0.5) and published_plain - plain < MAX_SHORTFALL
+    said = lesson.says("MetaCNN reaches about #%, where the paper has #%")
+    assert said == approx([metacnn, published_metacnn], abs=0.5)
+    assert lesson.says("leads RandConv by about # points") == round(published_metacnn - published_plain)
+    assert lesson.says("it is about # points behind") == -round(lesson.shows("comparisons", "both with RandConv #"))
+    assert lesson.shows("long_runs", "MetaCNN's gain: # (one seed). Verdict: inconclusive") < 0
+
+
+def test_the_long_runs_lead_swings_and_then_calms(lesson):
+    lead = explorers.long_training.view().figure().to_frame().set_index("step")["lead"]
+    early, late = lead.loc[: 37_500 / 2], lead.loc[37_500 / 2 :]
+    assert early.max() - early.min() > lesson.says("moves over more than # points") > 2 * (late.max() - late.min())
+    level, behind = lesson.says("stopped at step # would call ... stopped at step # would report")
+    assert abs(lead[level]) < 1 and lead[behind] < -10
+    assert lesson.says("The # checkpoints") == len(lead)
