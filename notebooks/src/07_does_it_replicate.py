@@ -638,14 +638,14 @@ print(f"MetaCNN's gain: {long_gain}. Verdict: {verdict(long_gain, published=5.3)
 explorers.long_training()
 
 # %% [markdown]
-# <!-- picture --> **In this run, longer training does not bring the gain.** The control reaches about 75%, which is
-# close to the published 76%. So it is no longer too weak. MetaCNN reaches about 71%, where the paper has 81.5%.
-# <!-- notes --> Use the menu to find the target on which it loses most. The curves use few images, so they differ from
-# the printed scores by a few points.
+# <!-- picture --> **In this run, longer training does not bring the gain.** On all our test images, the control reaches
+# about 75%, which is close to the published 76%. MetaCNN reaches about 71%, where the paper has 81.5%. <!-- notes -->
+# So this time the control is not too weak. Use the menu to find the target on which MetaCNN loses most. The curves use
+# few images, so they differ from the printed scores by a few points.
 #
-# <!-- picture --> Now look at the swings. In the first half, the lead moves over more than 10 points. A lab that
-# stopped at step 8,500 would call the two networks level, and one that stopped at step 1,000 would report a large loss.
-# The curves become calm after the learning rate drops.
+# <!-- picture --> In the first half, the lead moves over more than 10 points. A lab that stopped at step 8,500 would
+# call the two networks level, and one that stopped at step 1,000 would report a large loss. <!-- notes --> The curves
+# become calm after the learning rate drops.
 #
 # **One seed settles less than three.** It gives no interval, so our rule still says *inconclusive*. The 75 checkpoints
 # don't help, because they all share that seed. But "the runs were too short" is now a less likely reason for the

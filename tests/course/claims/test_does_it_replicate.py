@@ -95,7 +95,7 @@ def test_longer_training_lifts_the_control_and_brings_no_gain(lesson):
     *_, metacnn = lesson.shows("long_runs", "MetaCNN, randconv # # # #")
     published_plain = published_mean("metacnn_table2", "plain, randconv", targets)
     published_metacnn = published_mean("metacnn_table2", "MetaCNN, none", targets)
-    said = lesson.says("The control reaches about #%, which is close to the published #%")
+    said = lesson.says("the control reaches about #%, which is close to the published #%")
     assert said == approx([plain, published_plain], abs=0.5) and published_plain - plain < MAX_SHORTFALL
     said = lesson.says("MetaCNN reaches about #%, where the paper has #%")
     assert said == approx([metacnn, published_metacnn], abs=0.5)
