@@ -302,7 +302,7 @@ def length_table() -> str:
         rows.append([text, *scores, paired_gain(on_targets(study), metacnn, plain)])
     method, control = (published_mean(paper, label, REAL_DIGITS) for label in in_the_paper)
     rows.append(["Published", f"{control:.1f}", f"{method:.1f}", f"{method - control:+.1f}"])
-    return markdown(["", "Plain network with RandConv", "MetaCNN; ours has RandConv", "MetaCNN's gain"], rows)
+    return markdown(["", "Plain network with RandConv", "MetaCNN (with RandConv in our runs)", "MetaCNN's gain"], rows)
 
 
 def sizes_table() -> str:

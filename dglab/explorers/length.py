@@ -55,7 +55,7 @@ def long_training_figure(
     half = len(steps) // 2
     late = lead[half:]
     figure = Figure(
-        f"MetaCNN and a plain network, both with RandConv, over {steps[-1]:,} steps: an oracle's view of {target}. "
+        f"MetaCNN and a plain network, both with RandConv, over {steps[-1]:,} steps. An oracle's view: {target}. "
         f"In the second half, MetaCNN's lead is {late.mean():+z.1f} points on average, and swings from "
         f"{late.min():+z.1f} to {late.max():+z.1f}. The published lead is {published_lead:+z.1f}.",
         4.1,

@@ -297,7 +297,7 @@ print(f"Label smoothing gains between {low:+.1f} and {high:+.1f} points.")
 
 # %% [markdown]
 # In our run, the interval lies a little above zero, so the smoothing probably helps a little. But three seeds give only
-# a rough spread. On another computer, this cell may give a wider interval, which contains zero. <!-- notes -->
+# a rough spread. On another computer, the interval may be wider, and contain zero. <!-- notes -->
 # `dglab.compare("runs/replication", control="matched control")` gives the same interval.
 #
 # The interval says only how the gain would change with other seeds. It says nothing about another target, or another
@@ -605,9 +605,9 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 # <details><summary>Answer</summary>
 #
 # Only sentence 3. These runs have 1,500 steps, and the paper's have 37,500. We used other learning rates, and our
-# second BoMF layer has a quarter of the windows. We also had to guess details that the paper leaves out. Any of those
-# differences could matter, so sentences 1 and 2 claim too much. We also have no evidence that the paper made any of
-# this lesson's four mistakes.
+# second BoMF layer has a quarter of the windows. We chose atoms by OMP, where the paper uses ISTA. We also had to guess
+# details that the paper leaves out. Any of those differences could matter, so sentences 1 and 2 claim too much. We also
+# have no evidence that the paper made any of this lesson's four mistakes.
 #
 # Sentence 4 is trap 1 again. `robust` differs from the plain run in its filter, its augmentation, its batch size, its
 # length and its label smoothing. Also, when we designed its augmentation, we knew that the targets have neighbouring
@@ -617,13 +617,13 @@ print("\nThe published gain of 29 points", verdict(bomf, published=29.0))
 #
 # ## Would longer training change the verdict?
 #
-# A short run may be unfair to a method that learns slowly. So we also trained the paper's exact network and its control
-# for all 37,500 steps, both with RandConv. That takes hours on a CPU, so we have only one seed. <!-- notes --> As in
-# the paper, the learning rate drops twice, first at about step 16,000. It starts lower than in our short runs, to keep
-# the channels alive.
+# A short run may be unfair to a method that learns slowly. So we also trained MetaCNN and its control for all 37,500
+# steps, with one seed. We gave both RandConv, though the paper mentions no augmentation for MetaCNN. <!-- notes --> One
+# seed takes hours on a CPU. This MetaCNN has all the paper's windows, and its ISTA. The learning rate starts at 0.0001,
+# to keep the channels alive. As in the paper, it drops twice, first at about step 16,000.
 #
-# We chose each checkpoint on the source. Along the way, we also scored 300 images of each target. Those curves are an
-# oracle's: we may look at them, but we may not choose on them.
+# We chose each checkpoint on the source. Along the way, we also scored 300 images of each target. Those curves need the
+# targets' labels, as an oracle does. So we may look at them, but we may not choose on them.
 #
 # **Predict.** In the paper, MetaCNN leads RandConv by about 5 points. In our short runs it is about 2 points behind.
 # Will it catch up? And how far will its lead move from one checkpoint to another?
@@ -640,16 +640,16 @@ explorers.long_training()
 # %% [markdown]
 # <!-- picture --> **In this run, longer training does not bring the gain.** On all our test images, the control reaches
 # about 75%, which is close to the published 76%. MetaCNN reaches about 71%, where the paper has 81.5%. <!-- notes -->
-# So this time the control is not too weak. Use the menu to find the target on which MetaCNN loses most. The curves use
-# few images, so they differ from the printed scores by a few points.
+# So this time the control's mean passes our 5-point rule. Use the menu to find the target on which MetaCNN loses most.
+# The curves use few images, so they differ from the printed scores by a few points.
 #
-# <!-- picture --> In the first half, the lead moves over more than 10 points. A lab that stopped at step 8,500 would
-# call the two networks level, and one that stopped at step 1,000 would report a large loss. <!-- notes --> The curves
-# become calm after the learning rate drops.
+# <!-- picture --> A negative lead means that MetaCNN is behind. A lab that stopped at step 8,500 would call the two
+# networks level, and one that stopped at step 1,000 would report a large loss. <!-- notes --> In the first half, the
+# lead varies by more than 10 points. The curves become calm after the learning rate drops.
 #
-# **One seed settles less than three.** It gives no interval, so our rule still says *inconclusive*. The 75 checkpoints
-# don't help, because they all share that seed. But "the runs were too short" is now a less likely reason for the
-# missing gain.
+# **One seed is weaker evidence than three seeds.** It gives no interval, so our rule still says *inconclusive*. The 75
+# checkpoints don't help, because they all share that seed. But "the runs were too short" is now a less likely reason
+# for the missing gain.
 #
 # ## What you learned
 #

@@ -107,7 +107,7 @@ def test_longer_training_lifts_the_control_and_brings_no_gain(lesson):
 def test_the_long_runs_lead_swings_and_then_calms(lesson):
     lead = explorers.long_training.view().figure().to_frame().set_index("step")["lead"]
     early, late = lead.loc[: 37_500 / 2], lead.loc[37_500 / 2 :]
-    assert early.max() - early.min() > lesson.says("moves over more than # points") > 2 * (late.max() - late.min())
+    assert early.max() - early.min() > lesson.says("varies by more than # points") > 2 * (late.max() - late.min())
     level, behind = lesson.says("stopped at step # would call ... stopped at step # would report")
     assert abs(lead[level]) < 1 and lead[behind] < -10
     assert lesson.says("The # checkpoints") == len(lead)
